@@ -1,0 +1,69 @@
+# Targets for the third-party libraries. Their own build scripts are not used, so that they download nothing, install
+# nothing and add no option or target to a project that includes Pith.
+include(${CMAKE_CURRENT_LIST_DIR}/Sources.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/Flatc.cmake)
+
+macro(pith_header_library name headers)
+  pith_source(${name})
+  add_library(pith_${name} INTERFACE)
+  target_include_directories(pith_${name} SYSTEM INTERFACE "${${name}_source}/${headers}")
+endmacro()
+
+pith_header_library(flatbuffers include)
+target_compile_definitions(pith_flatbuffers INTERFACE FLATBUFFERS_LOCALE_INDEPENDENT=0)
+pith_build_flatc()
+
+pith_header_library(highway .)
+if(pith_architecture STREQUAL "x64")
+  target_compile_definitions(pith_highway INTERFACE HWY_DISABLE_PCLMUL_AES HWY_COMPILE_ALL_ATTAINABLE
+    "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_SSE2)" HWY_BASELINE_TARGETS=HWY_SSE2)
+else()
+  target_compile_definitions(pith_highway INTERFACE HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_NEON_WITHOUT_AES)
+endif()
+
+if(PITH_BUILD_TOOLS)
+  pith_header_library(protozero include)
+  pith_header_library(cli11 include)
+  pith_header_library(json include)
+  pith_header_library(stb .)
+endif()
+if(PITH_BUILD_TESTS)
+  pith_header_library(doctest .)
+endif()
+
+pith_source(cpuinfo)
+if(WIN32)
+  set(folders x86 x86/cache x86/windows)
+elseif(pith_architecture STREQUAL "x64")
+  set(folders x86 x86/cache x86/linux linux)
+else()
+  set(folders arm arm/linux linux)
+endif()
+list(TRANSFORM folders REPLACE ".+" "${cpuinfo_source}/src/\\0/*.c")
+file(GLOB sources "${cpuinfo_source}/src/*.c" ${folders})
+list(FILTER sources EXCLUDE REGEX "/(mock[a-z]*|aarch32-isa|tlb)\\.c$")
+add_library(pith_cpuinfo OBJECT ${sources})
+target_include_directories(pith_cpuinfo SYSTEM PUBLIC "${cpuinfo_source}/include" PRIVATE "${cpuinfo_source}/src")
+target_compile_definitions(pith_cpuinfo PRIVATE CPUINFO_LOG_LEVEL=0 _GNU_SOURCE)
+target_compile_options(pith_cpuinfo PRIVATE ${pith_silence})
+if(MINGW)
+  target_compile_options(pith_cpuinfo PRIVATE "-Dmax(a,b)=((a)>(b)?(a):(b))") # MinGW's headers withhold it.
+endif()
+
+pith_source(fxdiv)
+pith_source(pthreadpool)
+set(sources portable-api.c memory.c)
+if(WIN32)
+  list(APPEND sources windows.c)
+else()
+  list(APPEND sources pthreads.c)
+endif()
+list(TRANSFORM sources PREPEND "${pthreadpool_source}/src/")
+add_library(pith_pthreadpool OBJECT ${sources})
+target_include_directories(pith_pthreadpool SYSTEM PUBLIC "${pthreadpool_source}/include"
+  PRIVATE "${pthreadpool_source}/src" "${fxdiv_source}/include")
+target_compile_definitions(pith_pthreadpool PRIVATE PTHREADPOOL_USE_FASTPATH=0 _GNU_SOURCE
+  PUBLIC PTHREADPOOL_NO_DEPRECATED_API=1)
+target_compile_options(pith_pthreadpool PRIVATE ${pith_silence})
+
+include(${CMAKE_CURRENT_LIST_DIR}/Xnnpack.cmake)

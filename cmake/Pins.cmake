@@ -1,0 +1,31 @@
+# Every third-party source, pinned.
+#   pith_pin(NAME  DEBIAN_SOURCE/SUITE  GITHUB_REPOSITORY  UPSTREAM_REVISION  SHA256_OF_DEBIAN'S_ARCHIVE)
+macro(pith_pin name debian repository revision sha256)
+  set(pith_${name}_debian ${debian})
+  set(pith_${name}_repository ${repository})
+  set(pith_${name}_revision ${revision})
+  set(pith_${name}_sha256 ${sha256})
+endmacro()
+
+pith_pin(xnnpack xnnpack/trixie google/XNNPACK 4ea82e595b36106653175dcb04b2aa532660d0d8
+  90bde2caef0f880f627bab0dc805a86c4b8070cd98e3243db3046ab3f3be1a99)
+pith_pin(pthreadpool pthreadpool/trixie Maratyszcza/pthreadpool 560c60d342a76076f0557a3946924c6478470044
+  4cc3cbd933b28131d2a34edc54f76af9fb41bc490af5eae1a5bd3cd07ea90708)
+pith_pin(cpuinfo cpuinfo/sid pytorch/cpuinfo 877328f188a3c7d1fa855871a278eb48d530c4c0
+  557ca404a3836b9f335a3a06b65ff9fe9dbaaefab7fb5c0185f53d9f33615a10)
+pith_pin(fxdiv fxdiv/trixie Maratyszcza/FXdiv b408327ac2a15ec3e43352421954f5b1967701d1
+  7953482badaf4cb34026c3487c257b8e4ab2df061c019bd6fabbbc12ad52c44b)
+pith_pin(flatbuffers flatbuffers/trixie google/flatbuffers v23.5.26
+  0d309fd2c47bbbebd450e68d1419c336d53d1b8f5ce47e1f1f7f28f452fc6f3b)
+pith_pin(doctest doctest/trixie doctest/doctest v2.4.11
+  632ed2c05a7f53fa961381497bf8069093f0d6628c5f26286161fbd32a560186)
+pith_pin(highway highway/trixie google/highway 1.2.0
+  7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343)
+pith_pin(protozero protozero/trixie mapbox/protozero v1.8.1
+  6c7a896f1dc08435e8cd4f3780ff688cd0bfce6890599b755f6f3cb36398dc25)
+pith_pin(cli11 cli11/trixie CLIUtils/CLI11 v2.4.1
+  0b8fbf2398875f15f30a675c7f412123a2aaa38df2863e991de72004fd5f1292)
+pith_pin(json nlohmann-json3/trixie nlohmann/json v3.11.3
+  0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406)
+pith_pin(stb libstb/trixie nothings/stb 5c205738c191bcb0abc65c4febfa9bd25ff35234
+  a3a5820445a7dd063516bb542a5cd54ced8efc9c5a30bfbaae1bab6dec2c1a74)

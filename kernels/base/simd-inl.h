@@ -1,0 +1,91 @@
+// Vector helpers for our own kernels. Highway includes this once for each instruction set.
+#if defined(PITH_KERNELS_SIMD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef PITH_KERNELS_SIMD_INL_H_
+#undef PITH_KERNELS_SIMD_INL_H_
+#else
+#define PITH_KERNELS_SIMD_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include "kernels/base/dispatch.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pith::kernels::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Tag = hn::ScalableTag<float>;
+using Vec = hn::Vec<Tag>;
+inline constexpr Tag kTag;
+inline constexpr int64_t kLanes = hn::MaxLanes(kTag);
+
+HWY_INLINE Vec splat(float value) { return hn::Set(kTag, value); }
+HWY_INLINE Vec load(const float* from) { return hn::LoadU(kTag, from); }
+HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, kTag, to); }
+
+// Stores the first `count` lanes, or all if there are fewer.
+HWY_INLINE void store_up_to(Vec value, float* to, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) {
+    store(value, to);
+  } else {
+    hn::StoreN(value, kTag, to, static_cast<size_t>(count));
+  }
+}
+
+// Keeps the first `count` lanes, and sets the others to `filler`.
+HWY_INLINE Vec first_lanes(Vec value, int64_t count, Vec filler) {
+  return hn::IfThenElse(hn::FirstN(kTag, static_cast<size_t>(count)), value, filler);
+}
+
+// Bounds that keep a NaN in x.
+#if HWY_ARCH_X86
+HWY_INLINE Vec at_least(Vec x, Vec low) { return hn::Max(low, x); }
+HWY_INLINE Vec at_most(Vec x, Vec high) { return hn::Min(high, x); }
+#else
+HWY_INLINE Vec at_least(Vec x, Vec low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
+HWY_INLINE Vec at_most(Vec x, Vec high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
+#endif
+HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return at_most(at_least(x, low), high); }
+
+// Extremes that keep a NaN in either operand.
+HWY_INLINE Vec larger(Vec a, Vec b) { return hn::Or(at_least(a, b), hn::VecFromMask(kTag, hn::IsNaN(b))); }
+HWY_INLINE Vec smaller(Vec a, Vec b) { return hn::Or(at_most(a, b), hn::VecFromMask(kTag, hn::IsNaN(b))); }
+
+// Joins four floats from each of the rows first, first + 4, first + 8, ... into one vector.
+template <typename D, typename Row>
+HWY_INLINE hn::Vec<D> load_quads(D tag, const Row& row, int64_t first) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(tag, row(first));
+  } else {
+    constexpr hn::Half<D> kHalf;
+    const auto lower = load_quads(kHalf, row, first);
+    const auto upper = load_quads(kHalf, row, first + static_cast<int64_t>(hn::MaxLanes(kHalf)));
+    return hn::Combine(tag, upper, lower);
+  }
+}
+
+// Transposes each 4x4 block that the vectors hold in the same 128 bits.
+HWY_INLINE void transpose_quads(Vec (&v)[4]) {
+  constexpr hn::Repartition<double, Tag> kPairs;
+  const auto low01 = hn::BitCast(kPairs, hn::InterleaveLower(kTag, v[0], v[1]));
+  const auto low23 = hn::BitCast(kPairs, hn::InterleaveLower(kTag, v[2], v[3]));
+  const auto high01 = hn::BitCast(kPairs, hn::InterleaveUpper(kTag, v[0], v[1]));
+  const auto high23 = hn::BitCast(kPairs, hn::InterleaveUpper(kTag, v[2], v[3]));
+  v[0] = hn::BitCast(kTag, hn::InterleaveLower(kPairs, low01, low23));
+  v[1] = hn::BitCast(kTag, hn::InterleaveUpper(kPairs, low01, low23));
+  v[2] = hn::BitCast(kTag, hn::InterleaveLower(kPairs, high01, high23));
+  v[3] = hn::BitCast(kTag, hn::InterleaveUpper(kPairs, high01, high23));
+}
+
+// Reads four floats at each of row(0) to row(kLanes - 1), and gives them as four columns.
+template <typename Row>
+HWY_INLINE void load_columns(const Row& row, Vec (&columns)[4]) {
+  HWY_UNROLL(4)
+  for (int i = 0; i < 4; ++i) columns[i] = load_quads(kTag, row, i);
+  transpose_quads(columns);
+}
+
+}  // namespace pith::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,75 @@
+// The geometry of convolution and pooling on channels-last tensors.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "kernels/base/sizes.h"
+
+namespace pith::kernels {
+
+// Tap t of output o reads input o * stride - pad + t * dilation. The pad may be negative.
+struct WindowAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad = 0;
+
+  struct Range {
+    int64_t begin;
+    int64_t end;
+  };
+
+  [[nodiscard]] int64_t position(int64_t o, int64_t tap = 0) const { return o * stride - pad + tap * dilation; }
+  [[nodiscard]] bool contains(int64_t at) const { return static_cast<uint64_t>(at) < static_cast<uint64_t>(input); }
+
+  // The taps of output o that fall on positions [low, high).
+  [[nodiscard]] Range taps_within(int64_t o, int64_t low, int64_t high) const {
+    const int64_t start = position(o);
+    const int64_t begin = start >= low ? 0 : std::min(kernel, divide_up(low - start, dilation));
+    const int64_t end = position(o, kernel - 1) < high ? kernel : divide_up(high - start, dilation);
+    return {begin, std::max(begin, end)};
+  }
+
+  [[nodiscard]] Range taps_inside(int64_t o) const { return taps_within(o, 0, input); }
+};
+
+// Depth, height and width. With fewer dimensions, the leading axes keep their defaults.
+struct Window {
+  int64_t batch = 1;
+  std::array<WindowAxis, 3> axes;
+
+  [[nodiscard]] int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+  [[nodiscard]] int64_t output_lines() const { return batch * axes[0].output * axes[1].output; }
+  [[nodiscard]] int64_t output_pixels() const { return output_lines() * axes[2].output; }
+
+  // Whether each output pixel reads just the input pixel of the same number.
+  [[nodiscard]] bool is_pointwise() const {
+    return std::ranges::all_of(axes, [](const WindowAxis& axis) {
+      return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
+    });
+  }
+
+  // A row of output pixels along the width.
+  struct Line {
+    int64_t image;
+    int64_t z;
+    int64_t y;
+  };
+
+  [[nodiscard]] Line line(int64_t number) const {
+    const int64_t plane = number / axes[1].output;
+    return {plane / axes[0].output, plane % axes[0].output, number % axes[1].output};
+  }
+
+  // The number of the first input pixel in the row that these taps read. Both are inside the input.
+  [[nodiscard]] int64_t input_row(const Line& at, int64_t tap_z, int64_t tap_y) const {
+    const int64_t plane = at.image * axes[0].input + axes[0].position(at.z, tap_z);
+    return (plane * axes[1].input + axes[1].position(at.y, tap_y)) * axes[2].input;
+  }
+};
+
+}  // namespace pith::kernels

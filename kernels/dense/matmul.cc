@@ -1,0 +1,74 @@
+#include "kernels/dense/matmul.h"
+
+#include "kernels/dense/panels.h"
+
+namespace pith::kernels {
+namespace {
+
+bool uses_microkernels(const MatMul& product) { return product.element == Element::kFloat32 && product.depth > 0; }
+
+// b is packed a slice of columns at a time, just before its use.
+Panels slice_panels(const Cpu& cpu, const MatMul& product) {
+  Panels panels(cpu, product.columns, product.depth);
+  panels.outputs = panels.slice_outputs(cpu);
+  return panels;
+}
+
+WeightMatrix columns_from(const MatMul& product, const float* b, int64_t column) {
+  if (product.b_transposed) return {b + column * product.depth, product.depth, 1};
+  return {b + column, 1, product.columns};
+}
+
+template <typename T>
+void multiply_plainly(const MatMul& product, const T* a, const T* b, T* output) {
+  const int64_t column_stride = product.b_transposed ? product.depth : 1;
+  const int64_t step_stride = product.b_transposed ? 1 : product.columns;
+  for (int64_t row = 0; row < product.rows; ++row, output += product.columns) {
+    std::fill_n(output, product.columns, T{});
+    for (int64_t step = 0; step < product.depth; ++step) {
+      for (int64_t i = 0; i < product.columns; ++i) {
+        output[i] = plus(output[i], times(a[row * product.depth + step], b[step * step_stride + i * column_stride]));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+int64_t matmul_scratch_bytes(const Machine& machine, const MatMul& product) {
+  if (!uses_microkernels(product)) return 0;
+  return machine.threads->count() * padded_bytes<float>(slice_panels(machine.cpu, product).floats());
+}
+
+void matmul(const Machine& machine, const MatMul& product, const void* a, const void* b, void* output, std::byte* scratch) {
+  const Walk<3>& batches = product.batches;
+  if (!uses_microkernels(product)) {
+    with_number(product.element, [&]<typename T>(T) {
+      batches.for_each([&](const Walk<3>::Offsets& at) {
+        multiply_plainly(product, static_cast<const T*>(a) + at[0], static_cast<const T*>(b) + at[1], static_cast<T*>(output) + at[2]);
+      });
+    });
+    return;
+  }
+
+  const Panels whole_slice = slice_panels(machine.cpu, product);
+  const int64_t slices = divide_up(product.columns, whole_slice.outputs);
+  machine.threads->for_tasks(batches.rows() * batches.columns() * slices, [&](int thread, int64_t task) {
+    const int64_t batch = task / slices;
+    const int64_t column = task % slices * whole_slice.outputs;
+    Panels panels = whole_slice;
+    panels.outputs = std::min(panels.outputs, product.columns - column);
+    auto* packed = reinterpret_cast<float*>(scratch + thread * padded_bytes<float>(whole_slice.floats()));
+    batches.for_rows(batch / batches.columns(), batch / batches.columns() + 1, [&](Walk<3>::Offsets at, int64_t) {
+      batches.move(at, 0, batch % batches.columns());
+      panels.pack(machine.cpu, columns_from(product, static_cast<const float*>(b) + at[1], column), nullptr, packed);
+      for (int64_t row = 0; row < product.rows; row += panels.kernels.rows()) {
+        panels.kernels.multiply(std::min(panels.kernels.rows(), product.rows - row), panels.outputs, product.depth,
+                                static_cast<const float*>(a) + at[0] + row * product.depth, product.depth, packed,
+                                static_cast<float*>(output) + at[2] + row * product.columns + column, product.columns, {});
+      }
+    });
+  });
+}
+
+}  // namespace pith::kernels

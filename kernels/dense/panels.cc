@@ -1,0 +1,34 @@
+#include "kernels/dense/panels.h"
+
+#include <algorithm>
+
+#include "kernels/tensor/transpose.h"
+
+namespace pith::kernels {
+
+int64_t Panels::slice_outputs(const Cpu& cpu) const {
+  const int64_t panel_bytes = offset(kernels.columns()) * int64_t{sizeof(float)};
+  const int64_t panels = divide_up(outputs, kernels.columns());
+  const int64_t slices = divide_up(panels, std::max<int64_t>(1, cpu.l2_bytes / 2 / panel_bytes));
+  return divide_up(panels, slices) * kernels.columns();
+}
+
+void Panels::pack(const Cpu& cpu, WeightMatrix weights, const float* bias, float* packed) const {
+  const int64_t width = kernels.columns();
+  for (int64_t first = 0; first < outputs; first += width) {
+    const int64_t count = std::min(width, outputs - first);
+    const float* source = weights.data + first * weights.output_stride;
+    float* panel = packed + offset(first);
+    std::fill_n(panel, count < width ? offset(width) : width, 0.0F);
+    if (bias != nullptr) std::copy_n(bias + first, count, panel);
+    if (weights.depth_stride == 1) {
+      transpose(cpu, count, depth, source, weights.output_stride, panel + width, width);
+      continue;
+    }
+    for (int64_t step = 0; step < depth; ++step) {
+      std::copy_n(source + step * weights.depth_stride, count, panel + (step + 1) * width);
+    }
+  }
+}
+
+}  // namespace pith::kernels

@@ -1,0 +1,120 @@
+#include "kernels/tensor/unary.h"
+
+#include "kernels/tensor/unary_scalar.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/tensor/unary.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/tensor/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pith::kernels::HWY_NAMESPACE {
+namespace {
+
+struct Operands {
+  Block block;
+  const float* input;
+  const float* residual;
+  float* output;
+};
+
+template <typename Function>
+HWY_NOINLINE void map(Operands operands, Function function) {
+  const auto [rows, columns, stride] = operands.block;
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t end = row * stride + columns;
+    HWY_UNROLL(1)
+    for (int64_t i = row * stride; i < end; i += kLanes) {
+      Vec x = load(operands.input + i);
+      if (operands.residual != nullptr) x += load(operands.residual + i);
+      store_up_to(function(x), operands.output + i, end - i);
+    }
+  }
+}
+
+void map_scalar(Operands operands, const Activation& function) {
+  const auto [rows, columns, stride] = operands.block;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = row * stride; i < row * stride + columns; ++i) {
+      const float x = operands.residual != nullptr ? operands.input[i] + operands.residual[i] : operands.input[i];
+      operands.output[i] = static_cast<float>(evaluate(function, x));
+    }
+  }
+}
+
+HWY_INLINE Vec hard_sigmoid(Vec x, float alpha, float beta) {
+  return clamp(hn::MulAdd(x, splat(alpha), splat(beta)), hn::Zero(kTag), splat(1.0F));
+}
+
+HWY_INLINE Vec gelu(Vec x) {
+  const Vec half = x * splat(0.5F);
+  return half * (erf_absolute(x * splat(std::numbers::sqrt2_v<float> / 2)) + splat(1.0F));
+}
+
+// (1 + tanh(u)) / 2 is sigmoid(2u).
+HWY_INLINE Vec gelu_tanh(Vec x) { return x * sigmoid(x * polynomial(x * x, 1.5957691216F, 1.5957691216F * 0.044715F)); }
+
+HWY_INLINE Vec where_negative(Vec x, Vec replacement) {
+  return hn::IfThenElse(hn::Lt(x, hn::Zero(kTag)), replacement, x);
+}
+
+void activate_block(const Activation& function, Block block, const float* input, const float* residual, float* output) {
+  using enum UnaryKind;
+  const Operands operands = {block, input, residual, output};
+  const float alpha = function.alpha;
+  const float beta = function.beta;
+#define PITH_CASE(kind, expression) \
+  case kind: map(operands, [=](Vec x) HWY_ATTR { return expression; }); return
+  switch (function.kind) {
+    PITH_CASE(kIdentity, x);
+    PITH_CASE(kClamp, clamp(x, splat(alpha), splat(beta)));
+    PITH_CASE(kLeakyRelu, where_negative(x, hn::Mul(x, splat(alpha))));
+    PITH_CASE(kHardSigmoid, hard_sigmoid(x, alpha, beta));
+    PITH_CASE(kHardSwish, hn::Mul(x, hard_sigmoid(x, alpha, beta)));
+    PITH_CASE(kSigmoid, sigmoid(x));
+    PITH_CASE(kSilu, hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha)))));
+    PITH_CASE(kTanh, tanh(x));
+    PITH_CASE(kGelu, gelu(x));
+    PITH_CASE(kGeluTanh, gelu_tanh(x));
+    PITH_CASE(kErf, erf(x));
+    PITH_CASE(kExp, exp(x));
+    PITH_CASE(kSqrt, hn::Sqrt(x));
+    PITH_CASE(kReciprocal, splat(1.0F) / x);
+    PITH_CASE(kAbs, hn::Abs(x));
+    PITH_CASE(kNeg, hn::Neg(x));
+    PITH_CASE(kElu, where_negative(x, splat(alpha) * (exp(x) - splat(1.0F))));
+    default: map_scalar(operands, function);
+  }
+#undef PITH_CASE
+}
+
+}  // namespace
+}  // namespace pith::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pith::kernels {
+
+void activate(const Cpu& cpu, const Activation& activation, Block block, const float* input, const float* residual,
+              float* output) {
+  if (block.stride == block.columns) block = {1, block.rows * block.columns, 0};
+  PITH_SIMD(cpu, activate_block)(activation, block, input, residual, output);
+}
+
+void unary(const Machine& machine, const Activation& function, Element element, int64_t count, const void* input,
+           void* output) {
+  machine.threads->for_ranges(count, 1, [&](int, int64_t begin, int64_t end) {
+    if (element == Element::kFloat32) {
+      activate(machine.cpu, function, {1, end - begin, 0}, static_cast<const float*>(input) + begin, nullptr,
+               static_cast<float*>(output) + begin);
+      return;
+    }
+    for (int64_t i = begin; i < end; ++i) {
+      static_cast<double*>(output)[i] = evaluate(function, static_cast<const double*>(input)[i]);
+    }
+  });
+}
+
+}  // namespace pith::kernels
+#endif

@@ -1,0 +1,43 @@
+# The table of ops follows the schema's union.
+set(schema "${PROJECT_SOURCE_DIR}/format/pith.fbs")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${schema}")
+file(READ "${schema}" text)
+string(REGEX REPLACE ".*\nunion Op {([^}]*)}.*" "\\1" text "${text}")
+string(REGEX MATCHALL "[A-Za-z0-9]+" ops "${text}")
+list(JOIN ops ")\nPITH_OP(" ops)
+file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/generated/runtime/op_list.inc" CONTENT "PITH_OP(${ops})\n")
+
+pith_glob(sources *.cc)
+add_library(pith_runtime OBJECT ${sources})
+pith_own_target(pith_runtime FREESTANDING)
+target_include_directories(pith_runtime PUBLIC include)
+target_compile_definitions(pith_runtime PRIVATE PITH_VERSION="${PROJECT_VERSION}")
+target_link_libraries(pith_runtime PUBLIC pith_format)
+
+set(objects pith_runtime pith_kernels pith_xnnpack pith_cpuinfo pith_pthreadpool)
+list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
+set(pith_runtime_objects ${objects} PARENT_SCOPE)
+set(headers "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")
+
+add_library(pith_static STATIC ${objects})
+add_library(pith::static ALIAS pith_static)
+target_include_directories(pith_static INTERFACE ${headers})
+set_target_properties(pith_static PROPERTIES EXPORT_NAME static LINKER_LANGUAGE C)
+
+add_library(pith SHARED ${objects})
+add_library(pith::pith ALIAS pith)
+target_include_directories(pith INTERFACE ${headers})
+pith_export_api(pith "${CMAKE_CURRENT_SOURCE_DIR}/include/pith/pith.h")
+if(NOT PITH_SANITIZE)
+  set_target_properties(pith PROPERTIES LINKER_LANGUAGE C) # Nothing of the C++ library may creep in.
+endif()
+
+if(WIN32)
+  set_target_properties(pith PROPERTIES RUNTIME_OUTPUT_NAME pith${pith_abi_major} PREFIX "" IMPORT_PREFIX "" IMPORT_SUFFIX .lib)
+else()
+  set_target_properties(pith PROPERTIES VERSION ${pith_abi_major}.${PROJECT_VERSION_MINOR}.${PROJECT_VERSION_PATCH}
+    SOVERSION ${pith_abi_major})
+  set_target_properties(pith_static PROPERTIES OUTPUT_NAME pith)
+  target_link_libraries(pith PRIVATE m pthread)
+  target_link_libraries(pith_static INTERFACE m pthread)
+endif()

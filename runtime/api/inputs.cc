@@ -1,0 +1,104 @@
+// Setting a session's inputs, and explaining why one does not fit.
+#include "runtime/api/arguments.h"
+#include "runtime/api/session.h"
+
+namespace pith::runtime {
+namespace {
+
+bool fits(const pith_port& port, const Shape& shape) {
+  return port.rank < 0 || !conflict(Shape(std::span(port.shape, port.rank)), shape);
+}
+
+const char* hint_for(const pith_port& port, const Shape& shape) {
+  if (shape.rank >= 3) {
+    Shape moved = shape;
+    std::rotate(&moved[1], &moved.back(), &moved.back() + 1);
+    if (fits(port, moved)) return " (is the data channels-last?)";
+    moved = shape;
+    std::rotate(&moved[1], &moved[2], &moved.back() + 1);
+    if (fits(port, moved)) return " (is the data channels-first?)";
+  }
+  Shape batched = {1};
+  for (const Dim size : shape.slice(0, std::min(shape.rank, kMaxRank - 1))) batched.push_back(size);
+  return shape.rank < kMaxRank && fits(port, batched) ? " (is the batch axis missing?)" : "";
+}
+
+Status read_caller_shape(const int64_t* sizes, size_t rank, Shape& shape, Error& error) {
+  if (rank > kMaxRank) return error.fail(Status::kBadInput, "an input has rank {}, but the limit is {}", {rank, kMaxRank});
+  if (rank > 0) PITH_TRY(require_pointer(sizes, "shape", error));
+  shape = Shape(std::span(sizes, rank));
+  return Status::kOk;
+}
+
+Status map_input(pith_session& session, size_t index, const pith_type& type, const int64_t* sizes, size_t rank, bool has_data) {
+  Error& error = session.environment.error;
+  Shape shape;
+  PITH_TRY(read_caller_shape(sizes, rank, shape, error));
+  if (!has_data && std::ranges::count(shape, 0) == 0) return error.fail(Status::kBadArgument, "`data` is null");
+  return session.bind_input(index, static_cast<Element>(std::clamp(raw_value(type), 0, 255)), shape);
+}
+
+}  // namespace
+
+void append_declared_shape(const pith_port& port, Error& error) {
+  error.append("[");
+  for (int axis = 0; axis < port.rank; ++axis) {
+    const char* name = port.dimension_names[axis];
+    error.append(axis > 0 ? ",{}" : "{}", {port.shape[axis] >= 0 ? Detail(port.shape[axis]) : Detail(*name != '\0' ? name : "?")});
+  }
+  error.append(port.rank < 0 ? "...]" : "]");
+}
+
+}  // namespace pith::runtime
+
+using namespace pith::runtime;
+
+Status pith_session::find_input(size_t index, const pith_port*& port) {
+  port = pith_model_input(&model, index);
+  if (port != nullptr) return Status::kOk;
+  const Status status = environment.error.fail(Status::kBadArgument, "there is no input {}; the model has {}", {index, model.inputs.size()});
+  for (const pith_port& input : model.inputs) environment.error.append(&input == model.inputs.data() ? ": \"{}\"" : ", \"{}\"", {input.name});
+  return status;
+}
+
+Status pith_session::bind_input(size_t index, Element type, const Shape& shape) {
+  Error& error = environment.error;
+  const pith_port* port = nullptr;
+  PITH_TRY(find_input(index, port));
+  Tensor& tensor = execution.input(index);
+  input_is_set[index] = false;
+  if (type != tensor.type) return error.fail(Status::kBadInput, "input \"{}\" is {}, but the model takes {}", {port->name, type, tensor.type});
+  if (!shape.is_static() || !shape.is_possible()) return error.fail(Status::kBadInput, "input \"{}\" cannot have shape {}", {port->name, shape});
+  if (!fits(*port, shape)) {
+    const Status status = error.fail(Status::kBadInput, "input \"{}\" has shape {}, but the model takes ", {port->name, shape});
+    append_declared_shape(*port, error);
+    error.append(hint_for(*port, shape));
+    return status;
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (model.program.values[model.program.outputs[i]].root == static_cast<int>(index)) results[i].data = nullptr;
+  }
+  tensor.shape = shape;
+  PITH_TRY(tensor.own(model.allocator, error));
+  input_is_set[index] = true;
+  return Status::kOk;
+}
+
+pith_status pith_session_set_input(pith_session* session, size_t index, pith_type type, const int64_t* shape, size_t rank, const void* data, pith_error* error) {
+  return with_session(session, error, [&] {
+    PITH_TRY(map_input(*session, index, type, shape, rank, data != nullptr));
+    const Tensor& tensor = session->execution.input(index);
+    // An output that is fed back may be a view of this very input.
+    if (tensor.bytes() > 0) std::memmove(tensor.data, data, static_cast<size_t>(tensor.bytes()));
+    return Status::kOk;
+  });
+}
+
+pith_status pith_session_map_input(pith_session* session, size_t index, pith_type type, const int64_t* shape, size_t rank, void** data, pith_error* error) {
+  return with_session(session, error, [&] {
+    PITH_TRY(require_pointer(static_cast<void*>(data), "data", session->environment.error));
+    PITH_TRY(map_input(*session, index, type, shape, rank, true));
+    *data = session->execution.input(index).data;
+    return Status::kOk;
+  });
+}

@@ -1,0 +1,105 @@
+#include "runtime/api/session.h"
+
+#include "runtime/platform/float_mode.h"
+
+namespace pith::runtime {
+namespace {
+
+// So that setting an input allocates nothing, unless a free size is more than one.
+Status reserve_inputs(pith_session& session) {
+  constexpr int64_t kMostUnasked = int64_t{1} << 26;
+  for (size_t i = 0; i < session.model.inputs.size(); ++i) {
+    const pith_port& port = session.model.inputs[i];
+    Tensor& tensor = session.execution.input(i);
+    for (int axis = 0; axis < port.rank; ++axis) tensor.shape.push_back(port.shape[axis] < 0 ? 1 : port.shape[axis]);
+    if (tensor.bytes() <= kMostUnasked) PITH_TRY(tensor.own(session.model.allocator, session.environment.error));
+  }
+  return Status::kOk;
+}
+
+Status initialize(pith_session& session, uint32_t threads) {
+  Error& error = session.environment.error;
+  const pith_model& model = session.model;
+  const int count = threads > 1 ? static_cast<int>(std::min(threads, static_cast<uint32_t>(usable_cores()))) : 1;
+  const FloatMode float_mode;  // Workers inherit it.
+  if (!session.threads.start(count)) return error.fail(Status::kOutOfMemory, "cannot start {} threads", {count});
+  session.environment.allocator = &model.allocator;
+  session.environment.machine = {model.cpu, &session.threads};
+  PITH_TRY(session.memory.make(std::ssize(model.inputs), session.input_is_set, error));
+  PITH_TRY(session.memory.make(std::ssize(model.outputs), session.results, error));
+  PITH_TRY(session.execution.initialize(model.program, session.environment, session.memory));
+  return reserve_inputs(session);
+}
+
+Status create_session(pith_model* model, const pith_session_options* given, pith_session** result, Error& error) {
+  PITH_TRY(require_pointer(static_cast<void*>(result), "session", error));
+  *result = nullptr;
+  PITH_TRY(require_pointer(model, "model", error));
+  pith_session_options options;
+  PITH_TRY(read_options(given, options, error));
+  auto* session = create<pith_session>(model->allocator, *model);
+  if (session == nullptr) return error.fail(Status::kOutOfMemory, "out of memory");
+  model->owners.fetch_add(1);
+  session->environment.error = error;
+  const Status status = initialize(*session, options.threads);
+  if (status == Status::kOk) {
+    *result = session;
+  } else {
+    pith_session_destroy(session);
+  }
+  return status;
+}
+
+// Calls compute() in Pith's floating-point mode, once every input is set, and leaves the workers asleep.
+template <typename Compute>
+Status with_inputs(pith_session& session, const Compute& compute) {
+  std::ranges::fill(session.results, pith_tensor{});
+  for (size_t i = 0; i < session.input_is_set.size(); ++i) {
+    if (!session.input_is_set[i]) return session.environment.error.fail(Status::kBadArgument, "input \"{}\" has not been set", {session.model.inputs[i].name});
+  }
+  const FloatMode float_mode;
+  const Status status = compute();
+  session.threads.rest();
+  return status;
+}
+
+}  // namespace
+}  // namespace pith::runtime
+
+using namespace pith::runtime;
+
+pith_status pith_session_create(pith_model* model, const pith_session_options* options, pith_session** session, pith_error* error) {
+  Error report(error);
+  return to_c(create_session(model, options, session, report));
+}
+
+void pith_session_destroy(pith_session* session) {
+  if (session == nullptr) return;
+  pith_model* model = &session->model;
+  destroy(model->allocator, session);
+  pith_model_close(model);
+}
+
+pith_status pith_session_prepare(pith_session* session, pith_error* error) {
+  return with_session(session, error, [&] { return with_inputs(*session, [&] { return session->execution.prepare(); }); });
+}
+
+pith_status pith_session_run(pith_session* session, pith_error* error) {
+  return with_session(session, error, [&] {
+    PITH_TRY(with_inputs(*session, [&] { return session->execution.run(session->observer); }));
+    for (size_t i = 0; i < session->results.size(); ++i) {
+      const Tensor& tensor = session->execution.output(i);
+      session->results[i] = {static_cast<pith_type>(tensor.type), tensor.rank(), tensor.shape.begin(), tensor.data, static_cast<size_t>(tensor.count())};
+    }
+    return Status::kOk;
+  });
+}
+
+const pith_tensor* pith_session_output(const pith_session* session, size_t index) {
+  const bool valid = session != nullptr && index < session->results.size() && session->results[index].data != nullptr;
+  return valid ? &session->results[index] : nullptr;
+}
+
+void pith_session_observe(pith_session* session, pith_observer observer, void* context) {
+  if (session != nullptr) session->observer = {observer, context};
+}

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "runtime/api/arguments.h"
+#include "runtime/execute/execution.h"
+#include "runtime/load/model.h"
+
+struct pith_session {
+  explicit pith_session(pith_model& source) : model(source), memory(source.allocator) {}
+
+  pith::runtime::Status find_input(size_t index, const pith_port*& port);
+
+  // Checks a shape against the model's declaration, and makes room for it. The input then counts as set.
+  pith::runtime::Status bind_input(size_t index, pith::runtime::Element type, const pith::runtime::Shape& shape);
+
+  pith_model& model;
+  pith::kernels::Threads threads;
+  pith::runtime::Environment environment;
+  pith::runtime::Pool memory;
+  pith::runtime::Execution execution;
+  pith::runtime::Observer observer;
+  std::span<bool> input_is_set;
+  std::span<pith_tensor> results;  // Those without data are not valid.
+};
+
+namespace pith::runtime {
+
+// The body of an API function: calls work() with the session's messages going to `error`.
+template <typename Work>
+pith_status with_session(pith_session* session, pith_error* error, const Work& work) {
+  Error report(error);
+  if (session == nullptr) return to_c(require_pointer(session, "session", report));
+  session->environment.error = report;
+  return to_c(work());
+}
+
+// Adds the port's shape to a message, as in [N,3,224,224].
+void append_declared_shape(const pith_port& port, Error& error);
+
+}  // namespace pith::runtime

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "kernels/base/element.h"
+#include "runtime/core/memory.h"
+#include "runtime/core/shape.h"
+
+namespace pith::runtime {
+
+using kernels::Element;
+
+// Dense and row-major. `data` is followed by slack, and may move between runs, so ops never keep it.
+struct Tensor {
+  Element type = Element::kFloat32;
+  Shape shape;
+  void* data = nullptr;
+  Buffer storage;  // For values that are neither in the arena nor views.
+
+  [[nodiscard]] int rank() const { return shape.rank; }
+  [[nodiscard]] int64_t count() const { return shape.count(); }
+  [[nodiscard]] int64_t element_bytes() const { return kernels::element_size(type); }
+  [[nodiscard]] int64_t bytes() const { return count() * element_bytes(); }
+
+  template <typename T>
+  [[nodiscard]] T* as() const {
+    return static_cast<T*>(data);
+  }
+
+  [[nodiscard]] std::span<const int64_t> integers() const { return {as<int64_t>(), static_cast<size_t>(count())}; }
+
+  // Gives the tensor memory of its own for its present shape.
+  Status own(const pith_allocator& allocator, Error& error) {
+    const Status status = storage.reserve(allocator, bytes(), error);
+    data = storage.data();
+    return status;
+  }
+};
+
+}  // namespace pith::runtime

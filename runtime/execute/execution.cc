@@ -1,0 +1,96 @@
+#include "runtime/execute/execution.h"
+
+namespace pith::runtime {
+
+Status Execution::initialize(const Program& program, Environment& environment, Pool& memory) {
+  program_ = &program;
+  environment_ = &environment;
+  Error& error = environment.error;
+  const auto state_bytes = [](const Node& node) { return kernels::round_up(static_cast<int64_t>(node.op->state_bytes), alignof(int64_t)); };
+  int64_t all_state_bytes = 0;
+  for (const Node& node : program.nodes) all_state_bytes += state_bytes(node);
+  std::span<Tensor*> operands;
+  std::byte* states = nullptr;
+  PITH_TRY(memory.make(std::ssize(program.values), slots_, error));
+  PITH_TRY(memory.make(std::ssize(program.nodes), steps_, error));
+  PITH_TRY(memory.make(std::ssize(program.stages), stages_, error));
+  PITH_TRY(memory.make(std::ssize(program.values) + 2, planner_room_, error));
+  PITH_TRY(memory.make(program.operand_count, operands, error));
+  PITH_TRY(memory.allocate(all_state_bytes, states, error));
+
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    slots_[i].tensor.type = program.tensors[i].type;
+    slots_[i].tensor.shape = program.tensors[i].shape;
+    slots_[i].tensor.data = program.tensors[i].data;
+  }
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const Node& node = program.nodes[i];
+    size_t count = 0;
+    for (const int32_t input : node.inputs) operands[count++] = input < 0 ? nullptr : &slots_[input].tensor;
+    for (Slot& slot : slots_.subspan(node.first_output, node.output_count)) operands[count++] = &slot.tensor;
+    steps_[i].call = {.attributes = node.source->op(), .inputs = operands.first(node.inputs.size()),
+                      .outputs = operands.subspan(node.inputs.size(), node.output_count), .error = &error,
+                      .machine = &environment.machine, .allocator = environment.allocator, .packed = node.packed, .state = states};
+    operands = operands.subspan(count);
+    states += state_bytes(node);
+  }
+  return Status::kOk;
+}
+
+Status Execution::prepare() {
+  publish_inputs();
+  return stages_.empty() || program_->stages[0].data_dependent ? Status::kOk : make_ready(0);
+}
+
+Status Execution::run(Observer observer) {
+  publish_inputs();
+  for (size_t stage = 0; stage < stages_.size(); ++stage) {
+    PITH_TRY(make_ready(stage));
+    for (int i = program_->stages[stage].begin; i < program_->stages[stage].end; ++i) {
+      const Node& node = program_->nodes[i];
+      if (node.follows_shapes) continue;
+      if (observer.call != nullptr) observer.call(observer.context, i, 0);
+      PITH_TRY(blame(node, run_node(i), environment_->error));
+      if (observer.call != nullptr) observer.call(observer.context, i, 1);
+    }
+  }
+  return Status::kOk;
+}
+
+Status Execution::run_node(int index) {
+  const Node& node = program_->nodes[index];
+  Step& step = steps_[index];
+  if (node.op->has(kView)) step.call.output().data = step.call.input(0).data;
+  if (!step.has_work) return Status::kOk;
+  PITH_TRY(node.op->run(step.call));
+  if (node.op->has(kSizesItself)) {
+    for (Slot& slot : slots_.subspan(node.first_output, node.output_count)) publish(slot, false);
+  }
+  return Status::kOk;
+}
+
+void Execution::publish(Slot& slot, bool changed) {
+  if (!changed && slot.published == slot.tensor.shape) return;
+  slot.published = slot.tensor.shape;
+  slot.changed_at = ++clock_;
+}
+
+void Execution::publish_inputs() {
+  for (Slot& slot : slots_.first(program_->input_count)) publish(slot, false);
+}
+
+Status Execution::make_ready(size_t stage) {
+  const Stage& plan = program_->stages[stage];
+  StageState& state = stages_[stage];
+  const auto changed = [&](int value) { return slots_[value].changed_at > state.prepared_at; };
+  if (state.prepared_at == 0 || plan.data_dependent || std::ranges::any_of(plan.watched, changed)) {
+    state = {};
+    PITH_TRY(prepare_stage(plan));
+    state.prepared_at = ++clock_;
+  }
+  if (state.bound_to != arena_.data()) bind(plan);
+  state.bound_to = arena_.data();
+  return Status::kOk;
+}
+
+}  // namespace pith::runtime

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "runtime/load/program.h"
+#include "runtime/plan/arena.h"
+
+namespace pith::runtime {
+
+// What the graphs of one session share.
+struct Environment {
+  const pith_allocator* allocator = nullptr;
+  kernels::Machine machine;
+  Error error;
+};
+
+struct Observer {
+  pith_observer call = nullptr;
+  void* context = nullptr;
+};
+
+// One session's shapes and activations for one graph. A stage is prepared when it is reached, if its shapes changed.
+class Execution {
+ public:
+  Status initialize(const Program& program, Environment& environment, Pool& memory);
+
+  // The caller sets each input's shape and data, with slack after the data.
+  [[nodiscard]] Tensor& input(size_t index) const { return slots_[index].tensor; }
+  [[nodiscard]] const Tensor& output(size_t index) const { return slots_[program_->outputs[index]].tensor; }
+
+  // Prepares as far as is possible without running.
+  Status prepare();
+  Status run(Observer observer = {});
+
+ private:
+  struct Slot {
+    Tensor tensor;
+    Shape published;  // The shape that later stages were prepared for.
+    uint64_t changed_at = 0;
+    ArenaPlanner::Extent extent;
+    bool holds_extent = false;
+  };
+
+  struct Step {
+    Call call;
+    bool has_work = false;
+    int64_t scratch_offset = 0;
+  };
+
+  struct StageState {
+    uint64_t prepared_at = 0;            // Zero until a prepare has succeeded.
+    const std::byte* bound_to = nullptr;  // The arena that the pointers are into.
+  };
+
+  void publish(Slot& slot, bool changed);
+  void publish_inputs();
+  Status make_ready(size_t stage);
+  Status prepare_stage(const Stage& stage);
+  Status prepare_node(int index);
+  void place_in_arena(int index, ArenaPlanner& planner);
+  [[nodiscard]] Slot* overwritable_input(int index) const;
+  void bind(const Stage& stage);
+  Status run_node(int index);
+
+  const Program* program_ = nullptr;
+  Environment* environment_ = nullptr;
+  std::span<Slot> slots_;
+  std::span<Step> steps_;
+  std::span<StageState> stages_;
+  std::span<ArenaPlanner::Extent> planner_room_;
+  Buffer arena_;  // Nothing in it outlives a stage, so all stages share it.
+  uint64_t clock_ = 0;
+};
+
+}  // namespace pith::runtime

@@ -1,0 +1,96 @@
+// The half of Execution that finds a stage's shapes and lays out its memory.
+#include "runtime/execute/execution.h"
+
+namespace pith::runtime {
+
+Status Execution::prepare_stage(const Stage& stage) {
+  constexpr int64_t kLargestArena = int64_t{1} << 48;
+  ArenaPlanner planner(planner_room_);
+  Status status = Status::kOk;
+  for (int i = stage.begin; i < stage.end && status == Status::kOk && planner.peak() < kLargestArena; ++i) {
+    status = blame(program_->nodes[i], prepare_node(i), environment_->error);
+    if (status == Status::kOk && !program_->nodes[i].follows_shapes) place_in_arena(i, planner);
+  }
+  if (status == Status::kOk) status = arena_.reserve(*environment_->allocator, planner.peak(), environment_->error);
+  // A failed allocation takes the arena away from every stage.
+  if (status == Status::kOutOfMemory) std::ranges::fill(stages_, StageState{});
+  return status;
+}
+
+Status Execution::prepare_node(int index) {
+  const Node& node = program_->nodes[index];
+  Step& step = steps_[index];
+  Call& call = step.call;
+  if (!node.op->has(kSizesItself)) {
+    PITH_TRY(infer_node(*node.op, call));
+    for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
+      publish(slots_[value], node.follows_shapes);
+      if (program_->values[value].home == Home::kOwn) PITH_TRY(slots_[value].tensor.own(*call.allocator, *call.error));
+    }
+  }
+  step.has_work = has_work(*node.op, call);
+  call.scratch_bytes = 0;
+  if (step.has_work && node.op->prepare != nullptr) PITH_TRY(node.op->prepare(call));
+  if (!node.follows_shapes) return Status::kOk;
+
+  PITH_TRY(arena_.reserve(*call.allocator, call.scratch_bytes, *call.error));
+  call.scratch = arena_.data();
+  return run_node(index);
+}
+
+Execution::Slot* Execution::overwritable_input(int index) const {
+  const Node& node = program_->nodes[index];
+  const Tensor& output = slots_[node.first_output].tensor;
+  const auto can_share = [&](size_t i) {
+    const Tensor& input = slots_[node.inputs[i]].tensor;
+    return (node.op->operand(i) & kMayOverwrite) != 0 && input.type == output.type && input.count() == output.count();
+  };
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.inputs[i] < 0 || !can_share(i)) continue;
+    const int root = program_->values[node.inputs[i]].root;
+    bool safe = program_->values[root].home == Home::kArena && program_->values[root].last_use == index;
+    for (size_t other = 0; safe && other < node.inputs.size(); ++other) {
+      safe = node.inputs[other] < 0 || program_->values[node.inputs[other]].root != root || can_share(other);
+    }
+    if (safe) return &slots_[root];
+  }
+  return nullptr;
+}
+
+void Execution::place_in_arena(int index, ArenaPlanner& planner) {
+  const Node& node = program_->nodes[index];
+  const int end = node.first_output + node.output_count;
+  for (int value = node.first_output; value < end; ++value) {
+    if (program_->values[value].home != Home::kArena) continue;
+    Slot* donor = value == node.first_output ? overwritable_input(index) : nullptr;
+    slots_[value].extent = donor != nullptr ? donor->extent : planner.take(slots_[value].tensor.bytes());
+    slots_[value].holds_extent = true;
+    if (donor != nullptr) donor->holds_extent = false;
+  }
+  const ArenaPlanner::Extent scratch = planner.take(steps_[index].call.scratch_bytes);
+  steps_[index].scratch_offset = scratch.offset;
+  planner.give_back(scratch);
+
+  const auto release_if_last = [&](int value) {
+    const int root = program_->values[value].root;
+    if (program_->values[root].last_use != index || !slots_[root].holds_extent) return;
+    slots_[root].holds_extent = false;
+    planner.give_back(slots_[root].extent);
+  };
+  for (const int32_t input : node.inputs) {
+    if (input >= 0) release_if_last(input);
+  }
+  for (int value = node.first_output; value < end; ++value) release_if_last(value);
+}
+
+void Execution::bind(const Stage& stage) {
+  for (int i = stage.begin; i < stage.end; ++i) {
+    const Node& node = program_->nodes[i];
+    steps_[i].call.scratch = arena_.data() + steps_[i].scratch_offset;
+    for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
+      if (program_->values[value].home == Home::kArena) slots_[value].tensor.data = arena_.data() + slots_[value].extent.offset;
+    }
+  }
+}
+
+}  // namespace pith::runtime

@@ -1,0 +1,121 @@
+#include "runtime/load/graph.h"
+#include "runtime/plan/stages.h"
+
+namespace pith::runtime {
+namespace {
+
+class GraphLoader {
+ public:
+  GraphLoader(LoadContext& context, const format::Graph& graph, Program& program)
+      : context_(context), graph_(graph), program_(program), temporary_(context.memory.allocator()) {}
+
+  Status load(std::span<const Element> input_types) {
+    program_.input_count = static_cast<int>(input_types.size());
+    PITH_TRY(allocate());
+    for (const Element type : input_types) {
+      program_.tensors[defined_].type = type;
+      program_.values[defined_++].home = Home::kInput;
+    }
+    for (int i = 0; i < size_of(graph_.constants()); ++i) {
+      PITH_TRY(context_.constants.describe(*graph_.constants()->Get(i), program_.tensors[defined_]));
+      program_.values[defined_++].home = Home::kConstant;
+    }
+    for (size_t i = 0; i < program_.nodes.size(); ++i) {
+      Node& node = program_.nodes[i];
+      node.source = graph_.nodes()->Get(static_cast<flatbuffers::uoffset_t>(i));
+      node.layer = {text_of(node.source->name()), format::EnumNameOp(node.source->op_type()), ""};
+      const Status status = blame(node, load_node(node), context_.error);
+      PITH_TRY(status == Status::kBadInput ? Status::kBadModel : status);
+    }
+    program_.outputs = span_of(graph_.outputs());
+    for (const int32_t output : program_.outputs) {
+      if (output < 0 || output >= defined_) return context_.error.fail(Status::kBadModel, "an output names the missing value {}", {output});
+      PITH_TRY(fetch_if_constant(output));
+    }
+    return plan_stages(program_, context_.memory, context_.error);
+  }
+
+ private:
+  Status allocate() {
+    int64_t values = program_.input_count + size_of(graph_.constants());
+    int64_t widest = 0;
+    for (int i = 0; i < size_of(graph_.nodes()); ++i) {
+      const format::Node& node = *graph_.nodes()->Get(i);
+      const int64_t operands = int64_t{size_of(node.inputs())} + node.output_count();
+      context_.operand_budget -= operands;
+      if (node.output_count() < 1 || context_.operand_budget < 0) {
+        return context_.error.fail(Status::kBadModel, "node {} has an impossible number of operands", {i});
+      }
+      values += node.output_count();
+      program_.operand_count += operands;
+      widest = std::max(widest, operands);
+    }
+    PITH_TRY(context_.memory.make(values, program_.tensors, context_.error));
+    PITH_TRY(context_.memory.make(values, program_.values, context_.error));
+    PITH_TRY(context_.memory.make(size_of(graph_.nodes()), program_.nodes, context_.error));
+    PITH_TRY(temporary_.make(values, read_while_running_, context_.error));
+    return temporary_.make(widest, operands_, context_.error);
+  }
+
+  [[nodiscard]] const format::Constant* constant_of(int value) const {
+    if (value < 0 || program_.values[value].home != Home::kConstant) return nullptr;
+    return graph_.constants()->Get(value - program_.input_count);
+  }
+
+  Status fetch_if_constant(int value) {
+    const format::Constant* constant = constant_of(value);
+    return constant != nullptr ? context_.constants.fetch(*constant, program_.tensors[value]) : Status::kOk;
+  }
+
+  Status load_node(Node& node) {
+    node.op = find_op(node.source->op_type());
+    if (node.op == nullptr || node.source->op() == nullptr) return context_.error.fail(Status::kBadModel, "its op is unknown");
+    node.inputs = span_of(node.source->inputs());
+    node.first_output = defined_;
+    node.output_count = node.source->output_count();
+    size_t count = 0;
+    for (const int32_t input : node.inputs) {
+      if (input < -1 || input >= defined_) return context_.error.fail(Status::kBadModel, "it reads value {} before it exists", {input});
+      PITH_TRY(fetch_if_constant(input));
+      operands_[count++] = input < 0 ? nullptr : &program_.tensors[input];
+    }
+    for (int i = 0; i < node.output_count; ++i) operands_[count++] = &program_.tensors[defined_++];
+
+    Call call = {.attributes = node.source->op(), .inputs = operands_.first(node.inputs.size()),
+                 .outputs = operands_.subspan(node.inputs.size(), node.output_count), .error = &context_.error,
+                 .machine = &context_.machine, .allocator = &context_.memory.allocator()};
+    PITH_TRY(check_node(*node.op, call));
+    Loading loading = {context_.memory};
+    if (node.op->load != nullptr) PITH_TRY(node.op->load(call, loading));
+    node.packed = loading.packed;
+    node.layer.kernel = loading.kernel;
+    drop_absorbed(node, loading.absorbed);
+    return Status::kOk;
+  }
+
+  void drop_absorbed(const Node& node, uint32_t absorbed) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] >= 0 && (i >= 32 || (absorbed >> i & 1) == 0)) read_while_running_[node.inputs[i]] = true;
+    }
+    for (const int32_t input : node.inputs) {
+      const format::Constant* constant = constant_of(input);
+      if (constant != nullptr && !read_while_running_[input]) context_.constants.drop(*constant, program_.tensors[input]);
+    }
+  }
+
+  LoadContext& context_;
+  const format::Graph& graph_;
+  Program& program_;
+  Pool temporary_;
+  std::span<bool> read_while_running_;
+  std::span<Tensor*> operands_;
+  int defined_ = 0;
+};
+
+}  // namespace
+
+Status load_graph(LoadContext& context, const format::Graph& graph, std::span<const Element> input_types, Program& program) {
+  return GraphLoader(context, graph, program).load(input_types);
+}
+
+}  // namespace pith::runtime

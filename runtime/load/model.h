@@ -1,0 +1,27 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "runtime/load/container.h"
+#include "runtime/load/program.h"
+#include "runtime/platform/system.h"
+
+// A loaded model. Only `owners` changes after loading.
+struct pith_model {
+  explicit pith_model(const pith_allocator& source) : allocator(source) {}
+
+  // `bytes` outlives the model.
+  pith::runtime::Status load(std::span<const std::byte> bytes, pith::runtime::Error& error);
+
+  pith_allocator allocator;
+  pith::runtime::MappedFile file;
+  pith::runtime::Pool memory{allocator};
+  pith::kernels::Cpu cpu;
+  pith::runtime::Container container;
+  pith::runtime::Program program;
+  std::span<pith_port> inputs;
+  std::span<pith_port> outputs;
+  std::optional<pith_picture_options> picture;
+  std::atomic<int> owners = 1;  // The handle, and each session.
+};

@@ -1,0 +1,45 @@
+#include "runtime/ops/activation.h"
+#include "runtime/ops/layer.h"
+#include "runtime/ops/window.h"
+
+namespace pith::runtime {
+namespace {
+
+Status check(Call& call) {
+  const auto& conv = call.as<format::Conv>();
+  PITH_TRY(call.require(conv.groups() >= 1, "cannot have {} groups", {conv.groups()}));
+  PITH_TRY(check_window(call, conv.window()));
+  return check_activation(call, conv.activation());
+}
+
+Status infer(Call& call) {
+  const auto& conv = call.as<format::Conv>();
+  PITH_TRY(check_weights(call, 3, 5, conv.groups()));
+  PITH_TRY(infer_sliding(call, *conv.window(), kernel_of(call), false, call.output().shape));
+  return infer_channels(call, conv.groups());
+}
+
+Status load(Call& call, Loading& loading) {
+  const auto& conv = call.as<format::Conv>();
+  if (!has_constant_weights(call)) return Status::kOk;
+  PITH_TRY(check_weights(call, 3, 5, conv.groups()));
+  PITH_TRY(check_window_rank(call, *conv.window(), kernel_of(call)));
+  return load_layer(call, loading, conv.groups());
+}
+
+Status prepare(Call& call) {
+  const auto& conv = call.as<format::Conv>();
+  prepare_layer(call, conv.groups(), resolve_sliding(call, *conv.window(), kernel_of(call)).window);
+  return Status::kOk;
+}
+
+Status run(Call& call) {
+  run_layer(call, call.as<format::Conv>().activation());
+  return Status::kOk;
+}
+
+}  // namespace
+
+extern const Op kConvOp = {.operands = kLayerOperands, .state_bytes = sizeof(LayerState), .check = check, .infer = infer, .load = load, .prepare = prepare, .run = run};
+
+}  // namespace pith::runtime

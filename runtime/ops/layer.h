@@ -1,0 +1,35 @@
+// What Conv, ConvTranspose and Linear share. Their inputs are x, weights, an optional bias and an optional residual.
+#pragma once
+
+#include "kernels/dense/filter.h"
+#include "runtime/ops/op.h"
+
+namespace pith::runtime {
+
+inline constexpr std::array<uint32_t, 8> kLayerOperands = {kFloat, kFloat, kFloat | kOptional, kFloat | kOptional};
+
+// The spatial sizes of the weights, once check_weights() has accepted them.
+inline Shape kernel_of(const Call& call) { return call.input(1).shape.slice(1, call.input(1).rank() - 1); }
+
+// The weights have from `least_rank` to `most_rank` axes, and agree with the bias and the groups.
+Status check_weights(const Call& call, int least_rank, int most_rank, int groups);
+
+// Given the output's other sizes, sets its channels. Checks the input's channels and the residual.
+Status infer_channels(const Call& call, int groups);
+
+kernels::FilterShape filter_shape(const Call& call, int groups);
+
+// At load time.
+bool has_constant_weights(const Call& call);
+
+// The three later steps of an ordinary layer. Weights that load_layer() did not pack are packed at each run.
+Status load_layer(Call& call, Loading& loading, int groups);
+void prepare_layer(Call& call, int groups, const kernels::Window& window);
+void run_layer(const Call& call, const format::Unary* activation);
+
+struct LayerState {
+  kernels::FilterShape shape;
+  kernels::Window window;
+};
+
+}  // namespace pith::runtime

@@ -1,0 +1,133 @@
+// What an op is: a constant table of functions. The runtime and the converter both call them.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "kernels/base/threads.h"
+#include "runtime/core/flat.h"
+#include "runtime/core/tensor.h"
+
+namespace pith::runtime {
+
+// Names the sizes that the converter cannot know. Equal arguments give equal names.
+class Symbols {
+ public:
+  virtual Dim fresh() = 0;
+  virtual Dim broadcast(Dim a, Dim b) = 0;
+  virtual Dim scaled(Dim size, int64_t offset, int64_t divisor) = 0;
+
+ protected:
+  ~Symbols() = default;
+};
+
+// One node, as its op's functions see it.
+struct Call {
+  const void* attributes = nullptr;
+  std::span<Tensor* const> inputs;  // Null where one is absent.
+  std::span<Tensor* const> outputs;
+  Error* error = nullptr;
+  Symbols* symbols = nullptr;  // Null while running, when every size is known.
+  const kernels::Machine* machine = nullptr;
+  const pith_allocator* allocator = nullptr;
+  const void* packed = nullptr;  // What load() made. Null if there was no load().
+  void* state = nullptr;         // What prepare() leaves for run().
+  int64_t scratch_bytes = 0;     // Set by prepare().
+  std::byte* scratch = nullptr;  // That much memory, for the length of run().
+
+  template <typename Table>
+  [[nodiscard]] const Table& as() const {
+    return *static_cast<const Table*>(attributes);
+  }
+  template <typename State>
+  [[nodiscard]] State& kept() const {
+    return *static_cast<State*>(state);
+  }
+
+  [[nodiscard]] const Tensor& input(size_t i) const { return *inputs[i]; }
+  [[nodiscard]] const Tensor* optional(size_t i) const { return i < inputs.size() ? inputs[i] : nullptr; }
+  [[nodiscard]] const float* optional_floats(size_t i) const { return optional(i) != nullptr ? input(i).as<float>() : nullptr; }
+  [[nodiscard]] Tensor& output(size_t i = 0) const { return *outputs[i]; }
+
+  Status fail(const char* pattern, std::initializer_list<Detail> details = {}) const {
+    return error->fail(Status::kBadInput, pattern, details);
+  }
+  Status require(bool condition, const char* pattern, std::initializer_list<Detail> details = {}) const {
+    return condition ? Status::kOk : fail(pattern, details);
+  }
+
+  // Whether an element of an int64 input is a real number, not the converter's name for an unknown.
+  [[nodiscard]] bool knows(int64_t element) const { return symbols == nullptr || !is_unknown_code(element); }
+
+  // Arithmetic on sizes that may be unknown.
+  [[nodiscard]] Dim size_from(int64_t element) const;
+  [[nodiscard]] Dim sum(Dim a, Dim b) const;
+  [[nodiscard]] Dim product(Dim a, Dim b) const;
+  [[nodiscard]] Dim product(const Shape& sizes) const;
+  // floor((size + offset) / divisor), or zero if that is negative.
+  [[nodiscard]] Dim scaled(Dim size, int64_t offset, int64_t divisor = 1) const;
+
+  // For ops with kSizesItself: sets an output's shape during run(), and gives it memory.
+  Status size_output(size_t i, const Shape& shape) const;
+};
+
+// What load() works with. The inputs that have data are constants; the others have no shape yet.
+struct Loading {
+  Pool& memory;
+  const void* packed = nullptr;
+  uint32_t absorbed = 0;  // A bit for each input whose data run() will not read.
+  const char* kernel = "";
+};
+
+// An operand is a set of types, and flags.
+constexpr uint32_t type_bit(Element type) { return uint32_t{1} << static_cast<int>(type); }
+inline constexpr uint32_t kFloat = type_bit(Element::kFloat32);
+inline constexpr uint32_t kIndex = type_bit(Element::kInt64);
+inline constexpr uint32_t kNumber = kFloat | kIndex | type_bit(Element::kFloat64) | type_bit(Element::kInt32);
+inline constexpr uint32_t kAnyType = (uint32_t{1} << 17) - 1;
+inline constexpr uint32_t kOptional = 1U << 24;
+inline constexpr uint32_t kLikeFirst = 1U << 25;     // Has the type of the first input.
+inline constexpr uint32_t kDecidesShape = 1U << 26;  // infer() reads its elements.
+inline constexpr uint32_t kMayOverwrite = 1U << 27;  // The output may share its memory, if they are alike.
+inline constexpr uint32_t kRepeats = 1U << 28;       // Describes all later inputs too.
+
+// Traits of an op.
+inline constexpr uint32_t kView = 1;           // The output is the first input's memory, and there is no run().
+inline constexpr uint32_t kReadsOnlyShape = 2;
+inline constexpr uint32_t kSizesItself = 4;    // The outputs' sizes depend on data, and run() sets them.
+inline constexpr uint32_t kMovesElements = 8;  // Output elements are copies of elements of the data inputs.
+
+struct Op {
+  std::array<uint32_t, 8> operands;
+  int most_outputs = 1;
+  uint32_t traits = 0;
+  size_t state_bytes = 0;
+
+  // Validates the attributes. The outputs come with the first input's type, which it may change.
+  Status (*check)(Call&) = nullptr;
+  // Validates the inputs' shapes and sets those of the outputs. Without it, the output has the first input's.
+  Status (*infer)(Call&) = nullptr;
+  // Once for each model: packs constant inputs.
+  Status (*load)(Call&, Loading&) = nullptr;
+  // Once for each set of shapes, unless all outputs are empty.
+  Status (*prepare)(Call&) = nullptr;
+  // Likewise skipped if all outputs are empty. It does not allocate.
+  Status (*run)(Call&) = nullptr;
+
+  [[nodiscard]] uint32_t operand(size_t index) const;
+  [[nodiscard]] bool has(uint32_t trait) const { return (traits & trait) != 0; }
+};
+
+// Null for an op that this build lacks.
+const Op* find_op(format::Op type);
+
+// Checks the operands' number and types, calls check(), and leaves the outputs' types set.
+Status check_node(const Op& op, Call& call);
+
+// Calls infer(), and refuses impossible results.
+Status infer_node(const Op& op, Call& call);
+
+// Whether prepare() and run() are to be called for the shapes that infer_node() left.
+bool has_work(const Op& op, const Call& call);
+
+}  // namespace pith::runtime

@@ -1,0 +1,46 @@
+#include "kernels/dense/pool.h"
+#include "runtime/ops/window.h"
+
+namespace pith::runtime {
+namespace {
+
+Shape kernel_of(const format::Pool& pool) {
+  Shape kernel;
+  for (const int32_t size : span_of(pool.kernel())) kernel.push_back(size);
+  return kernel;
+}
+
+Status check(Call& call) {
+  const auto& pool = call.as<format::Pool>();
+  PITH_TRY(call.require(is_valid(pool.kind()) && size_of(pool.kernel()) <= kMaxRank, "has no valid kind or kernel"));
+  PITH_TRY(check_entries(call, "kernel sizes", pool.kernel(), 1));
+  PITH_TRY(check_window(call, pool.window()));
+  PITH_TRY(check_window_rank(call, *pool.window(), kernel_of(pool)));
+  if (call.outputs.size() == 1) return Status::kOk;
+  call.output(1).type = Element::kInt64;
+  return call.require(pool.kind() == format::PoolKind::Max, "only a maximum has positions");
+}
+
+Status infer(Call& call) {
+  const auto& pool = call.as<format::Pool>();
+  PITH_TRY(infer_sliding(call, *pool.window(), kernel_of(pool), pool.ceil(), call.output().shape));
+  call.outputs.back()->shape = call.output().shape;
+  return Status::kOk;
+}
+
+Status run(Call& call) {
+  const auto& pool = call.as<format::Pool>();
+  const Sliding sliding = resolve_sliding(call, *pool.window(), kernel_of(pool));
+  const kernels::Pooling pooling = {static_cast<kernels::PoolKind>(pool.kind()), call.input(0).shape.back(), sliding.window, sliding.pad_after};
+  kernels::pool(*call.machine, pooling, call.input(0).as<float>(), call.output().as<float>());
+  if (call.outputs.size() == 2) {
+    kernels::locate_maxima(pooling, pool.column_major(), call.input(0).as<float>(), call.output().as<float>(), call.output(1).as<int64_t>());
+  }
+  return Status::kOk;
+}
+
+}  // namespace
+
+extern const Op kPoolOp = {.operands = {kFloat}, .most_outputs = 2, .check = check, .infer = infer, .run = run};
+
+}  // namespace pith::runtime

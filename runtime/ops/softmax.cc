@@ -1,0 +1,24 @@
+#include "kernels/tensor/softmax.h"
+#include "runtime/ops/axes.h"
+
+namespace pith::runtime {
+namespace {
+
+Status infer(Call& call) {
+  call.output().shape = call.input(0).shape;
+  int axis = 0;
+  return resolve_axis(call, call.as<format::Softmax>().axis(), call.input(0).rank(), axis);
+}
+
+Status run(Call& call) {
+  const auto& softmax = call.as<format::Softmax>();
+  const Tensor& x = call.input(0);
+  kernels::softmax(*call.machine, view_along(x.shape, positive_axis(softmax.axis(), x.rank())), softmax.logarithm(), x.as<float>(), call.output().as<float>());
+  return Status::kOk;
+}
+
+}  // namespace
+
+extern const Op kSoftmaxOp = {.operands = {kFloat | kMayOverwrite}, .infer = infer, .run = run};
+
+}  // namespace pith::runtime

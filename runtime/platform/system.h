@@ -1,0 +1,40 @@
+// What the runtime needs from the operating system.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "runtime/core/memory.h"
+
+namespace pith::runtime {
+
+#ifdef _WIN32
+inline constexpr const char* kPathSeparators = "/\\";
+#else
+inline constexpr const char* kPathSeparators = "/";
+#endif
+
+// A whole file, mapped read-only.
+class MappedFile {
+ public:
+  MappedFile() = default;
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  // Call at most once. The path is UTF-8, of any length.
+  Status open(const char* path, const pith_allocator& allocator, Error& error);
+
+  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+
+  // Lets the system take back the pages of a part that will not be read again soon. They stay readable.
+  void evict(std::span<const std::byte> part) const;
+
+ private:
+  std::span<const std::byte> bytes_;
+};
+
+// The cores that this process may run on.
+int usable_cores();
+
+}  // namespace pith::runtime
