@@ -1,0 +1,18 @@
+pith_glob(sources io/*.cc)
+add_library(pith_io STATIC ${sources})
+pith_own_target(pith_io)
+target_link_libraries(pith_io PUBLIC pith_tools_static PRIVATE pith_stb)
+
+pith_glob(sources cli/*.cc)
+add_executable(pith_cli ${sources})
+pith_own_target(pith_cli)
+pith_self_contained(pith_cli)
+target_link_libraries(pith_cli PRIVATE pith_io pith_cli11 pith_json)
+set_target_properties(pith_cli PROPERTIES OUTPUT_NAME pith PDB_NAME pith_cli ARCHIVE_OUTPUT_NAME pith_cli)
+if(NOT MSVC)
+  target_compile_options(pith_cli PRIVATE $<$<CONFIG:Release>:-Os>)
+endif()
+
+if(PITH_BUILD_TESTS)
+  add_subdirectory(examples)
+endif()

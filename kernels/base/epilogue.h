@@ -26,7 +26,8 @@ struct Epilogue {
   // Completes the block that starts `offset` floats into the output.
   void finish(const Cpu& cpu, Block block, float* output, int64_t offset) const {
     if (is_just_bounds()) return;
-    activate(cpu, activation, block, output + offset, residual != nullptr ? residual + offset : nullptr, output + offset);
+    activate(cpu, activation, block, output + offset, residual != nullptr ? residual + offset : nullptr,
+             output + offset);
   }
 };
 

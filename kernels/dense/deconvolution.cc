@@ -115,8 +115,9 @@ void deconvolve(const Convolution& job) {
     if (phase.window.output_pixels() == 0) return;
     std::byte* scratch = job.scratch;
     auto* result = take<float>(scratch, phase.window.output_pixels() * channels);
-    dense_method(phase.shape).run({job.machine, phase.shape, phase.window, job.packed + phase.packed_offset, job.input,
-                                   job.epilogue, result, scratch});
+    dense_method(phase.shape)
+        .run({job.machine, phase.shape, phase.window, job.packed + phase.packed_offset, job.input, job.epilogue, result,
+              scratch});
     place(job, phase, result);
   });
 }

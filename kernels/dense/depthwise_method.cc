@@ -59,7 +59,8 @@ HWY_INLINE void accumulate(const LineJob& job, const float* row, int64_t start, 
         HWY_UNROLL(4)
         for (int p = 0; p < kPixels; ++p) {
           const int tap = column - p * kStride;
-          if (tap >= 0 && tap < kWidth) sums[p][v] = hn::MulAdd(x, load(weights + tap * kChannels + v * kLanes), sums[p][v]);
+          if (tap >= 0 && tap < kWidth)
+            sums[p][v] = hn::MulAdd(x, load(weights + tap * kChannels + v * kLanes), sums[p][v]);
         }
       }
     }
@@ -82,7 +83,8 @@ HWY_INLINE void compute_tile(const LineJob& job, int64_t x, int64_t channel, con
     if (kBorder && x + p >= job.axis.output) break;
     for (int v = 0; v < kVectors; ++v) {
       store_up_to(clamp(sums[p][v], splat(job.bounds.low), splat(job.bounds.high)),
-                  job.output + (x + p) * job.channels + channel + v * kLanes, kVectors == 2 ? kLanes : job.channels - channel);
+                  job.output + (x + p) * job.channels + channel + v * kLanes,
+                  kVectors == 2 ? kLanes : job.channels - channel);
     }
   }
 }
@@ -105,7 +107,8 @@ HWY_NOINLINE void compute_line(const LineJob& shared, int64_t begin, int64_t end
   const LineJob job = shared;  // A copy, which the stores to the output cannot alias.
   for (int64_t x = begin; x < end; x += kPixels) {
     const int64_t last = x + kPixels - 1;
-    if (job.axis.position(x) >= 0 && last < job.axis.output && job.axis.position(last, job.axis.kernel - 1) < job.axis.input) {
+    if (job.axis.position(x) >= 0 && last < job.axis.output &&
+        job.axis.position(last, job.axis.kernel - 1) < job.axis.input) {
       compute_pixels<kWidth, kStride, false>(job, x);
     } else {
       compute_pixels<kWidth, kStride, true>(job, x);
@@ -114,7 +117,9 @@ HWY_NOINLINE void compute_line(const LineJob& shared, int64_t begin, int64_t end
 }
 
 auto choose_line_function(const WindowAxis& axis) {
-  const auto is = [&](int width, int stride) { return axis.kernel == width && axis.stride == stride && axis.dilation == 1; };
+  const auto is = [&](int width, int stride) {
+    return axis.kernel == width && axis.stride == stride && axis.dilation == 1;
+  };
   if (is(3, 1)) return compute_line<3, 1>;
   if (is(3, 2)) return compute_line<3, 2>;
   if (is(5, 1)) return compute_line<5, 1>;
@@ -137,8 +142,8 @@ void run_piece(const Convolution& job, int64_t line_number, int64_t begin, int64
     }
   }
   const int64_t offset = line_number * window.axes[2].output * channels;
-  const LineJob line_job = {window.axes[2], channels, (1 + window.taps()) * kChannels, job.packed, rows, count,
-                            job.epilogue.bounds(), job.output + offset};
+  const LineJob line_job = {window.axes[2], channels, (1 + window.taps()) * kChannels, job.packed,
+                            rows,           count,    job.epilogue.bounds(),           job.output + offset};
   choose_line_function(window.axes[2])(line_job, begin, end);
   job.epilogue.finish(job.machine.cpu, {end - begin, channels, channels}, job.output, offset + begin * channels);
 }
@@ -168,7 +173,9 @@ void pack(const Cpu& cpu, const FilterShape& shape, const float* weights, const 
   }
 }
 
-int64_t thread_scratch_bytes(const FilterShape& shape) { return padded_bytes<int64_t>(2 * shape.kernel[0] * shape.kernel[1]); }
+int64_t thread_scratch_bytes(const FilterShape& shape) {
+  return padded_bytes<int64_t>(2 * shape.kernel[0] * shape.kernel[1]);
+}
 
 int64_t scratch_bytes(const Machine& machine, const FilterShape& shape, const Window& /*window*/) {
   return machine.threads->count() * thread_scratch_bytes(shape);

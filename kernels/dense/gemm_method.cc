@@ -51,8 +51,8 @@ void run_task(const Convolution& job, const Panels& panels, const Task& task, in
     const int64_t rows = left >= 2 * kernels.rows() ? kernels.rows() : left > kernels.rows() ? (left + 1) / 2 : left;
     const int64_t offset = pixel * stride + task.group * panels.outputs + task.first_output;
     if (pointwise) {
-      kernels.multiply(rows, task.outputs, panels.depth, input + pixel * job.shape.inputs(), job.shape.inputs(), weights,
-                       job.output + offset, stride, bounds);
+      kernels.multiply(rows, task.outputs, panels.depth, input + pixel * job.shape.inputs(), job.shape.inputs(),
+                       weights, job.output + offset, stride, bounds);
     } else {
       const float** table = patches.locate(input, pixel, rows, kernels.table_width(rows));
       kernels.multiply_gathered(rows, task.outputs, patches.segments(), patches.length(), table, weights,

@@ -40,12 +40,14 @@ int64_t matmul_scratch_bytes(const Machine& machine, const MatMul& product) {
   return machine.threads->count() * padded_bytes<float>(slice_panels(machine.cpu, product).floats());
 }
 
-void matmul(const Machine& machine, const MatMul& product, const void* a, const void* b, void* output, std::byte* scratch) {
+void matmul(const Machine& machine, const MatMul& product, const void* a, const void* b, void* output,
+            std::byte* scratch) {
   const Walk<3>& batches = product.batches;
   if (!uses_microkernels(product)) {
     with_number(product.element, [&]<typename T>(T) {
       batches.for_each([&](const Walk<3>::Offsets& at) {
-        multiply_plainly(product, static_cast<const T*>(a) + at[0], static_cast<const T*>(b) + at[1], static_cast<T*>(output) + at[2]);
+        multiply_plainly(product, static_cast<const T*>(a) + at[0], static_cast<const T*>(b) + at[1],
+                         static_cast<T*>(output) + at[2]);
       });
     });
     return;
@@ -65,7 +67,8 @@ void matmul(const Machine& machine, const MatMul& product, const void* a, const 
       for (int64_t row = 0; row < product.rows; row += panels.kernels.rows()) {
         panels.kernels.multiply(std::min(panels.kernels.rows(), product.rows - row), panels.outputs, product.depth,
                                 static_cast<const float*>(a) + at[0] + row * product.depth, product.depth, packed,
-                                static_cast<float*>(output) + at[2] + row * product.columns + column, product.columns, {});
+                                static_cast<float*>(output) + at[2] + row * product.columns + column, product.columns,
+                                {});
       }
     });
   });

@@ -18,6 +18,7 @@ struct MatMul {
 };
 
 int64_t matmul_scratch_bytes(const Machine& machine, const MatMul& product);
-void matmul(const Machine& machine, const MatMul& product, const void* a, const void* b, void* output, std::byte* scratch);
+void matmul(const Machine& machine, const MatMul& product, const void* a, const void* b, void* output,
+            std::byte* scratch);
 
 }  // namespace pith::kernels

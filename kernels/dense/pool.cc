@@ -15,8 +15,9 @@ namespace {
 int64_t divisor_along(const Pooling& pooling, size_t i, int64_t output) {
   const WindowAxis& axis = pooling.window.axes[i];
   if (pooling.kind == PoolKind::kSum) return 1;
-  const auto taps = pooling.kind == PoolKind::kAverage ? axis.taps_inside(output)
-                                                       : axis.taps_within(output, -axis.pad, axis.input + pooling.pad_after[i]);
+  const auto taps = pooling.kind == PoolKind::kAverage
+                        ? axis.taps_inside(output)
+                        : axis.taps_within(output, -axis.pad, axis.input + pooling.pad_after[i]);
   return taps.end - taps.begin;
 }
 
@@ -73,7 +74,8 @@ namespace pith::kernels {
 namespace {
 
 // The spatial part of the index of the first tap that holds `maximum`, or -1 if the window is all padding.
-int64_t locate(const Pooling& pooling, const Window::Line& line, int64_t x, bool column_major, const float* channel, float maximum) {
+int64_t locate(const Pooling& pooling, const Window::Line& line, int64_t x, bool column_major, const float* channel,
+               float maximum) {
   const auto& [depth, height, width] = pooling.window.axes;
   const auto planes = depth.taps_inside(line.z);
   const auto lines = height.taps_inside(line.y);
@@ -103,7 +105,8 @@ void pool(const Machine& machine, const Pooling& pooling, const float* input, fl
   });
 }
 
-void locate_maxima(const Pooling& pooling, bool column_major, const float* input, const float* maxima, int64_t* indices) {
+void locate_maxima(const Pooling& pooling, bool column_major, const float* input, const float* maxima,
+                   int64_t* indices) {
   const auto& axes = pooling.window.axes;
   const int64_t plane = axes[0].input * axes[1].input * axes[2].input;
   for (int64_t pixel = 0; pixel < pooling.window.output_pixels(); ++pixel) {

@@ -20,6 +20,7 @@ void pool(const Machine& machine, const Pooling& pooling, const float* input, fl
 
 // Where each maximum is, as ONNX counts: a flat index into the channels-first input, whose spatial axes are reversed
 // if `column_major`.
-void locate_maxima(const Pooling& pooling, bool column_major, const float* input, const float* maxima, int64_t* indices);
+void locate_maxima(const Pooling& pooling, bool column_major, const float* input, const float* maxima,
+                   int64_t* indices);
 
 }  // namespace pith::kernels

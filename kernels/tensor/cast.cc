@@ -68,9 +68,15 @@ void narrow(int64_t count, const Wide* from, Element type, void* to) {
     case Element::kFloat32: plain(float{}); return;
     case Element::kFloat64: plain(double{}); return;
     case Element::kInt64: plain(int64_t{}); return;
-    case Element::kBool: each<Wide, uint8_t>(count, from, to, [](Wide x) { return static_cast<uint8_t>(x != 0); }); return;
-    case Element::kFloat16: each<Wide, uint16_t>(count, from, to, [](Wide x) { return to_float16(static_cast<float>(x)); }); return;
-    case Element::kBfloat16: each<Wide, uint16_t>(count, from, to, [](Wide x) { return to_bfloat16(static_cast<float>(x)); }); return;
+    case Element::kBool:
+      each<Wide, uint8_t>(count, from, to, [](Wide x) { return static_cast<uint8_t>(x != 0); });
+      return;
+    case Element::kFloat16:
+      each<Wide, uint16_t>(count, from, to, [](Wide x) { return to_float16(static_cast<float>(x)); });
+      return;
+    case Element::kBfloat16:
+      each<Wide, uint16_t>(count, from, to, [](Wide x) { return to_bfloat16(static_cast<float>(x)); });
+      return;
     default: with_size(element_size(type), plain);
   }
 }
@@ -95,7 +101,9 @@ void cast_scalar(int64_t count, Element from_type, const void* from, Element typ
     case Element::kUint64: narrow(count, static_cast<const uint64_t*>(from), type, to); return;
     case Element::kFloat16: through<uint16_t, float>(count, from, type, to, from_float16); return;
     case Element::kBfloat16: through<uint16_t, float>(count, from, type, to, from_bfloat16); return;
-    case Element::kBool: through<uint8_t, int64_t>(count, from, type, to, [](uint8_t x) { return x != 0 ? 1 : 0; }); return;
+    case Element::kBool:
+      through<uint8_t, int64_t>(count, from, type, to, [](uint8_t x) { return x != 0 ? 1 : 0; });
+      return;
     case Element::kUint8: integer(uint8_t{}); return;
     case Element::kInt8: integer(int8_t{}); return;
     case Element::kUint16: integer(uint16_t{}); return;
@@ -108,13 +116,16 @@ void cast_scalar(int64_t count, Element from_type, const void* from, Element typ
 }  // namespace
 
 void cast(const Machine& machine, int64_t count, Element from_type, const void* from, Element to_type, void* to) {
-  const auto source = [&](int64_t i) -> const void* { return static_cast<const std::byte*>(from) + i * element_size(from_type); };
+  const auto source = [&](int64_t i) -> const void* {
+    return static_cast<const std::byte*>(from) + i * element_size(from_type);
+  };
   const auto target = [&](int64_t i) -> void* { return static_cast<std::byte*>(to) + i * element_size(to_type); };
   machine.threads->for_ranges(count, 1, [&](int, int64_t begin, int64_t end) {
     if (from_type == Element::kFloat16 && to_type == Element::kFloat32) {
       begin += PITH_SIMD(machine.cpu, widen_float16)(end - begin, source(begin), static_cast<float*>(target(begin)));
     } else if (from_type == Element::kFloat32 && to_type == Element::kFloat16) {
-      begin += PITH_SIMD(machine.cpu, narrow_to_float16)(end - begin, static_cast<const float*>(source(begin)), target(begin));
+      begin += PITH_SIMD(machine.cpu, narrow_to_float16)(end - begin, static_cast<const float*>(source(begin)),
+                                                         target(begin));
     }
     cast_scalar(end - begin, from_type, source(begin), to_type, target(begin));
   });

@@ -67,15 +67,18 @@ HWY_INLINE Vec tanh(Vec x) {
 // Within 3e-7, which near zero is not a small share of the result. Both polynomials are minimax fits.
 HWY_INLINE Vec erf_absolute(Vec x) {
   const Vec size = at_most(hn::Abs(x), splat(4.0F));
-  const Vec log2_erfc = size * polynomial(size, -1.62791373F, -0.918328598F, -0.148963892F, 0.0294529792F, -0.00230270389F, -0.000461353107F, 0.000100182123F);
+  const Vec log2_erfc = size * polynomial(size, -1.62791373F, -0.918328598F, -0.148963892F, 0.0294529792F,
+                                          -0.00230270389F, -0.000461353107F, 0.000100182123F);
   const Vec rounded = log2_erfc + splat(kRounder);
   const Vec fraction = log2_erfc - (rounded - splat(kRounder));
-  const Vec mantissa = polynomial(fraction, 1.0F, 0.693146977F, 0.240222419F, 0.0555073383F, 0.00967152333F, 0.00132647314F);
+  const Vec mantissa =
+      polynomial(fraction, 1.0F, 0.693146977F, 0.240222419F, 0.0555073383F, 0.00967152333F, 0.00132647314F);
   return hn::CopySignToAbs(hn::NegMulAdd(mantissa, power_of_two(rounded), splat(1.0F)), x);
 }
 
 HWY_INLINE Vec erf(Vec x) {
-  const Vec near = x * splat(2 * std::numbers::inv_sqrtpi_v<float>) * polynomial(x * x, 1.0F, -1.0F / 3, 0.1F, -1.0F / 42);
+  const Vec near =
+      x * splat(2 * std::numbers::inv_sqrtpi_v<float>) * polynomial(x * x, 1.0F, -1.0F / 3, 0.1F, -1.0F / 42);
   return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.25F)), near, erf_absolute(x));
 }
 

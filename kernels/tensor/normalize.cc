@@ -35,7 +35,8 @@ void normalize_rows(Normalization how, int64_t rows, const float* input, float* 
   const int64_t columns = how.columns;
   for (; rows > 0; --rows, input += columns, output += columns) {
     const float mean = how.centered ? mean_of(columns, input, [](Vec x) HWY_ATTR { return x; }) : 0.0F;
-    const float variance = mean_of(columns, input, [mean](Vec x) HWY_ATTR { return (x - splat(mean)) * (x - splat(mean)); });
+    const float variance =
+        mean_of(columns, input, [mean](Vec x) HWY_ATTR { return (x - splat(mean)) * (x - splat(mean)); });
     const Vec factor = splat(1 / std::sqrt(variance + how.epsilon));
     for (int64_t i = 0; i < columns; i += kLanes) {
       Vec y = (load(input + i) - splat(mean)) * factor;

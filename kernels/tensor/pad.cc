@@ -35,7 +35,8 @@ struct Padder {
         write(depth + 1, input + (i - axis.before) * input_step[depth], output + i * step);
       }
     } else if (end > first) {
-      std::memcpy(output + first * step, input + (first - axis.before) * step, static_cast<size_t>((end - first) * step));
+      std::memcpy(output + first * step, input + (first - axis.before) * step,
+                  static_cast<size_t>((end - first) * step));
     }
 
     const auto margin = [&](int64_t from, int64_t to) {

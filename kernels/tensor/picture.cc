@@ -12,8 +12,8 @@ namespace {
 struct Footprint {
   Footprint(const PictureAxis& axis, int64_t index, int64_t pixels) {
     const double radius = std::max(axis.step, 1.0);
-    const double middle = std::clamp(axis.origin + (static_cast<double>(index) + 0.5) * axis.step - 0.5, 0.0 - radius / 2,
-                                     static_cast<double>(pixels - 1) + radius / 2);
+    const double middle = std::clamp(axis.origin + (static_cast<double>(index) + 0.5) * axis.step - 0.5,
+                                     0.0 - radius / 2, static_cast<double>(pixels - 1) + radius / 2);
     begin = std::max<int64_t>(0, static_cast<int64_t>(middle - radius + 1));
     end = std::min(pixels, static_cast<int64_t>(middle + radius) + 1);
     centre = static_cast<float>(middle - static_cast<double>(begin));
@@ -70,8 +70,8 @@ class FilteredRow {
 void put(const PictureTarget& target, void* output, int64_t y, int64_t x, int channel, float value) {
   const int64_t at = y * target.y.stride + x * target.x.stride + channel * target.channel_stride;
   if (target.element == Element::kFloat16) {
- static_cast<uint16_t*>(output)[at] = to_float16(value);
-} else if (target.element == Element::kUint8) {
+    static_cast<uint16_t*>(output)[at] = to_float16(value);
+  } else if (target.element == Element::kUint8) {
     static_cast<uint8_t*>(output)[at] = static_cast<uint8_t>(std::lrint(std::clamp(value, 0.0F, 255.0F)));
   } else {
     static_cast<float*>(output)[at] = value;

@@ -19,7 +19,8 @@ HWY_INLINE void transpose_strip(int64_t rows, int64_t columns, const float* from
                                 int64_t to_stride) {
   for (int64_t column = 0; column < columns; column += 4) {
     Vec quad[4];
-    load_columns([&](int64_t row) HWY_ATTR { return from + (kWhole ? row : std::min(row, rows - 1)) * from_stride + column; },
+    load_columns([&](int64_t row)
+                     HWY_ATTR { return from + (kWhole ? row : std::min(row, rows - 1)) * from_stride + column; },
                  quad);
     HWY_UNROLL(4)
     for (int64_t i = 0; i < 4; ++i) {

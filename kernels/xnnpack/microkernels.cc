@@ -32,7 +32,7 @@ namespace {
 
 using Family = Microkernels::Family;
 
-#define TILE(rows, columns, variant)                                 \
+#define TILE(rows, columns, variant)                                  \
   {rows, xnn_f32_gemm_minmax_ukernel_##rows##x##columns##__##variant, \
    xnn_f32_igemm_minmax_ukernel_##rows##x##columns##__##variant}
 
@@ -42,11 +42,12 @@ constexpr Family kSse = {8, {TILE(4, 8, sse_load1), TILE(1, 8, sse_load1)}};
 constexpr Family kAvx2 = {16,
                           {TILE(6, 16, fma3_broadcast), TILE(5, 16, fma3_broadcast), TILE(4, 16, fma3_broadcast),
                            TILE(3, 16, fma3_broadcast), TILE(1, 16, fma3_broadcast)}};
-constexpr Family kAvx2Narrow = {8, {TILE(8, 8, fma3_broadcast), TILE(4, 8, fma3_broadcast), TILE(1, 8, fma3_broadcast)}};
-constexpr Family kAvx512 = {32,
-                            {TILE(7, 32, avx512f_broadcast), TILE(6, 32, avx512f_broadcast),
-                             TILE(5, 32, avx512f_broadcast), TILE(4, 32, avx512f_broadcast),
-                             TILE(1, 32, avx512f_broadcast)}};
+constexpr Family kAvx2Narrow = {8,
+                                {TILE(8, 8, fma3_broadcast), TILE(4, 8, fma3_broadcast), TILE(1, 8, fma3_broadcast)}};
+constexpr Family kAvx512 = {
+    32,
+    {TILE(7, 32, avx512f_broadcast), TILE(6, 32, avx512f_broadcast), TILE(5, 32, avx512f_broadcast),
+     TILE(4, 32, avx512f_broadcast), TILE(1, 32, avx512f_broadcast)}};
 constexpr Family kAvx512Narrow = {
     16, {TILE(8, 16, avx512f_broadcast), TILE(4, 16, avx512f_broadcast), TILE(1, 16, avx512f_broadcast)}};
 
@@ -60,8 +61,13 @@ const Family& choose(const Cpu& cpu, int64_t outputs) {
 
 #else
 
-#define NEON(core) \
-  {8, {TILE(6, 8, asm_aarch64_neonfma_cortex_##core), TILE(4, 8, aarch64_neonfma_lane_ld64), TILE(1, 8, aarch64_neonfma_lane_ld64)}}
+#define NEON(core)                                                                          \
+  {                                                                                         \
+    8, {                                                                                    \
+      TILE(6, 8, asm_aarch64_neonfma_cortex_##core), TILE(4, 8, aarch64_neonfma_lane_ld64), \
+          TILE(1, 8, aarch64_neonfma_lane_ld64)                                             \
+    }                                                                                       \
+  }
 
 constexpr Family kByCore[] = {NEON(a75_prfm), NEON(a53_prfm), NEON(a55), NEON(a73)};
 

@@ -22,7 +22,8 @@ int raw_value(const Enum& value) {
   return number;
 }
 
-// Copies an options struct of any version. Fields that the caller lacks stay zero; those that this library lacks must be.
+// Copies an options struct of any version. Fields that the caller lacks stay zero; those that this library lacks must
+// be.
 template <typename Options>
 Status read_options(const Options* given, Options& options, Error& error) {
   constexpr size_t kLargest = 4096;
@@ -33,7 +34,8 @@ Status read_options(const Options* given, Options& options, Error& error) {
   }
   std::memcpy(&options, given, std::min(given->size, sizeof(options)));
   for (size_t i = sizeof(options); i < given->size; ++i) {
-    if (reinterpret_cast<const char*>(given)[i] != 0) return error.fail(Status::kUnsupported, "these options need a newer Pith");
+    if (reinterpret_cast<const char*>(given)[i] != 0)
+      return error.fail(Status::kUnsupported, "these options need a newer Pith");
   }
   return Status::kOk;
 }

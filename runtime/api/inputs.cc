@@ -24,13 +24,15 @@ const char* hint_for(const pith_port& port, const Shape& shape) {
 }
 
 Status read_caller_shape(const int64_t* sizes, size_t rank, Shape& shape, Error& error) {
-  if (rank > kMaxRank) return error.fail(Status::kBadInput, "an input has rank {}, but the limit is {}", {rank, kMaxRank});
+  if (rank > kMaxRank)
+    return error.fail(Status::kBadInput, "an input has rank {}, but the limit is {}", {rank, kMaxRank});
   if (rank > 0) PITH_TRY(require_pointer(sizes, "shape", error));
   shape = Shape(std::span(sizes, rank));
   return Status::kOk;
 }
 
-Status map_input(pith_session& session, size_t index, const pith_type& type, const int64_t* sizes, size_t rank, bool has_data) {
+Status map_input(pith_session& session, size_t index, const pith_type& type, const int64_t* sizes, size_t rank,
+                 bool has_data) {
   Error& error = session.environment.error;
   Shape shape;
   PITH_TRY(read_caller_shape(sizes, rank, shape, error));
@@ -44,7 +46,8 @@ void append_declared_shape(const pith_port& port, Error& error) {
   error.append("[");
   for (int axis = 0; axis < port.rank; ++axis) {
     const char* name = port.dimension_names[axis];
-    error.append(axis > 0 ? ",{}" : "{}", {port.shape[axis] >= 0 ? Detail(port.shape[axis]) : Detail(*name != '\0' ? name : "?")});
+    error.append(axis > 0 ? ",{}" : "{}",
+                 {port.shape[axis] >= 0 ? Detail(port.shape[axis]) : Detail(*name != '\0' ? name : "?")});
   }
   error.append(port.rank < 0 ? "...]" : "]");
 }
@@ -56,8 +59,10 @@ using namespace pith::runtime;
 Status pith_session::find_input(size_t index, const pith_port*& port) {
   port = pith_model_input(&model, index);
   if (port != nullptr) return Status::kOk;
-  const Status status = environment.error.fail(Status::kBadArgument, "there is no input {}; the model has {}", {index, model.inputs.size()});
-  for (const pith_port& input : model.inputs) environment.error.append(&input == model.inputs.data() ? ": \"{}\"" : ", \"{}\"", {input.name});
+  const Status status = environment.error.fail(Status::kBadArgument, "there is no input {}; the model has {}",
+                                               {index, model.inputs.size()});
+  for (const pith_port& input : model.inputs)
+    environment.error.append(&input == model.inputs.data() ? ": \"{}\"" : ", \"{}\"", {input.name});
   return status;
 }
 
@@ -67,10 +72,13 @@ Status pith_session::bind_input(size_t index, Element type, const Shape& shape) 
   PITH_TRY(find_input(index, port));
   Tensor& tensor = execution.input(index);
   input_is_set[index] = false;
-  if (type != tensor.type) return error.fail(Status::kBadInput, "input \"{}\" is {}, but the model takes {}", {port->name, type, tensor.type});
-  if (!shape.is_static() || !shape.is_possible()) return error.fail(Status::kBadInput, "input \"{}\" cannot have shape {}", {port->name, shape});
+  if (type != tensor.type)
+    return error.fail(Status::kBadInput, "input \"{}\" is {}, but the model takes {}", {port->name, type, tensor.type});
+  if (!shape.is_static() || !shape.is_possible())
+    return error.fail(Status::kBadInput, "input \"{}\" cannot have shape {}", {port->name, shape});
   if (!fits(*port, shape)) {
-    const Status status = error.fail(Status::kBadInput, "input \"{}\" has shape {}, but the model takes ", {port->name, shape});
+    const Status status =
+        error.fail(Status::kBadInput, "input \"{}\" has shape {}, but the model takes ", {port->name, shape});
     append_declared_shape(*port, error);
     error.append(hint_for(*port, shape));
     return status;
@@ -84,7 +92,8 @@ Status pith_session::bind_input(size_t index, Element type, const Shape& shape) 
   return Status::kOk;
 }
 
-pith_status pith_session_set_input(pith_session* session, size_t index, pith_type type, const int64_t* shape, size_t rank, const void* data, pith_error* error) {
+pith_status pith_session_set_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,
+                                   size_t rank, const void* data, pith_error* error) {
   return with_session(session, error, [&] {
     PITH_TRY(map_input(*session, index, type, shape, rank, data != nullptr));
     const Tensor& tensor = session->execution.input(index);
@@ -94,7 +103,8 @@ pith_status pith_session_set_input(pith_session* session, size_t index, pith_typ
   });
 }
 
-pith_status pith_session_map_input(pith_session* session, size_t index, pith_type type, const int64_t* shape, size_t rank, void** data, pith_error* error) {
+pith_status pith_session_map_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,
+                                   size_t rank, void** data, pith_error* error) {
   return with_session(session, error, [&] {
     PITH_TRY(require_pointer(static_cast<void*>(data), "data", session->environment.error));
     PITH_TRY(map_input(*session, index, type, shape, rank, true));

@@ -7,21 +7,25 @@ namespace pith::runtime {
 namespace {
 
 // Opens `path`, or `bytes` if that is null.
-Status open_model(const char* path, std::span<const std::byte> bytes, const pith_model_options* given, pith_model** result, Error& error) {
+Status open_model(const char* path, std::span<const std::byte> bytes, const pith_model_options* given,
+                  pith_model** result, Error& error) {
   PITH_TRY(require_pointer(static_cast<void*>(result), "model", error));
   *result = nullptr;
   PITH_TRY(require_pointer(path != nullptr ? static_cast<const void*>(path) : bytes.data(), "path` or `data", error));
   pith_model_options options;
   PITH_TRY(read_options(given, options, error));
   const pith_allocator allocator = options.allocator != nullptr ? *options.allocator : system_allocator();
-  if (allocator.allocate == nullptr || allocator.release == nullptr) return error.fail(Status::kBadArgument, "the allocator lacks a function");
+  if (allocator.allocate == nullptr || allocator.release == nullptr)
+    return error.fail(Status::kBadArgument, "the allocator lacks a function");
   const int limit = raw_value(options.isa_limit);
-  if (limit < PITH_ISA_BEST || limit > PITH_ISA_AVX512) return error.fail(Status::kBadArgument, "`isa_limit` cannot be {}", {limit});
+  if (limit < PITH_ISA_BEST || limit > PITH_ISA_AVX512)
+    return error.fail(Status::kBadArgument, "`isa_limit` cannot be {}", {limit});
 
   auto* model = create<pith_model>(allocator, allocator);
   if (model == nullptr) return error.fail(Status::kOutOfMemory, "out of memory");
   const FloatMode float_mode;
-  model->cpu = limit == PITH_ISA_BEST ? kernels::detect_cpu() : kernels::detect_cpu(static_cast<kernels::Isa>(limit - 1));
+  model->cpu =
+      limit == PITH_ISA_BEST ? kernels::detect_cpu() : kernels::detect_cpu(static_cast<kernels::Isa>(limit - 1));
   Status status = path != nullptr ? model->file.open(path, model->allocator, error) : Status::kOk;
   if (status == Status::kOk) {
     status = model->load(path != nullptr ? model->file.bytes() : bytes, error);
@@ -58,14 +62,17 @@ const char* pith_version() { return PITH_VERSION; }
 const char* pith_type_name(pith_type type) { return type_name(element_of(type)); }
 size_t pith_type_size(pith_type type) { return static_cast<size_t>(pith::kernels::element_size(element_of(type))); }
 
-pith_status pith_model_open(const char* path, const pith_model_options* options, pith_model** model, pith_error* error) {
+pith_status pith_model_open(const char* path, const pith_model_options* options, pith_model** model,
+                            pith_error* error) {
   Error report(error);
   return to_c(open_model(path, {}, options, model, report));
 }
 
-pith_status pith_model_open_memory(const void* data, size_t bytes, const pith_model_options* options, pith_model** model, pith_error* error) {
+pith_status pith_model_open_memory(const void* data, size_t bytes, const pith_model_options* options,
+                                   pith_model** model, pith_error* error) {
   Error report(error);
-  return to_c(open_model(nullptr, {static_cast<const std::byte*>(data), data != nullptr ? bytes : 0}, options, model, report));
+  return to_c(
+      open_model(nullptr, {static_cast<const std::byte*>(data), data != nullptr ? bytes : 0}, options, model, report));
 }
 
 void pith_model_close(pith_model* model) {
@@ -83,8 +90,12 @@ const pith_port* pith_model_output(const pith_model* model, size_t index) {
   return index < pith_model_output_count(model) ? &model->outputs[index] : nullptr;
 }
 
-int32_t pith_model_find_input(const pith_model* model, const char* name) { return model != nullptr ? find_port(model->inputs, name) : -1; }
-int32_t pith_model_find_output(const pith_model* model, const char* name) { return model != nullptr ? find_port(model->outputs, name) : -1; }
+int32_t pith_model_find_input(const pith_model* model, const char* name) {
+  return model != nullptr ? find_port(model->inputs, name) : -1;
+}
+int32_t pith_model_find_output(const pith_model* model, const char* name) {
+  return model != nullptr ? find_port(model->outputs, name) : -1;
+}
 
 const char* pith_model_metadata_key(const pith_model* model, size_t index) {
   return property(model, index) != nullptr ? text_of(property(model, index)->key()) : nullptr;
@@ -97,7 +108,9 @@ const char* pith_model_metadata(const pith_model* model, const char* key) {
   return nullptr;
 }
 
-size_t pith_model_label_count(const pith_model* model) { return model != nullptr ? size_of(model->container.model->labels()) : 0; }
+size_t pith_model_label_count(const pith_model* model) {
+  return model != nullptr ? size_of(model->container.model->labels()) : 0;
+}
 
 const char* pith_model_label(const pith_model* model, size_t index) {
   if (index >= pith_model_label_count(model)) return nullptr;
@@ -110,7 +123,9 @@ const pith_layer* pith_model_layer(const pith_model* model, size_t index) {
   return index < pith_model_layer_count(model) ? &model->program.nodes[index].layer : nullptr;
 }
 
-const char* pith_model_isa(const pith_model* model) { return model != nullptr ? pith::kernels::isa_name(model->cpu.isa) : nullptr; }
+const char* pith_model_isa(const pith_model* model) {
+  return model != nullptr ? pith::kernels::isa_name(model->cpu.isa) : nullptr;
+}
 
 const pith_picture_options* pith_model_picture_options(const pith_model* model) {
   return model != nullptr && model->picture ? &*model->picture : nullptr;

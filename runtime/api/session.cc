@@ -55,7 +55,9 @@ template <typename Compute>
 Status with_inputs(pith_session& session, const Compute& compute) {
   std::ranges::fill(session.results, pith_tensor{});
   for (size_t i = 0; i < session.input_is_set.size(); ++i) {
-    if (!session.input_is_set[i]) return session.environment.error.fail(Status::kBadArgument, "input \"{}\" has not been set", {session.model.inputs[i].name});
+    if (!session.input_is_set[i])
+      return session.environment.error.fail(Status::kBadArgument, "input \"{}\" has not been set",
+                                            {session.model.inputs[i].name});
   }
   const FloatMode float_mode;
   const Status status = compute();
@@ -68,7 +70,8 @@ Status with_inputs(pith_session& session, const Compute& compute) {
 
 using namespace pith::runtime;
 
-pith_status pith_session_create(pith_model* model, const pith_session_options* options, pith_session** session, pith_error* error) {
+pith_status pith_session_create(pith_model* model, const pith_session_options* options, pith_session** session,
+                                pith_error* error) {
   Error report(error);
   return to_c(create_session(model, options, session, report));
 }
@@ -80,8 +83,11 @@ void pith_session_destroy(pith_session* session) {
   pith_model_close(model);
 }
 
+uint32_t pith_session_threads(const pith_session* session) { return session != nullptr ? session->threads.count() : 0; }
+
 pith_status pith_session_prepare(pith_session* session, pith_error* error) {
-  return with_session(session, error, [&] { return with_inputs(*session, [&] { return session->execution.prepare(); }); });
+  return with_session(session, error,
+                      [&] { return with_inputs(*session, [&] { return session->execution.prepare(); }); });
 }
 
 pith_status pith_session_run(pith_session* session, pith_error* error) {
@@ -89,7 +95,8 @@ pith_status pith_session_run(pith_session* session, pith_error* error) {
     PITH_TRY(with_inputs(*session, [&] { return session->execution.run(session->observer); }));
     for (size_t i = 0; i < session->results.size(); ++i) {
       const Tensor& tensor = session->execution.output(i);
-      session->results[i] = {static_cast<pith_type>(tensor.type), tensor.rank(), tensor.shape.begin(), tensor.data, static_cast<size_t>(tensor.count())};
+      session->results[i] = {static_cast<pith_type>(tensor.type), tensor.rank(), tensor.shape.begin(), tensor.data,
+                             static_cast<size_t>(tensor.count())};
     }
     return Status::kOk;
   });

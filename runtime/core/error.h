@@ -22,8 +22,8 @@ enum class [[nodiscard]] Status : uint8_t {
   kUndecided = 255,  // Only in the converter: not even the rank of the outputs can be known yet.
 };
 
-#define PITH_TRY(expression)                                                                      \
-  do {                                                                                            \
+#define PITH_TRY(expression)                                                                                           \
+  do {                                                                                                                 \
     if (const ::pith::runtime::Status failure = (expression); failure != ::pith::runtime::Status::kOk) return failure; \
   } while (false)
 

@@ -18,7 +18,8 @@ Status out_of_memory(int64_t bytes, Error& error) {
 }  // namespace
 
 pith_allocator system_allocator() {
-  return {[](void*, size_t bytes) { return std::malloc(bytes); }, [](void*, void* memory, size_t) { std::free(memory); }, nullptr};
+  return {[](void*, size_t bytes) { return std::malloc(bytes); },
+          [](void*, void* memory, size_t) { std::free(memory); }, nullptr};
 }
 
 Status Buffer::reserve(const pith_allocator& allocator, int64_t bytes, Error& error) {

@@ -45,7 +45,9 @@ class Pool {
   [[nodiscard]] const pith_allocator& allocator() const { return allocator_; }
 
   // Uninitialized, aligned, and with slack after it.
-  Status allocate(int64_t bytes, std::byte*& memory, Error& error) { return allocate(bytes, 0, nullptr, memory, error); }
+  Status allocate(int64_t bytes, std::byte*& memory, Error& error) {
+    return allocate(bytes, 0, nullptr, memory, error);
+  }
 
   // Value-initialized, and destroyed with the pool.
   template <typename T>
@@ -57,7 +59,8 @@ class Pool {
       };
     }
     std::byte* memory = nullptr;
-    PITH_TRY(allocate(count * static_cast<int64_t>(sizeof(T)), count, destroy, memory, error));  // NOLINT(bugprone-sizeof-expression)
+    PITH_TRY(allocate(count * static_cast<int64_t>(sizeof(T)), count, destroy, memory,
+                      error));  // NOLINT(bugprone-sizeof-expression)
     array = {reinterpret_cast<T*>(memory), static_cast<size_t>(count)};
     for (T& element : array) new (static_cast<void*>(&element)) T();
     return Status::kOk;

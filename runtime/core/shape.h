@@ -22,18 +22,24 @@ inline constexpr int64_t kMaxElements = int64_t{1} << 38;
 inline constexpr int64_t kAnyInteger = -0x5A5A5A5A00000000;
 
 constexpr bool is_known(Dim size) { return size >= 0; }
-constexpr bool is_unknown_code(int64_t value) { return value >= kAnyInteger && value < kAnyInteger + (int64_t{1} << 32); }
+constexpr bool is_unknown_code(int64_t value) {
+  return value >= kAnyInteger && value < kAnyInteger + (int64_t{1} << 32);
+}
 
 // Whether two sizes are sure to differ.
 constexpr bool conflict(Dim a, Dim b) { return is_known(a) && is_known(b) && a != b; }
 
 // Of sizes that are not negative. Too large a product stays just too large.
-constexpr int64_t capped_product(int64_t a, int64_t b) { return b != 0 && a > kMaxElements / b ? kMaxElements + 1 : a * b; }
+constexpr int64_t capped_product(int64_t a, int64_t b) {
+  return b != 0 && a > kMaxElements / b ? kMaxElements + 1 : a * b;
+}
 
 struct Shape {
   Shape() = default;
   Shape(std::initializer_list<Dim> sizes) : Shape(std::span(sizes.begin(), sizes.size())) {}
-  explicit Shape(std::span<const Dim> sizes) : rank(static_cast<int>(sizes.size())) { std::ranges::copy(sizes, dims.begin()); }
+  explicit Shape(std::span<const Dim> sizes) : rank(static_cast<int>(sizes.size())) {
+    std::ranges::copy(sizes, dims.begin());
+  }
 
   Dim& operator[](int64_t axis) { return dims[static_cast<size_t>(axis)]; }
   Dim operator[](int64_t axis) const { return dims[static_cast<size_t>(axis)]; }

@@ -6,7 +6,9 @@ Status Execution::initialize(const Program& program, Environment& environment, P
   program_ = &program;
   environment_ = &environment;
   Error& error = environment.error;
-  const auto state_bytes = [](const Node& node) { return kernels::round_up(static_cast<int64_t>(node.op->state_bytes), alignof(int64_t)); };
+  const auto state_bytes = [](const Node& node) {
+    return kernels::round_up(static_cast<int64_t>(node.op->state_bytes), alignof(int64_t));
+  };
   int64_t all_state_bytes = 0;
   for (const Node& node : program.nodes) all_state_bytes += state_bytes(node);
   std::span<Tensor*> operands;
@@ -28,9 +30,14 @@ Status Execution::initialize(const Program& program, Environment& environment, P
     size_t count = 0;
     for (const int32_t input : node.inputs) operands[count++] = input < 0 ? nullptr : &slots_[input].tensor;
     for (Slot& slot : slots_.subspan(node.first_output, node.output_count)) operands[count++] = &slot.tensor;
-    steps_[i].call = {.attributes = node.source->op(), .inputs = operands.first(node.inputs.size()),
-                      .outputs = operands.subspan(node.inputs.size(), node.output_count), .error = &error,
-                      .machine = &environment.machine, .allocator = environment.allocator, .packed = node.packed, .state = states};
+    steps_[i].call = {.attributes = node.source->op(),
+                      .inputs = operands.first(node.inputs.size()),
+                      .outputs = operands.subspan(node.inputs.size(), node.output_count),
+                      .error = &error,
+                      .machine = &environment.machine,
+                      .allocator = environment.allocator,
+                      .packed = node.packed,
+                      .state = states};
     operands = operands.subspan(count);
     states += state_bytes(node);
   }

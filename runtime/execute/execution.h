@@ -46,7 +46,7 @@ class Execution {
   };
 
   struct StageState {
-    uint64_t prepared_at = 0;            // Zero until a prepare has succeeded.
+    uint64_t prepared_at = 0;             // Zero until a prepare has succeeded.
     const std::byte* bound_to = nullptr;  // The arena that the pointers are into.
   };
 

@@ -88,7 +88,8 @@ void Execution::bind(const Stage& stage) {
     const Node& node = program_->nodes[i];
     steps_[i].call.scratch = arena_.data() + steps_[i].scratch_offset;
     for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
-      if (program_->values[value].home == Home::kArena) slots_[value].tensor.data = arena_.data() + slots_[value].extent.offset;
+      if (program_->values[value].home == Home::kArena)
+        slots_[value].tensor.data = arena_.data() + slots_[value].extent.offset;
     }
   }
 }

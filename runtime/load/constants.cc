@@ -12,11 +12,13 @@ Status Constants::describe(const format::Constant& constant, Tensor& tensor) con
     return error_.fail(Status::kBadModel, "a constant has an impossible type or shape");
   }
   const uint64_t available = container_.weights.size();
-  if (constant.offset() > available || constant.bytes() > available - constant.offset() || constant.offset() % format::kWeightAlignment != 0) {
+  if (constant.offset() > available || constant.bytes() > available - constant.offset() ||
+      constant.offset() % format::kWeightAlignment != 0) {
     return error_.fail(Status::kBadModel, "a constant of shape {} lies outside the model's weights", {tensor.shape});
   }
   if (constant.bytes() == static_cast<uint64_t>(tensor.bytes())) return Status::kOk;
-  return error_.fail(Status::kBadModel, "a constant of shape {} has {} bytes instead of {}", {tensor.shape, constant.bytes(), tensor.bytes()});
+  return error_.fail(Status::kBadModel, "a constant of shape {} has {} bytes instead of {}",
+                     {tensor.shape, constant.bytes(), tensor.bytes()});
 }
 
 Status Constants::fetch(const format::Constant& constant, Tensor& tensor) const {

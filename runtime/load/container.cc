@@ -17,17 +17,22 @@ bool looks_like_onnx(std::span<const std::byte> file) {
 Status read_header(std::span<const std::byte> file, format::Header& header, Error& error) {
   if (file.empty()) return error.fail(Status::kBadModel, "the model is empty");
   if (std::memcmp(file.data(), format::kMagic.data(), std::min(file.size(), format::kMagic.size())) != 0) {
-    if (looks_like_onnx(file)) return error.fail(Status::kBadModel, "this is an ONNX model: run `pith pack` on it, and open the .pith file that it writes");
+    if (looks_like_onnx(file))
+      return error.fail(Status::kBadModel,
+                        "this is an ONNX model: run `pith pack` on it, and open the .pith file that it writes");
     return error.fail(Status::kBadModel, "this is not a .pith model");
   }
-  if (file.size() < sizeof(header)) return error.fail(Status::kBadModel, "the model is cut short: it has only {} bytes", {file.size()});
+  if (file.size() < sizeof(header))
+    return error.fail(Status::kBadModel, "the model is cut short: it has only {} bytes", {file.size()});
   std::memcpy(&header, file.data(), sizeof(header));
   if (header.version > format::kVersion) {
-    return error.fail(Status::kUnsupported, "the model has format version {}, but this Pith reads up to {}", {header.version, format::kVersion});
+    return error.fail(Status::kUnsupported, "the model has format version {}, but this Pith reads up to {}",
+                      {header.version, format::kVersion});
   }
   constexpr uint64_t kLargest = uint64_t{1} << 60;
-  if (header.version == 0 || header.graph_bytes >= FLATBUFFERS_MAX_BUFFER_SIZE || header.weights_offset > kLargest || header.weights_bytes > kLargest ||
-      header.weights_offset < sizeof(header) + header.graph_bytes || header.weights_offset % format::kWeightAlignment != 0) {
+  if (header.version == 0 || header.graph_bytes >= FLATBUFFERS_MAX_BUFFER_SIZE || header.weights_offset > kLargest ||
+      header.weights_bytes > kLargest || header.weights_offset < sizeof(header) + header.graph_bytes ||
+      header.weights_offset % format::kWeightAlignment != 0) {
     return error.fail(Status::kBadModel, "the model's header is damaged");
   }
   const uint64_t expected = header.weights_offset + header.weights_bytes + format::kTailBytes;

@@ -29,7 +29,8 @@ class GraphLoader {
     }
     program_.outputs = span_of(graph_.outputs());
     for (const int32_t output : program_.outputs) {
-      if (output < 0 || output >= defined_) return context_.error.fail(Status::kBadModel, "an output names the missing value {}", {output});
+      if (output < 0 || output >= defined_)
+        return context_.error.fail(Status::kBadModel, "an output names the missing value {}", {output});
       PITH_TRY(fetch_if_constant(output));
     }
     return plan_stages(program_, context_.memory, context_.error);
@@ -69,21 +70,26 @@ class GraphLoader {
 
   Status load_node(Node& node) {
     node.op = find_op(node.source->op_type());
-    if (node.op == nullptr || node.source->op() == nullptr) return context_.error.fail(Status::kBadModel, "its op is unknown");
+    if (node.op == nullptr || node.source->op() == nullptr)
+      return context_.error.fail(Status::kBadModel, "its op is unknown");
     node.inputs = span_of(node.source->inputs());
     node.first_output = defined_;
     node.output_count = node.source->output_count();
     size_t count = 0;
     for (const int32_t input : node.inputs) {
-      if (input < -1 || input >= defined_) return context_.error.fail(Status::kBadModel, "it reads value {} before it exists", {input});
+      if (input < -1 || input >= defined_)
+        return context_.error.fail(Status::kBadModel, "it reads value {} before it exists", {input});
       PITH_TRY(fetch_if_constant(input));
       operands_[count++] = input < 0 ? nullptr : &program_.tensors[input];
     }
     for (int i = 0; i < node.output_count; ++i) operands_[count++] = &program_.tensors[defined_++];
 
-    Call call = {.attributes = node.source->op(), .inputs = operands_.first(node.inputs.size()),
-                 .outputs = operands_.subspan(node.inputs.size(), node.output_count), .error = &context_.error,
-                 .machine = &context_.machine, .allocator = &context_.memory.allocator()};
+    Call call = {.attributes = node.source->op(),
+                 .inputs = operands_.first(node.inputs.size()),
+                 .outputs = operands_.subspan(node.inputs.size(), node.output_count),
+                 .error = &context_.error,
+                 .machine = &context_.machine,
+                 .allocator = &context_.memory.allocator()};
     PITH_TRY(check_node(*node.op, call));
     Loading loading = {context_.memory};
     if (node.op->load != nullptr) PITH_TRY(node.op->load(call, loading));
@@ -99,7 +105,8 @@ class GraphLoader {
     }
     for (const int32_t input : node.inputs) {
       const format::Constant* constant = constant_of(input);
-      if (constant != nullptr && !read_while_running_[input]) context_.constants.drop(*constant, program_.tensors[input]);
+      if (constant != nullptr && !read_while_running_[input])
+        context_.constants.drop(*constant, program_.tensors[input]);
     }
   }
 
@@ -114,7 +121,8 @@ class GraphLoader {
 
 }  // namespace
 
-Status load_graph(LoadContext& context, const format::Graph& graph, std::span<const Element> input_types, Program& program) {
+Status load_graph(LoadContext& context, const format::Graph& graph, std::span<const Element> input_types,
+                  Program& program) {
   return GraphLoader(context, graph, program).load(input_types);
 }
 

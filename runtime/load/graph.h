@@ -14,6 +14,7 @@ struct LoadContext {
 };
 
 // Checks everything in a graph that does not depend on its inputs' shapes, and packs its weights.
-Status load_graph(LoadContext& context, const format::Graph& graph, std::span<const Element> input_types, Program& program);
+Status load_graph(LoadContext& context, const format::Graph& graph, std::span<const Element> input_types,
+                  Program& program);
 
 }  // namespace pith::runtime

@@ -9,7 +9,8 @@ struct PortDetails {
   std::array<const char*, kMaxRank> names;
 };
 
-Status read_ports(const flatbuffers::Vector<flatbuffers::Offset<format::Port>>* stored, Pool& memory, std::span<pith_port>& ports, Error& error) {
+Status read_ports(const flatbuffers::Vector<flatbuffers::Offset<format::Port>>* stored, Pool& memory,
+                  std::span<pith_port>& ports, Error& error) {
   std::span<PortDetails> details;
   PITH_TRY(memory.make(size_of(stored), ports, error));
   PITH_TRY(memory.make(size_of(stored), details, error));
@@ -22,7 +23,8 @@ Status read_ports(const flatbuffers::Vector<flatbuffers::Offset<format::Port>>* 
     for (int axis = 0; axis < kMaxRank; ++axis) {
       names[axis] = axis < size_of(port.dimension_names()) ? text_of(port.dimension_names()->Get(axis)) : "";
     }
-    ports[i] = {text_of(port.name()), static_cast<pith_type>(port.type()), port.shape() != nullptr ? shape.rank : -1, shape.begin(), names.data()};
+    ports[i] = {text_of(port.name()), static_cast<pith_type>(port.type()), port.shape() != nullptr ? shape.rank : -1,
+                shape.begin(), names.data()};
   }
   return Status::kOk;
 }
@@ -31,8 +33,12 @@ Status read_picture(const format::Picture& stored, pith_picture_options& options
   if (!is_valid(stored.fit()) || size_of(stored.mean()) != 3 || size_of(stored.deviation()) != 3) {
     return error.fail(Status::kBadModel, "the model's picture settings are damaged");
   }
-  options = {.size = sizeof(options), .fit = static_cast<pith_fit>(stored.fit()), .bgr = stored.bgr() ? 1 : 0, .scale = stored.scale(),
-             .margin = stored.margin(), .crop_fraction = stored.crop_fraction()};
+  options = {.size = sizeof(options),
+             .fit = static_cast<pith_fit>(stored.fit()),
+             .bgr = stored.bgr() ? 1 : 0,
+             .scale = stored.scale(),
+             .margin = stored.margin(),
+             .crop_fraction = stored.crop_fraction()};
   std::ranges::copy(span_of(stored.mean()), options.mean);
   std::ranges::copy(span_of(stored.deviation()), options.deviation);
   return Status::kOk;
@@ -41,7 +47,8 @@ Status read_picture(const format::Picture& stored, pith_picture_options& options
 Status load_main_graph(pith_model& model, Error& error) {
   std::span<Element> types;
   PITH_TRY(model.memory.make(std::ssize(model.inputs), types, error));
-  std::ranges::transform(model.inputs, types.begin(), [](const pith_port& port) { return static_cast<Element>(port.type); });
+  std::ranges::transform(model.inputs, types.begin(),
+                         [](const pith_port& port) { return static_cast<Element>(port.type); });
   kernels::Threads one_thread;
   const kernels::Machine machine = {model.cpu, &one_thread};
   const Constants constants(model.container, model.file, model.memory, error);
@@ -58,7 +65,6 @@ Status load_main_graph(pith_model& model, Error& error) {
 
 }  // namespace
 
-
 }  // namespace pith::runtime
 
 pith::runtime::Status pith_model::load(std::span<const std::byte> bytes, pith::runtime::Error& error) {
@@ -66,6 +72,7 @@ pith::runtime::Status pith_model::load(std::span<const std::byte> bytes, pith::r
   PITH_TRY(open_container(bytes, memory, container, error));
   PITH_TRY(read_ports(container.model->inputs(), memory, inputs, error));
   PITH_TRY(read_ports(container.model->outputs(), memory, outputs, error));
-  if (container.model->picture() != nullptr) PITH_TRY(read_picture(*container.model->picture(), picture.emplace(), error));
+  if (container.model->picture() != nullptr)
+    PITH_TRY(read_picture(*container.model->picture(), picture.emplace(), error));
   return load_main_graph(*this, error);
 }

@@ -14,7 +14,8 @@ inline kernels::Activation activation_of(const format::Unary* table) {
   if (table == nullptr) return {};
   const auto kind = static_cast<kernels::UnaryKind>(table->kind());
   // Microkernels apply a clamp's bounds in either order, which matters only if they cross.
-  return {kind, kind == kernels::UnaryKind::kClamp ? std::min(table->alpha(), table->beta()) : table->alpha(), table->beta()};
+  return {kind, kind == kernels::UnaryKind::kClamp ? std::min(table->alpha(), table->beta()) : table->alpha(),
+          table->beta()};
 }
 
 inline Status check_activation(const Call& call, const format::Unary* table) {

@@ -20,7 +20,8 @@ Status infer(Call& call) {
 Status run(Call& call) {
   const auto& how = call.as<format::ArgExtreme>();
   const Tensor& x = call.input(0);
-  kernels::arg_extreme(x.type, view_along(x.shape, positive_axis(how.axis(), x.rank())), how.largest(), how.last_of_ties(), x.data, call.output().as<int64_t>());
+  kernels::arg_extreme(x.type, view_along(x.shape, positive_axis(how.axis(), x.rank())), how.largest(),
+                       how.last_of_ties(), x.data, call.output().as<int64_t>());
   return Status::kOk;
 }
 

@@ -18,7 +18,9 @@ Status read_axes(const Call& call, const Tensor* list, int rank, int64_t default
 
 inline bool contains(const Shape& axes, int axis) { return std::find(axes.begin(), axes.end(), axis) != axes.end(); }
 
-inline kernels::AxisView view_along(const Shape& shape, int axis) { return {shape.count(0, axis), shape[axis], shape.stride(axis)}; }
+inline kernels::AxisView view_along(const Shape& shape, int axis) {
+  return {shape.count(0, axis), shape[axis], shape.stride(axis)};
+}
 
 Status require_rank_fits(const Call& call, int64_t rank);
 

@@ -16,20 +16,23 @@ Status check(Call& call) {
   PITH_TRY(call.require(is_valid(kind), "its function is unknown"));
   if (kind >= BinaryKind::Equal && kind <= BinaryKind::LessOrEqual) call.output().type = Element::kBool;
   const bool takes_bits = kind >= BinaryKind::And && kind <= BinaryKind::ShiftRight;
-  return call.require(!takes_bits || (type != Element::kFloat32 && type != Element::kFloat64), "takes integers, not {}", {type});
+  return call.require(!takes_bits || (type != Element::kFloat32 && type != Element::kFloat64), "takes integers, not {}",
+                      {type});
 }
 
 Status infer(Call& call) { return broadcast(call, call.input(0).shape, call.input(1).shape, call.output().shape); }
 
 Status prepare(Call& call) {
   const Shape& result = call.output().shape;
-  call.kept<kernels::BinaryWalk>() = broadcast_walk<3>({&call.input(0).shape, &call.input(1).shape, &result}, result, {1, 1, 1});
+  call.kept<kernels::BinaryWalk>() =
+      broadcast_walk<3>({&call.input(0).shape, &call.input(1).shape, &result}, result, {1, 1, 1});
   return Status::kOk;
 }
 
 Status run(Call& call) {
-  const bool defined = kernels::binary(*call.machine, static_cast<kernels::BinaryKind>(call.as<format::Binary>().kind()), call.input(0).type,
-                                       call.kept<kernels::BinaryWalk>(), call.input(0).data, call.input(1).data, call.output().data);
+  const bool defined = kernels::binary(
+      *call.machine, static_cast<kernels::BinaryKind>(call.as<format::Binary>().kind()), call.input(0).type,
+      call.kept<kernels::BinaryWalk>(), call.input(0).data, call.input(1).data, call.output().data);
   return call.require(defined, "an integer is divided by zero");
 }
 
@@ -37,7 +40,11 @@ constexpr uint32_t kOperand = kNumber | type_bit(Element::kUint64) | kMayOverwri
 
 }  // namespace
 
-extern const Op kBinaryOp = {.operands = {kOperand, kOperand | kLikeFirst}, .state_bytes = sizeof(kernels::BinaryWalk),
-                             .check = check, .infer = infer, .prepare = prepare, .run = run};
+extern const Op kBinaryOp = {.operands = {kOperand, kOperand | kLikeFirst},
+                             .state_bytes = sizeof(kernels::BinaryWalk),
+                             .check = check,
+                             .infer = infer,
+                             .prepare = prepare,
+                             .run = run};
 
 }  // namespace pith::runtime

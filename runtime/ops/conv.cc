@@ -40,6 +40,12 @@ Status run(Call& call) {
 
 }  // namespace
 
-extern const Op kConvOp = {.operands = kLayerOperands, .state_bytes = sizeof(LayerState), .check = check, .infer = infer, .load = load, .prepare = prepare, .run = run};
+extern const Op kConvOp = {.operands = kLayerOperands,
+                           .state_bytes = sizeof(LayerState),
+                           .check = check,
+                           .infer = infer,
+                           .load = load,
+                           .prepare = prepare,
+                           .run = run};
 
 }  // namespace pith::runtime

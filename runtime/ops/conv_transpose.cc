@@ -36,14 +36,16 @@ Status infer(Call& call) {
   PITH_TRY(check_kernel(call));
   const Shape kernel = kernel_of(call);
   Shape& output = call.output().shape = call.input(0).shape;
-  PITH_TRY(call.require(output.rank == kernel.rank + 2, "a {} kernel needs an input of rank {}, not {}", {kernel, kernel.rank + 2, output.rank}));
+  PITH_TRY(call.require(output.rank == kernel.rank + 2, "a {} kernel needs an input of rank {}, not {}",
+                        {kernel, kernel.rank + 2, output.rank}));
   for (int axis = 0; axis < kernel.rank; ++axis) {
     const WindowRule rule(*conv.window(), kernel, axis);
     Dim size = call.product(output[axis + 1], rule.stride);
     if (size_of(conv.output_size()) > 0) {
       size = entry_or(conv.output_size(), axis, 0);
     } else if (rule.padding == format::Padding::Explicit && size <= kMaxElements) {
-      size = is_known(rule.kernel) ? call.scaled(size, overhang(conv, rule, axis) - rule.before - rule.after) : call.symbols->fresh();
+      size = is_known(rule.kernel) ? call.scaled(size, overhang(conv, rule, axis) - rule.before - rule.after)
+                                   : call.symbols->fresh();
       PITH_TRY(call.require(size != 0, "its pads leave nothing of the output"));
     }
     output[axis + 1] = size;
@@ -59,12 +61,14 @@ kernels::Window window_of(const Call& call, bool sized) {
   if (sized) window.batch = call.input(0).shape[0];
   for (int axis = 0; axis < kernel.rank; ++axis) {
     const WindowRule rule(*conv.window(), kernel, axis);
-    kernels::WindowAxis& resolved = window.axes[3 - kernel.rank + axis] = {1, 1, rule.kernel, rule.stride, rule.dilation, rule.before};
+    kernels::WindowAxis& resolved =
+        window.axes[3 - kernel.rank + axis] = {1, 1, rule.kernel, rule.stride, rule.dilation, rule.before};
     if (!sized) continue;
     resolved.input = call.input(0).shape[axis + 1];
     resolved.output = call.output().shape[axis + 1];
     if (rule.padding != format::Padding::Explicit || size_of(conv.output_size()) > 0) {
-      const int64_t total = std::max<int64_t>(0, resolved.input * rule.stride + overhang(conv, rule, axis) - resolved.output);
+      const int64_t total =
+          std::max<int64_t>(0, resolved.input * rule.stride + overhang(conv, rule, axis) - resolved.output);
       resolved.pad = rule.padding == format::Padding::SameUpper ? total / 2 : total - total / 2;
     }
   }
@@ -72,8 +76,8 @@ kernels::Window window_of(const Call& call, bool sized) {
 }
 
 void pack(const Call& call, const LayerState& layer, std::byte* workspace, float* packed) {
-  kernels::pack_deconvolution(call.machine->cpu, layer.shape, layer.window, call.input(1).as<float>(), call.optional_floats(2),
-                              reinterpret_cast<float*>(workspace), packed);
+  kernels::pack_deconvolution(call.machine->cpu, layer.shape, layer.window, call.input(1).as<float>(),
+                              call.optional_floats(2), reinterpret_cast<float*>(workspace), packed);
 }
 
 int64_t packed_floats(const Call& call, const LayerState& layer) {
@@ -95,7 +99,8 @@ Status load(Call& call, Loading& loading) {
 }
 
 Status prepare(Call& call) {
-  const LayerState& layer = call.kept<LayerState>() = {filter_shape(call, call.as<ConvTranspose>().groups()), window_of(call, true)};
+  const LayerState& layer =
+      call.kept<LayerState>() = {filter_shape(call, call.as<ConvTranspose>().groups()), window_of(call, true)};
   call.scratch_bytes = kernels::deconvolution_scratch_bytes(*call.machine, layer.shape, layer.window);
   if (call.packed == nullptr) {
     call.scratch_bytes = kernels::padded_bytes<float>(packed_floats(call, layer)) +
@@ -113,13 +118,25 @@ Status run(Call& call) {
     pack(call, layer, scratch, packed);
     weights = packed;
   }
-  kernels::deconvolve({*call.machine, layer.shape, layer.window, weights, call.input(0).as<float>(),
-                       {activation_of(call.as<ConvTranspose>().activation())}, call.output().as<float>(), scratch});
+  kernels::deconvolve({*call.machine,
+                       layer.shape,
+                       layer.window,
+                       weights,
+                       call.input(0).as<float>(),
+                       {activation_of(call.as<ConvTranspose>().activation())},
+                       call.output().as<float>(),
+                       scratch});
   return Status::kOk;
 }
 
 }  // namespace
 
-extern const Op kConvTransposeOp = {.operands = {kFloat, kFloat, kFloat | kOptional}, .state_bytes = sizeof(LayerState), .check = check, .infer = infer, .load = load, .prepare = prepare, .run = run};
+extern const Op kConvTransposeOp = {.operands = {kFloat, kFloat, kFloat | kOptional},
+                                    .state_bytes = sizeof(LayerState),
+                                    .check = check,
+                                    .infer = infer,
+                                    .load = load,
+                                    .prepare = prepare,
+                                    .run = run};
 
 }  // namespace pith::runtime

@@ -55,7 +55,8 @@ Selection selection_of(const Call& call, Indexing indexing, int given_axis) {
   const int axis = positive_axis(given_axis, x.rank);
   if (indexing == Indexing::Slices) return {indexing, axis, x.count(0, axis), indices.count(), x.stride(axis)};
   if (indexing == Indexing::Elements) return {indexing, axis, 1, indices.count(), 1};
-  return {indexing, axis, 1, indices.count(0, indices.rank - 1), x.count(axis + static_cast<int>(indices.back()), x.rank)};
+  return {indexing, axis, 1, indices.count(0, indices.rank - 1),
+          x.count(axis + static_cast<int>(indices.back()), x.rank)};
 }
 
 // The offsets that do not come from the indices: those of the other axes of an element, or of a tuple's batch.
@@ -65,7 +66,9 @@ void write_bases(const Call& call, const Selection& selection, std::span<int64_t
   const int axes = selection.indexing == Indexing::Tuples ? indices.rank - 1 : indices.rank;
   kernels::Walk<1> walk;
   for (int i = axes - 1; i >= 0; --i) {
-    const bool counts = selection.indexing == Indexing::Elements ? i != selection.axis : selection.indexing == Indexing::Tuples && i < selection.axis;
+    const bool counts = selection.indexing == Indexing::Elements
+                            ? i != selection.axis
+                            : selection.indexing == Indexing::Tuples && i < selection.axis;
     walk.add_outer(indices[i], {counts ? x.stride(i) : 0});
   }
   int64_t* next = offsets.data();
@@ -86,7 +89,8 @@ Status find_offsets(const Call& call, std::span<int64_t>& offsets) {
     const int64_t stride = x.stride(axis);
     for (int64_t i = 0; i < selection.count; ++i) {
       const int64_t index = indices.as<int64_t>()[i * width + part];
-      if (index < -size || index >= size) return call.fail("index {} is out of range for axis {} of {}", {index, axis, x});
+      if (index < -size || index >= size)
+        return call.fail("index {} is out of range for axis {} of {}", {index, axis, x});
       offsets[i] += (index < 0 ? index + size : index) * stride;
     }
   }
@@ -95,7 +99,8 @@ Status find_offsets(const Call& call, std::span<int64_t>& offsets) {
 
 template <typename Table>
 Status prepare(Call& call) {
-  const auto& selection = call.kept<Selection>() = selection_of(call, call.as<Table>().indexing(), call.as<Table>().axis());
+  const auto& selection = call.kept<Selection>() =
+      selection_of(call, call.as<Table>().indexing(), call.as<Table>().axis());
   call.scratch_bytes = kernels::padded_bytes<int64_t>(selection.count);
   return Status::kOk;
 }
@@ -109,51 +114,71 @@ Status for_slices(const Call& call, const Tensor& indexed, const Tensor& selecte
   const int64_t indexed_step = indexed.bytes() / selection.outer;
   const int64_t selected_step = selected.bytes() / selection.outer;
   for (int64_t i = 0; i < selection.outer; ++i) {
-    move(offsets, selection.block, indexed.as<std::byte>() + i * indexed_step, selected.as<std::byte>() + i * selected_step);
+    move(offsets, selection.block, indexed.as<std::byte>() + i * indexed_step,
+         selected.as<std::byte>() + i * selected_step);
   }
   return Status::kOk;
 }
 
-Status check_gather(Call& call) { return call.require(is_valid(call.as<format::Gather>().indexing()), "its indexing is unknown"); }
+Status check_gather(Call& call) {
+  return call.require(is_valid(call.as<format::Gather>().indexing()), "its indexing is unknown");
+}
 
 Status infer_gather(Call& call) {
-  return selected_shape(call, call.as<format::Gather>().indexing(), call.as<format::Gather>().axis(), call.output().shape);
+  return selected_shape(call, call.as<format::Gather>().indexing(), call.as<format::Gather>().axis(),
+                        call.output().shape);
 }
 
 Status run_gather(Call& call) {
   const int64_t element_bytes = call.output().element_bytes();
-  return for_slices(call, call.input(0), call.output(), [&](std::span<int64_t> offsets, int64_t block, std::byte* x, std::byte* y) {
-    kernels::gather(offsets, block, element_bytes, x, y);
-  });
+  return for_slices(call, call.input(0), call.output(),
+                    [&](std::span<int64_t> offsets, int64_t block, std::byte* x, std::byte* y) {
+                      kernels::gather(offsets, block, element_bytes, x, y);
+                    });
 }
 
 Status check_scatter(Call& call) {
   const auto& scatter = call.as<format::Scatter>();
   PITH_TRY(call.require(is_valid(scatter.indexing()) && is_valid(scatter.kind()), "its indexing or kind is unknown"));
-  if (scatter.kind() == format::ScatterKind::Replace || (type_bit(call.input(0).type) & kNumber) != 0) return Status::kOk;
+  if (scatter.kind() == format::ScatterKind::Replace || (type_bit(call.input(0).type) & kNumber) != 0)
+    return Status::kOk;
   return call.error->fail(Status::kUnsupported, "cannot combine elements of type {}", {call.input(0).type});
 }
 
 Status infer_scatter(Call& call) {
   call.output().shape = call.input(0).shape;
   Shape expected;
-  const Status status = selected_shape(call, call.as<format::Scatter>().indexing(), call.as<format::Scatter>().axis(), expected);
+  const Status status =
+      selected_shape(call, call.as<format::Scatter>().indexing(), call.as<format::Scatter>().axis(), expected);
   if (status != Status::kOk) return status == Status::kUndecided ? Status::kOk : status;
-  return call.require(!conflict(expected, call.input(2).shape), "its updates have shape {}, but its indices select {}", {call.input(2).shape, expected});
+  return call.require(!conflict(expected, call.input(2).shape), "its updates have shape {}, but its indices select {}",
+                      {call.input(2).shape, expected});
 }
 
 Status run_scatter(Call& call) {
   const Tensor& y = call.output();
   const auto kind = static_cast<kernels::ScatterKind>(call.as<format::Scatter>().kind());
   if (y.data != call.input(0).data) std::memcpy(y.data, call.input(0).data, static_cast<size_t>(y.bytes()));
-  return for_slices(call, y, call.input(2), [&](std::span<int64_t> offsets, int64_t block, std::byte* target, std::byte* updates) {
-    kernels::scatter(kind, offsets, block, y.type, updates, target);
-  });
+  return for_slices(call, y, call.input(2),
+                    [&](std::span<int64_t> offsets, int64_t block, std::byte* target, std::byte* updates) {
+                      kernels::scatter(kind, offsets, block, y.type, updates, target);
+                    });
 }
 
 }  // namespace
 
-extern const Op kGatherOp = {.operands = {kAnyType, kIndex}, .traits = kMovesElements, .state_bytes = sizeof(Selection), .check = check_gather, .infer = infer_gather, .prepare = prepare<format::Gather>, .run = run_gather};
-extern const Op kScatterOp = {.operands = {kAnyType | kMayOverwrite, kIndex, kAnyType | kLikeFirst}, .state_bytes = sizeof(Selection), .check = check_scatter, .infer = infer_scatter, .prepare = prepare<format::Scatter>, .run = run_scatter};
+extern const Op kGatherOp = {.operands = {kAnyType, kIndex},
+                             .traits = kMovesElements,
+                             .state_bytes = sizeof(Selection),
+                             .check = check_gather,
+                             .infer = infer_gather,
+                             .prepare = prepare<format::Gather>,
+                             .run = run_gather};
+extern const Op kScatterOp = {.operands = {kAnyType | kMayOverwrite, kIndex, kAnyType | kLikeFirst},
+                              .state_bytes = sizeof(Selection),
+                              .check = check_scatter,
+                              .infer = infer_scatter,
+                              .prepare = prepare<format::Scatter>,
+                              .run = run_scatter};
 
 }  // namespace pith::runtime

@@ -34,6 +34,12 @@ Status run(Call& call) {
 
 }  // namespace
 
-extern const Op kLinearOp = {.operands = kLayerOperands, .state_bytes = sizeof(LayerState), .check = check, .infer = infer, .load = load, .prepare = prepare, .run = run};
+extern const Op kLinearOp = {.operands = kLayerOperands,
+                             .state_bytes = sizeof(LayerState),
+                             .check = check,
+                             .infer = infer,
+                             .load = load,
+                             .prepare = prepare,
+                             .run = run};
 
 }  // namespace pith::runtime

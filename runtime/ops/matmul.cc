@@ -27,23 +27,30 @@ Status prepare(Call& call) {
   const Shape batch = batch_of(call.output().shape);
   const int64_t depth = a.back();
   const int64_t columns = call.output().shape.back();
-  auto& product = call.kept<kernels::MatMul>() = {call.input(0).type, a[a.rank - 2], depth, columns, call.as<format::MatMul>().transpose_b(), {}};
+  auto& product = call.kept<kernels::MatMul>() = {
+      call.input(0).type, a[a.rank - 2], depth, columns, call.as<format::MatMul>().transpose_b(), {}};
   if (b_batch.count() == 1) {
     product.rows *= batch.count();  // One b serves every row, and is packed once.
   } else {
-    product.batches = broadcast_walk<3>({&a_batch, &b_batch, &batch}, batch, {product.rows * depth, depth * columns, product.rows * columns});
+    product.batches = broadcast_walk<3>({&a_batch, &b_batch, &batch}, batch,
+                                        {product.rows * depth, depth * columns, product.rows * columns});
   }
   call.scratch_bytes = kernels::matmul_scratch_bytes(*call.machine, product);
   return Status::kOk;
 }
 
 Status run(Call& call) {
-  kernels::matmul(*call.machine, call.kept<kernels::MatMul>(), call.input(0).data, call.input(1).data, call.output().data, call.scratch);
+  kernels::matmul(*call.machine, call.kept<kernels::MatMul>(), call.input(0).data, call.input(1).data,
+                  call.output().data, call.scratch);
   return Status::kOk;
 }
 
 }  // namespace
 
-extern const Op kMatMulOp = {.operands = {kNumber, kNumber | kLikeFirst}, .state_bytes = sizeof(kernels::MatMul), .infer = infer, .prepare = prepare, .run = run};
+extern const Op kMatMulOp = {.operands = {kNumber, kNumber | kLikeFirst},
+                             .state_bytes = sizeof(kernels::MatMul),
+                             .infer = infer,
+                             .prepare = prepare,
+                             .run = run};
 
 }  // namespace pith::runtime

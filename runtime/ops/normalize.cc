@@ -18,13 +18,15 @@ Status infer(Call& call) {
 Status run(Call& call) {
   const auto& how = call.as<format::Normalize>();
   const Tensor& x = call.input(0);
-  kernels::normalize(*call.machine, {x.shape.back(), how.epsilon(), how.centered(), call.optional_floats(1), call.optional_floats(2)},
+  kernels::normalize(*call.machine,
+                     {x.shape.back(), how.epsilon(), how.centered(), call.optional_floats(1), call.optional_floats(2)},
                      x.count() / x.shape.back(), x.as<float>(), call.output().as<float>());
   return Status::kOk;
 }
 
 }  // namespace
 
-extern const Op kNormalizeOp = {.operands = {kFloat | kMayOverwrite, kFloat | kOptional, kFloat | kOptional}, .infer = infer, .run = run};
+extern const Op kNormalizeOp = {
+    .operands = {kFloat | kMayOverwrite, kFloat | kOptional, kFloat | kOptional}, .infer = infer, .run = run};
 
 }  // namespace pith::runtime

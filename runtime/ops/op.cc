@@ -24,7 +24,8 @@ uint32_t Op::operand(size_t index) const {
 }
 
 Status check_node(const Op& op, Call& call) {
-  const size_t described = static_cast<size_t>(std::ranges::count_if(op.operands, [](uint32_t bits) { return bits != 0; }));
+  const size_t described =
+      static_cast<size_t>(std::ranges::count_if(op.operands, [](uint32_t bits) { return bits != 0; }));
   for (size_t i = 0; i < std::max(described, call.inputs.size()); ++i) {
     const uint32_t operand = op.operand(i);
     const Tensor* input = call.optional(i);
@@ -40,7 +41,8 @@ Status check_node(const Op& op, Call& call) {
   if (call.outputs.empty() || call.outputs.size() > static_cast<size_t>(op.most_outputs)) {
     return call.fail("cannot have {} outputs", {call.outputs.size()});
   }
-  for (Tensor* output : call.outputs) output->type = call.optional(0) != nullptr ? call.input(0).type : Element::kFloat32;
+  for (Tensor* output : call.outputs)
+    output->type = call.optional(0) != nullptr ? call.input(0).type : Element::kFloat32;
   return op.check != nullptr ? op.check(call) : Status::kOk;
 }
 
@@ -58,7 +60,8 @@ Status infer_node(const Op& op, Call& call) {
 
 bool has_work(const Op& op, const Call& call) {
   if (op.has(kView)) return false;
-  return op.has(kSizesItself) || std::ranges::any_of(call.outputs, [](const Tensor* output) { return output->count() > 0; });
+  return op.has(kSizesItself) ||
+         std::ranges::any_of(call.outputs, [](const Tensor* output) { return output->count() > 0; });
 }
 
 Dim Call::size_from(int64_t element) const {

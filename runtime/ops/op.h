@@ -46,7 +46,9 @@ struct Call {
 
   [[nodiscard]] const Tensor& input(size_t i) const { return *inputs[i]; }
   [[nodiscard]] const Tensor* optional(size_t i) const { return i < inputs.size() ? inputs[i] : nullptr; }
-  [[nodiscard]] const float* optional_floats(size_t i) const { return optional(i) != nullptr ? input(i).as<float>() : nullptr; }
+  [[nodiscard]] const float* optional_floats(size_t i) const {
+    return optional(i) != nullptr ? input(i).as<float>() : nullptr;
+  }
   [[nodiscard]] Tensor& output(size_t i = 0) const { return *outputs[i]; }
 
   Status fail(const char* pattern, std::initializer_list<Detail> details = {}) const {
@@ -92,7 +94,7 @@ inline constexpr uint32_t kMayOverwrite = 1U << 27;  // The output may share its
 inline constexpr uint32_t kRepeats = 1U << 28;       // Describes all later inputs too.
 
 // Traits of an op.
-inline constexpr uint32_t kView = 1;           // The output is the first input's memory, and there is no run().
+inline constexpr uint32_t kView = 1;  // The output is the first input's memory, and there is no run().
 inline constexpr uint32_t kReadsOnlyShape = 2;
 inline constexpr uint32_t kSizesItself = 4;    // The outputs' sizes depend on data, and run() sets them.
 inline constexpr uint32_t kMovesElements = 8;  // Output elements are copies of elements of the data inputs.

@@ -15,9 +15,11 @@ Status plan_axes(const Call& call, Axes& plan) {
   const auto pads = call.input(kPads).integers();
   Shape axes;
   PITH_TRY(read_axes(call, call.optional(kAxes), x.rank, x.rank, axes));
-  PITH_TRY(call.require(std::ssize(pads) == int64_t{2} * axes.rank, "has {} pads for {} axes", {pads.size(), axes.rank}));
+  PITH_TRY(
+      call.require(std::ssize(pads) == int64_t{2} * axes.rank, "has {} pads for {} axes", {pads.size(), axes.rank}));
   for (const int64_t pad : pads) {
-    PITH_TRY(call.require(!call.knows(pad) || (pad >= -kMaxElements && pad <= kMaxElements), "cannot pad by {}", {pad}));
+    PITH_TRY(
+        call.require(!call.knows(pad) || (pad >= -kMaxElements && pad <= kMaxElements), "cannot pad by {}", {pad}));
   }
   for (int axis = 0; axis < x.rank; ++axis) plan[axis] = {x[axis], 0, 0};
   for (int i = 0; i < axes.rank; ++i) plan[axes[i]] = {x[axes[i]], pads[i], pads[axes.rank + i]};
@@ -28,7 +30,8 @@ Status infer(Call& call) {
   Axes plan;
   PITH_TRY(plan_axes(call, plan));
   const Tensor* value = call.optional(kValue);
-  PITH_TRY(call.require(value == nullptr || !value->shape.is_static() || value->count() <= 1, "needs a single value to pad with"));
+  PITH_TRY(call.require(value == nullptr || !value->shape.is_static() || value->count() <= 1,
+                        "needs a single value to pad with"));
   Shape& result = call.output().shape = call.input(kX).shape;
   for (int axis = 0; axis < result.rank; ++axis) {
     const auto [input, before, after] = plan[axis];
@@ -54,13 +57,20 @@ Status run(Call& call) {
   const Tensor& x = call.input(kX);
   const Tensor* value = call.optional(kValue);
   const uint64_t zero = 0;
-  kernels::pad(static_cast<kernels::PadMode>(call.as<format::Pad>().mode()), std::span(call.kept<Axes>()).first(x.rank()), x.element_bytes(),
+  kernels::pad(static_cast<kernels::PadMode>(call.as<format::Pad>().mode()),
+               std::span(call.kept<Axes>()).first(x.rank()), x.element_bytes(),
                value != nullptr && value->count() == 1 ? value->data : &zero, x.data, call.output().data);
   return Status::kOk;
 }
 
 }  // namespace
 
-extern const Op kPadOp = {.operands = {kAnyType, kIndex | kDecidesShape, kAnyType | kLikeFirst | kOptional, kIndex | kDecidesShape | kOptional}, .state_bytes = sizeof(Axes), .check = check, .infer = infer, .prepare = prepare, .run = run};
+extern const Op kPadOp = {.operands = {kAnyType, kIndex | kDecidesShape, kAnyType | kLikeFirst | kOptional,
+                                       kIndex | kDecidesShape | kOptional},
+                          .state_bytes = sizeof(Axes),
+                          .check = check,
+                          .infer = infer,
+                          .prepare = prepare,
+                          .run = run};
 
 }  // namespace pith::runtime

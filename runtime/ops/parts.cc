@@ -15,7 +15,8 @@ void copy_parts(const Call& call, const Tensor& whole, std::span<Tensor* const> 
     kernels::CopyWalk walk;
     walk.add_outer(row, {1, 1});
     walk.add_outer(whole.shape.count(0, axis), {joining ? row : whole_row, joining ? whole_row : row});
-    kernels::strided_copy(*call.machine, walk, whole.element_bytes(), joining ? part->data : position, joining ? position : part->data);
+    kernels::strided_copy(*call.machine, walk, whole.element_bytes(), joining ? part->data : position,
+                          joining ? position : part->data);
     position += row * whole.element_bytes();
   }
 }
@@ -27,7 +28,8 @@ Status infer_concat(Call& call) {
   for (const Tensor* part : call.inputs.subspan(1)) {
     Shape others = part->shape;
     others[axis] = result[axis];
-    if (conflict(others, result)) return call.fail("cannot join {} and {} along axis {}", {call.input(0).shape, part->shape, axis});
+    if (conflict(others, result))
+      return call.fail("cannot join {} and {} along axis {}", {call.input(0).shape, part->shape, axis});
     for (int i = 0; i < result.rank; ++i) {
       if (is_known(others[i])) result[i] = others[i];
     }
@@ -47,7 +49,8 @@ Status infer_split(Call& call) {
   const int64_t parts = std::ssize(call.outputs);
   int axis = 0;
   PITH_TRY(resolve_axis(call, call.as<format::Split>().axis(), x.rank, axis));
-  if (sizes != nullptr && sizes->count() != parts) return call.fail("has {} sizes for {} outputs", {sizes->count(), parts});
+  if (sizes != nullptr && sizes->count() != parts)
+    return call.fail("has {} sizes for {} outputs", {sizes->count(), parts});
   Dim total = 0;
   for (int64_t i = 0; i < parts; ++i) {
     Dim size = call.scaled(x[axis], parts - 1, parts);
@@ -62,7 +65,8 @@ Status infer_split(Call& call) {
     call.output(i).shape[axis] = size;
     total = call.sum(total, size);
   }
-  return call.require(!conflict(total, x[axis]), "its parts add up to {}, but axis {} of {} does not", {total, axis, x});
+  return call.require(!conflict(total, x[axis]), "its parts add up to {}, but axis {} of {} does not",
+                      {total, axis, x});
 }
 
 Status run_split(Call& call) {
@@ -72,7 +76,12 @@ Status run_split(Call& call) {
 
 }  // namespace
 
-extern const Op kConcatOp = {.operands = {kAnyType | kLikeFirst | kRepeats}, .traits = kMovesElements, .infer = infer_concat, .run = run_concat};
-extern const Op kSplitOp = {.operands = {kAnyType, kIndex | kOptional | kDecidesShape}, .most_outputs = 1 << 16, .traits = kMovesElements, .infer = infer_split, .run = run_split};
+extern const Op kConcatOp = {
+    .operands = {kAnyType | kLikeFirst | kRepeats}, .traits = kMovesElements, .infer = infer_concat, .run = run_concat};
+extern const Op kSplitOp = {.operands = {kAnyType, kIndex | kOptional | kDecidesShape},
+                            .most_outputs = 1 << 16,
+                            .traits = kMovesElements,
+                            .infer = infer_split,
+                            .run = run_split};
 
 }  // namespace pith::runtime

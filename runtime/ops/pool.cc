@@ -31,10 +31,12 @@ Status infer(Call& call) {
 Status run(Call& call) {
   const auto& pool = call.as<format::Pool>();
   const Sliding sliding = resolve_sliding(call, *pool.window(), kernel_of(pool));
-  const kernels::Pooling pooling = {static_cast<kernels::PoolKind>(pool.kind()), call.input(0).shape.back(), sliding.window, sliding.pad_after};
+  const kernels::Pooling pooling = {static_cast<kernels::PoolKind>(pool.kind()), call.input(0).shape.back(),
+                                    sliding.window, sliding.pad_after};
   kernels::pool(*call.machine, pooling, call.input(0).as<float>(), call.output().as<float>());
   if (call.outputs.size() == 2) {
-    kernels::locate_maxima(pooling, pool.column_major(), call.input(0).as<float>(), call.output().as<float>(), call.output(1).as<int64_t>());
+    kernels::locate_maxima(pooling, pool.column_major(), call.input(0).as<float>(), call.output().as<float>(),
+                           call.output(1).as<int64_t>());
   }
   return Status::kOk;
 }

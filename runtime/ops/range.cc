@@ -10,7 +10,9 @@ template <typename T>
 Dim length_of(T start, T limit, T step) {
   if (step > 0 ? limit <= start : limit >= start) return 0;
   if constexpr (std::is_integral_v<T>) {
-    const auto distance = [](int64_t a, int64_t b) { return static_cast<uint64_t>(std::max(a, b)) - static_cast<uint64_t>(std::min(a, b)); };
+    const auto distance = [](int64_t a, int64_t b) {
+      return static_cast<uint64_t>(std::max(a, b)) - static_cast<uint64_t>(std::min(a, b));
+    };
     return static_cast<Dim>(std::min<uint64_t>((distance(start, limit) - 1) / distance(step, 0), kMaxElements)) + 1;
   } else {
     const double length = std::ceil(static_cast<double>(limit - start) / step);
@@ -42,7 +44,8 @@ Status run(Call& call) {
     const T start = *call.input(0).as<T>();
     const T step = *call.input(2).as<T>();
     const int64_t count = call.output().count();
-    for (int64_t i = 0; i < count; ++i) call.output().as<T>()[i] = kernels::plus(start, kernels::times(static_cast<T>(i), step));
+    for (int64_t i = 0; i < count; ++i)
+      call.output().as<T>()[i] = kernels::plus(start, kernels::times(static_cast<T>(i), step));
   });
   return Status::kOk;
 }

@@ -52,7 +52,8 @@ Status prepare(Call& call) {
   if (passes.count == 0) passes.views[passes.count++] = {1, 1, x.count()};
   call.scratch_bytes = 0;
   for (size_t i = 0; i + 1 < passes.count; ++i) {
-    call.scratch_bytes += kernels::padded_bytes<std::byte>(passes.views[i].outer * passes.views[i].inner * call.input(0).element_bytes());
+    call.scratch_bytes +=
+        kernels::padded_bytes<std::byte>(passes.views[i].outer * passes.views[i].inner * call.input(0).element_bytes());
   }
   return Status::kOk;
 }
@@ -65,7 +66,8 @@ Status run(Call& call) {
   const void* from = x.data;
   for (size_t i = 0; i < passes.count; ++i) {
     const kernels::AxisView view = passes.views[i];
-    void* to = i + 1 == passes.count ? call.output().data : kernels::take<std::byte>(scratch, view.outer * view.inner * x.element_bytes());
+    void* to = i + 1 == passes.count ? call.output().data
+                                     : kernels::take<std::byte>(scratch, view.outer * view.inner * x.element_bytes());
     kernels::reduce(*call.machine, kind, x.type, view, from, to);
     from = to;
   }
@@ -74,6 +76,11 @@ Status run(Call& call) {
 
 }  // namespace
 
-extern const Op kReduceOp = {.operands = {kNumber, kIndex | kOptional | kDecidesShape}, .state_bytes = sizeof(Passes), .check = check, .infer = infer, .prepare = prepare, .run = run};
+extern const Op kReduceOp = {.operands = {kNumber, kIndex | kOptional | kDecidesShape},
+                             .state_bytes = sizeof(Passes),
+                             .check = check,
+                             .infer = infer,
+                             .prepare = prepare,
+                             .run = run};
 
 }  // namespace pith::runtime

@@ -48,7 +48,17 @@ Status prepare_tile(Call& call) {
 
 }  // namespace
 
-extern const Op kExpandOp = {.operands = {kAnyType, kIndex | kDecidesShape}, .traits = kMovesElements, .state_bytes = sizeof(StridedSource), .infer = infer_expand, .prepare = prepare_expand, .run = run_strided};
-extern const Op kTileOp = {.operands = {kAnyType, kIndex | kDecidesShape}, .traits = kMovesElements, .state_bytes = sizeof(StridedSource), .infer = infer_tile, .prepare = prepare_tile, .run = run_strided};
+extern const Op kExpandOp = {.operands = {kAnyType, kIndex | kDecidesShape},
+                             .traits = kMovesElements,
+                             .state_bytes = sizeof(StridedSource),
+                             .infer = infer_expand,
+                             .prepare = prepare_expand,
+                             .run = run_strided};
+extern const Op kTileOp = {.operands = {kAnyType, kIndex | kDecidesShape},
+                           .traits = kMovesElements,
+                           .state_bytes = sizeof(StridedSource),
+                           .infer = infer_tile,
+                           .prepare = prepare_tile,
+                           .run = run_strided};
 
 }  // namespace pith::runtime

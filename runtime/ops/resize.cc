@@ -15,7 +15,9 @@ bool crops(const format::Resize& resize) { return resize.coordinates() == format
 
 Status check(Call& call) {
   const auto& resize = call.as<format::Resize>();
-  PITH_TRY(call.require(is_valid(resize.interpolation()) && is_valid(resize.coordinates()) && is_valid(resize.rounding()) && is_valid(resize.aspect_ratio()), "its mode is unknown"));
+  PITH_TRY(call.require(is_valid(resize.interpolation()) && is_valid(resize.coordinates()) &&
+                            is_valid(resize.rounding()) && is_valid(resize.aspect_ratio()),
+                        "its mode is unknown"));
   const bool only_copies = resize.interpolation() == format::Interpolation::Nearest && !crops(resize);
   if (only_copies || call.input(kX).type == Element::kFloat32) return Status::kOk;
   return call.error->fail(Status::kUnsupported, "cannot interpolate {}", {call.input(kX).type});
@@ -74,7 +76,8 @@ Status plan_axes(const Call& call, Axes& plan) {
 
   const Tensor* region = unless_empty(call.optional(kRegion));
   if (region == nullptr || region->data == nullptr || !crops(call.as<format::Resize>())) return Status::kOk;
-  PITH_TRY(call.require(region->count() == int64_t{2} * axes.rank, "its region has {} numbers for {} axes", {region->count(), axes.rank}));
+  PITH_TRY(call.require(region->count() == int64_t{2} * axes.rank, "its region has {} numbers for {} axes",
+                        {region->count(), axes.rank}));
   for (int i = 0; i < axes.rank; ++i) {
     plan[axes[i]].crop_start = region->as<float>()[i];
     plan[axes[i]].crop_end = region->as<float>()[axes.rank + i];
@@ -94,8 +97,13 @@ Status infer(Call& call) {
 }
 
 kernels::ResizeMethod method_of(const format::Resize& resize) {
-  return {static_cast<kernels::Interpolation>(resize.interpolation()), static_cast<kernels::Coordinates>(resize.coordinates()),
-          static_cast<kernels::Rounding>(resize.rounding()), resize.antialias(), resize.exclude_outside(), resize.cubic_a(), resize.extrapolation()};
+  return {static_cast<kernels::Interpolation>(resize.interpolation()),
+          static_cast<kernels::Coordinates>(resize.coordinates()),
+          static_cast<kernels::Rounding>(resize.rounding()),
+          resize.antialias(),
+          resize.exclude_outside(),
+          resize.cubic_a(),
+          resize.extrapolation()};
 }
 
 // Calls visit(axis, outer, inner, is_last) for each axis that changes. The innermost goes first, so that the pass
@@ -108,7 +116,8 @@ void for_passes(const Call& call, const Visit& visit) {
   };
   for (int axis = call.input(kX).rank() - 1; axis >= 0; --axis) {
     if (!changes(plan[axis])) continue;
-    visit(plan[axis], call.input(kX).shape.count(0, axis), call.output().shape.stride(axis), std::none_of(plan.begin(), plan.begin() + axis, changes));
+    visit(plan[axis], call.input(kX).shape.count(0, axis), call.output().shape.stride(axis),
+          std::none_of(plan.begin(), plan.begin() + axis, changes));
   }
 }
 
@@ -129,7 +138,8 @@ Status run(Call& call) {
   std::byte* scratch = call.scratch;
   for_passes(call, [&](const kernels::ResizedAxis& axis, int64_t outer, int64_t inner, bool is_last) {
     void* to = is_last ? y.data : kernels::take<std::byte>(scratch, outer * axis.output * inner * y.element_bytes());
-    kernels::resize_axis(*call.machine, method_of(call.as<format::Resize>()), axis, outer, inner, y.element_bytes(), from, to, scratch);
+    kernels::resize_axis(*call.machine, method_of(call.as<format::Resize>()), axis, outer, inner, y.element_bytes(),
+                         from, to, scratch);
     from = to;
   });
   if (from != y.data) std::memcpy(y.data, from, static_cast<size_t>(y.bytes()));
@@ -140,6 +150,12 @@ constexpr uint32_t kArgument = kOptional | kDecidesShape;
 
 }  // namespace
 
-extern const Op kResizeOp = {.operands = {kAnyType, kFloat | kArgument, kIndex | kArgument, kFloat | kArgument, kIndex | kArgument}, .state_bytes = sizeof(Axes), .check = check, .infer = infer, .prepare = prepare, .run = run};
+extern const Op kResizeOp = {
+    .operands = {kAnyType, kFloat | kArgument, kIndex | kArgument, kFloat | kArgument, kIndex | kArgument},
+    .state_bytes = sizeof(Axes),
+    .check = check,
+    .infer = infer,
+    .prepare = prepare,
+    .run = run};
 
 }  // namespace pith::runtime

@@ -20,6 +20,7 @@ Status run(Call& call) {
 
 }  // namespace
 
-extern const Op kShapeOp = {.operands = {kAnyType}, .traits = kReadsOnlyShape, .check = check, .infer = infer, .run = run};
+extern const Op kShapeOp = {
+    .operands = {kAnyType}, .traits = kReadsOnlyShape, .check = check, .infer = infer, .run = run};
 
 }  // namespace pith::runtime

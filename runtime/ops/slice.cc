@@ -32,16 +32,19 @@ Status find_cuts(const Call& call, std::array<Cut, kMaxRank>& cuts) {
   const Shape& x = call.input(kX).shape;
   const int64_t count = call.input(kStarts).count();
   for (const Input list : {kEnds, kAxes, kSteps}) {
-    PITH_TRY(call.require(call.optional(list) == nullptr || call.input(list).count() == count, "its starts, ends, axes and steps differ in length"));
+    PITH_TRY(call.require(call.optional(list) == nullptr || call.input(list).count() == count,
+                          "its starts, ends, axes and steps differ in length"));
   }
   Shape axes;
   const Status status = read_axes(call, call.optional(kAxes), x.rank, count, axes);
-  for (int axis = 0; axis < x.rank; ++axis) cuts[axis].size = status == Status::kUndecided ? call.symbols->fresh() : x[axis];
+  for (int axis = 0; axis < x.rank; ++axis)
+    cuts[axis].size = status == Status::kUndecided ? call.symbols->fresh() : x[axis];
   if (status != Status::kOk) return status == Status::kUndecided ? Status::kOk : status;
   for (int i = 0; i < axes.rank; ++i) {
     const int64_t step = call.optional(kSteps) != nullptr ? call.input(kSteps).as<int64_t>()[i] : 1;
     PITH_TRY(call.require(step != 0, "a step cannot be zero"));
-    cuts[axes[i]] = cut(call, x[axes[i]], call.input(kStarts).as<int64_t>()[i], call.input(kEnds).as<int64_t>()[i], step);
+    cuts[axes[i]] =
+        cut(call, x[axes[i]], call.input(kStarts).as<int64_t>()[i], call.input(kEnds).as<int64_t>()[i], step);
   }
   return Status::kOk;
 }
@@ -72,6 +75,11 @@ constexpr uint32_t kList = kIndex | kDecidesShape;
 
 }  // namespace
 
-extern const Op kSliceOp = {.operands = {kAnyType, kList, kList, kList | kOptional, kList | kOptional}, .traits = kMovesElements, .state_bytes = sizeof(StridedSource), .infer = infer, .prepare = prepare, .run = run_strided};
+extern const Op kSliceOp = {.operands = {kAnyType, kList, kList, kList | kOptional, kList | kOptional},
+                            .traits = kMovesElements,
+                            .state_bytes = sizeof(StridedSource),
+                            .infer = infer,
+                            .prepare = prepare,
+                            .run = run_strided};
 
 }  // namespace pith::runtime

@@ -13,7 +13,8 @@ Status infer(Call& call) {
 Status run(Call& call) {
   const auto& softmax = call.as<format::Softmax>();
   const Tensor& x = call.input(0);
-  kernels::softmax(*call.machine, view_along(x.shape, positive_axis(softmax.axis(), x.rank())), softmax.logarithm(), x.as<float>(), call.output().as<float>());
+  kernels::softmax(*call.machine, view_along(x.shape, positive_axis(softmax.axis(), x.rank())), softmax.logarithm(),
+                   x.as<float>(), call.output().as<float>());
   return Status::kOk;
 }
 

@@ -15,13 +15,15 @@ struct StridedSource {
 inline void plan_strided(const Call& call, int64_t start, const Shape& strides) {
   const Shape& result = call.output().shape;
   StridedSource& source = call.kept<StridedSource>() = {start, {}};
-  for (int axis = result.rank - 1; axis >= 0; --axis) source.walk.add_outer(result[axis], {strides[axis], result.stride(axis)});
+  for (int axis = result.rank - 1; axis >= 0; --axis)
+    source.walk.add_outer(result[axis], {strides[axis], result.stride(axis)});
 }
 
 inline Status run_strided(Call& call) {
   const auto& source = call.kept<StridedSource>();
   const Tensor& x = call.input(0);
-  kernels::strided_copy(*call.machine, source.walk, x.element_bytes(), x.as<std::byte>() + source.start * x.element_bytes(), call.output().data);
+  kernels::strided_copy(*call.machine, source.walk, x.element_bytes(),
+                        x.as<std::byte>() + source.start * x.element_bytes(), call.output().data);
   return Status::kOk;
 }
 

@@ -3,7 +3,9 @@
 namespace pith::runtime {
 namespace {
 
-std::span<const int32_t> permutation_of(const Call& call) { return span_of(call.as<format::Transpose>().permutation()); }
+std::span<const int32_t> permutation_of(const Call& call) {
+  return span_of(call.as<format::Transpose>().permutation());
+}
 
 int source_axis(const Call& call, int axis) {
   return permutation_of(call).empty() ? call.input(0).rank() - 1 - axis : permutation_of(call)[axis];
@@ -11,9 +13,11 @@ int source_axis(const Call& call, int axis) {
 
 Status check(Call& call) {
   const auto permutation = permutation_of(call);
-  if (permutation.size() > kMaxRank) return call.error->fail(Status::kUnsupported, "has {} axes, but the limit is {}", {permutation.size(), kMaxRank});
+  if (permutation.size() > kMaxRank)
+    return call.error->fail(Status::kUnsupported, "has {} axes, but the limit is {}", {permutation.size(), kMaxRank});
   for (int axis = 0; axis < std::ssize(permutation); ++axis) {
-    PITH_TRY(call.require(std::ranges::count(permutation, axis) == 1, "its permutation does not have axis {} exactly once", {axis}));
+    PITH_TRY(call.require(std::ranges::count(permutation, axis) == 1,
+                          "its permutation does not have axis {} exactly once", {axis}));
   }
   return Status::kOk;
 }
@@ -29,13 +33,20 @@ Status infer(Call& call) {
 
 Status prepare(Call& call) {
   Shape strides;
-  for (int axis = 0; axis < call.input(0).rank(); ++axis) strides.push_back(call.input(0).shape.stride(source_axis(call, axis)));
+  for (int axis = 0; axis < call.input(0).rank(); ++axis)
+    strides.push_back(call.input(0).shape.stride(source_axis(call, axis)));
   plan_strided(call, 0, strides);
   return Status::kOk;
 }
 
 }  // namespace
 
-extern const Op kTransposeOp = {.operands = {kAnyType}, .traits = kMovesElements, .state_bytes = sizeof(StridedSource), .check = check, .infer = infer, .prepare = prepare, .run = run_strided};
+extern const Op kTransposeOp = {.operands = {kAnyType},
+                                .traits = kMovesElements,
+                                .state_bytes = sizeof(StridedSource),
+                                .check = check,
+                                .infer = infer,
+                                .prepare = prepare,
+                                .run = run_strided};
 
 }  // namespace pith::runtime

@@ -48,7 +48,8 @@ Status infer_reshape(Call& call) {
   if (!x.is_static() || !result.is_static()) {
     if (inferred >= 0) result[inferred] = remaining_size(call, x, result);
   } else if (inferred >= 0) {
-    if (result.count() == 0 || x.count() % result.count() != 0) return call.fail("cannot view {} ({} elements) as {}", {x, x.count(), wanted});
+    if (result.count() == 0 || x.count() % result.count() != 0)
+      return call.fail("cannot view {} ({} elements) as {}", {x, x.count(), wanted});
     result[inferred] = x.count() / result.count();
   } else if (result.count() != x.count()) {
     return call.fail("cannot view {} ({} elements) as {} ({} elements)", {x, x.count(), result, result.count()});
@@ -97,9 +98,12 @@ constexpr uint32_t kTraits = kView | kMovesElements;
 
 }  // namespace
 
-extern const Op kReshapeOp = {.operands = {kAnyType, kIndex | kDecidesShape}, .traits = kTraits, .infer = infer_reshape};
+extern const Op kReshapeOp = {
+    .operands = {kAnyType, kIndex | kDecidesShape}, .traits = kTraits, .infer = infer_reshape};
 extern const Op kFlattenOp = {.operands = {kAnyType}, .traits = kTraits, .infer = infer_flatten};
-extern const Op kSqueezeOp = {.operands = {kAnyType, kIndex | kOptional | kDecidesShape}, .traits = kTraits, .infer = infer_squeeze};
-extern const Op kUnsqueezeOp = {.operands = {kAnyType, kIndex | kDecidesShape}, .traits = kTraits, .infer = infer_unsqueeze};
+extern const Op kSqueezeOp = {
+    .operands = {kAnyType, kIndex | kOptional | kDecidesShape}, .traits = kTraits, .infer = infer_squeeze};
+extern const Op kUnsqueezeOp = {
+    .operands = {kAnyType, kIndex | kDecidesShape}, .traits = kTraits, .infer = infer_unsqueeze};
 
 }  // namespace pith::runtime

@@ -4,13 +4,15 @@ namespace pith::runtime {
 
 Status check_entries(const Call& call, const char* name, const flatbuffers::Vector<int32_t>* list, int least) {
   for (const int32_t entry : span_of(list)) {
-    PITH_TRY(call.require(entry >= least && entry <= kLargestWindow, "{} must be from {} to {}, not {}", {name, least, kLargestWindow, entry}));
+    PITH_TRY(call.require(entry >= least && entry <= kLargestWindow, "{} must be from {} to {}, not {}",
+                          {name, least, kLargestWindow, entry}));
   }
   return Status::kOk;
 }
 
 Status check_length(const Call& call, const char* name, const flatbuffers::Vector<int32_t>* list, int count) {
-  return call.require(size_of(list) == 0 || size_of(list) == count, "has {} {}, but needs {}", {size_of(list), name, count});
+  return call.require(size_of(list) == 0 || size_of(list) == count, "has {} {}, but needs {}",
+                      {size_of(list), name, count});
 }
 
 Status check_window(const Call& call, const format::Window* window) {
@@ -43,7 +45,8 @@ WindowRule::WindowRule(const format::Window& window, const Shape& kernels, int a
 Status infer_sliding(const Call& call, const format::Window& window, const Shape& kernel, bool ceil, Shape& output) {
   const Shape& input = call.input(0).shape;
   PITH_TRY(check_window_rank(call, window, kernel));
-  PITH_TRY(call.require(input.rank == kernel.rank + 2, "a {} kernel needs an input of rank {}, not {}", {kernel, kernel.rank + 2, input.rank}));
+  PITH_TRY(call.require(input.rank == kernel.rank + 2, "a {} kernel needs an input of rank {}, not {}",
+                        {kernel, kernel.rank + 2, input.rank}));
   output = input;
   for (int axis = 0; axis < kernel.rank; ++axis) {
     const WindowRule rule(window, kernel, axis);
@@ -63,7 +66,8 @@ Status infer_sliding(const Call& call, const format::Window& window, const Shape
       offset = std::min(offset + rule.stride - 1, starts_inside);
     }
     output[axis + 1] = call.scaled(size, offset, rule.stride);
-    PITH_TRY(call.require(output[axis + 1] != 0, "an input of size {} is too small for a {} kernel", {input.slice(1, input.rank - 1), kernel}));
+    PITH_TRY(call.require(output[axis + 1] != 0, "an input of size {} is too small for a {} kernel",
+                          {input.slice(1, input.rank - 1), kernel}));
   }
   return Status::kOk;
 }

@@ -13,8 +13,9 @@ bool is_data_dependent(const Program& program, const Node& node) {
 
 bool follows_shapes(const Program& program, const Node& node) {
   if (node.op->has(kSizesItself)) return false;
-  return node.op->has(kReadsOnlyShape) ||
-         std::ranges::all_of(node.inputs, [&](int32_t input) { return input < 0 || program.values[input].follows_shapes; });
+  return node.op->has(kReadsOnlyShape) || std::ranges::all_of(node.inputs, [&](int32_t input) {
+           return input < 0 || program.values[input].follows_shapes;
+         });
 }
 
 void note_use(Program& program, int value, int node, int stage) {
@@ -73,7 +74,8 @@ Status plan_stages(Program& program, Pool& memory, Error& error) {
   int count = 0;
   for (int i = 0; i < std::ssize(program.nodes); ++i) {
     const bool data_dependent = is_data_dependent(program, program.nodes[i]);
-    if (count == 0 || data_dependent || program.stages[count - 1].data_dependent) program.stages[count++] = {i, i, data_dependent, {}};
+    if (count == 0 || data_dependent || program.stages[count - 1].data_dependent)
+      program.stages[count++] = {i, i, data_dependent, {}};
     program.stages[count - 1].end = i + 1;
     place_node(program, i, count - 1);
   }

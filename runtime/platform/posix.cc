@@ -42,7 +42,8 @@ void MappedFile::evict(std::span<const std::byte> part) const {
   const int64_t page = sysconf(_SC_PAGESIZE);
   const int64_t begin = kernels::round_up(part.data() - bytes_.data(), page);
   const int64_t end = (part.data() - bytes_.data() + std::ssize(part)) / page * page;
-  if (end > begin) madvise(const_cast<std::byte*>(bytes_.data()) + begin, static_cast<size_t>(end - begin), MADV_DONTNEED);
+  if (end > begin)
+    madvise(const_cast<std::byte*>(bytes_.data()) + begin, static_cast<size_t>(end - begin), MADV_DONTNEED);
 }
 
 int usable_cores() {

@@ -122,7 +122,8 @@ PITH_API const pith_port* pith_model_output(const pith_model* model, size_t inde
 PITH_API int32_t pith_model_find_input(const pith_model* model, const char* name);
 PITH_API int32_t pith_model_find_output(const pith_model* model, const char* name);
 
-/* The ONNX file's metadata and what `--meta` added; the class names that `--labels` stored. Null where there is none. */
+/* The ONNX file's metadata and what `--meta` added; the class names that `--labels` stored. Null where there is none.
+ */
 PITH_API const char* pith_model_metadata_key(const pith_model* model, size_t index);
 PITH_API const char* pith_model_metadata(const pith_model* model, const char* key);
 PITH_API size_t pith_model_label_count(const pith_model* model);
@@ -150,15 +151,18 @@ typedef struct pith_session_options {
   uint32_t threads; /* The caller's included; never more than the process has cores. The default is one. */
 } pith_session_options;
 
-PITH_API pith_status pith_session_create(pith_model* model, const pith_session_options* options,
-                                         pith_session** session, pith_error* error);
+PITH_API pith_status pith_session_create(pith_model* model, const pith_session_options* options, pith_session** session,
+                                         pith_error* error);
 PITH_API void pith_session_destroy(pith_session* session);
+/* The threads that it really uses. */
+PITH_API uint32_t pith_session_threads(const pith_session* session);
 
 /* Copies a dense, row-major tensor into the session. An input keeps its value from run to run. */
 PITH_API pith_status pith_session_set_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,
                                             size_t rank, const void* data, pith_error* error);
 
-/* Sets an input's shape and gives its memory, for the caller to fill. The pointer lasts until that input is next set. */
+/* Sets an input's shape and gives its memory, for the caller to fill. The pointer lasts until that input is next set.
+ */
 PITH_API pith_status pith_session_map_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,
                                             size_t rank, void** data, pith_error* error);
 
@@ -177,8 +181,8 @@ typedef struct pith_tensor {
   size_t count;     /* Of elements. */
 } pith_tensor;
 
-/* A result of the last run, valid until the next prepare or run, so it can be fed back as an input. (If the model passes
- * an input straight to this output, setting that input ends it too.) Null if there is none. */
+/* A result of the last run, valid until the next prepare or run, so it can be fed back as an input. (If the model
+ * passes an input straight to this output, setting that input ends it too.) Null if there is none. */
 PITH_API const pith_tensor* pith_session_output(const pith_session* session, size_t index);
 
 /* Is called on the running thread just before each layer (finished = 0) and just after it (1). Null removes it. */

@@ -115,11 +115,14 @@ Status adopt(std::unique_ptr<T, Release>& owner, Create create) {
 class Model {
  public:
   Status open(const char* path, const pith_model_options* options = nullptr) {
-    return detail::adopt(model_, [&](pith_model** made, pith_error* e) { return pith_model_open(path, options, made, e); });
+    return detail::adopt(model_,
+                         [&](pith_model** made, pith_error* e) { return pith_model_open(path, options, made, e); });
   }
 
   Status open_memory(const void* data, size_t bytes, const pith_model_options* options = nullptr) {
-    return detail::adopt(model_, [&](pith_model** made, pith_error* e) { return pith_model_open_memory(data, bytes, options, made, e); });
+    return detail::adopt(model_, [&](pith_model** made, pith_error* e) {
+      return pith_model_open_memory(data, bytes, options, made, e);
+    });
   }
 
   pith_model* get() const noexcept { return model_.get(); }
@@ -143,7 +146,9 @@ class Session {
     pith_session_options options = {};
     options.size = sizeof(options);
     options.threads = threads;
-    return detail::adopt(session_, [&](pith_session** made, pith_error* e) { return pith_session_create(model.get(), &options, made, e); });
+    return detail::adopt(session_, [&](pith_session** made, pith_error* e) {
+      return pith_session_create(model.get(), &options, made, e);
+    });
   }
 
   Status set_input(size_t index, pith_type type, const int64_t* shape, size_t rank, const void* data) {
@@ -157,7 +162,8 @@ class Session {
 
   Status set_picture(size_t index, const pith_picture& picture, pith_placement* placement = nullptr,
                      const pith_picture_options* options = nullptr) {
-    return Status::of([&](pith_error* e) { return pith_session_set_picture(get(), index, &picture, options, placement, e); });
+    return Status::of(
+        [&](pith_error* e) { return pith_session_set_picture(get(), index, &picture, options, placement, e); });
   }
 
   Status prepare() {

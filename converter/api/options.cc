@@ -1,0 +1,140 @@
+#include "converter/api/options.h"
+
+#include <pith/pack.h>
+
+#include <cmath>
+#include <locale>
+#include <sstream>
+
+#include "converter/onnx/tensor.h"
+
+namespace pith::converter {
+namespace {
+
+std::vector<std::string> split(std::string_view list, char separator) {
+  std::vector<std::string> parts;
+  for (size_t start = 0; start <= list.size();) {
+    const size_t end = std::min(list.find(separator, start), list.size());
+    parts.emplace_back(list.substr(start, end - start));
+    start = end + 1;
+  }
+  return parts;
+}
+
+template <typename T>
+T parse(const std::string& digits) {
+  std::istringstream stream(digits);
+  stream.imbue(std::locale::classic());
+  T number{};
+  if (!(stream >> number) || !(stream >> std::ws).eof()) bad_option(in_quotes(digits), " is not a number");
+  return number;
+}
+
+// Also takes a fraction, such as 1/255.
+float parse_real(std::string_view value, float least = -HUGE_VALF, float most = HUGE_VALF) {
+  const std::vector<std::string> parts = split(value, '/');
+  const auto number = static_cast<float>(parts.size() == 2 ? parse<double>(parts[0]) / parse<double>(parts[1])
+                                                           : parse<double>(std::string(value)));
+  if (!std::isfinite(number) || number < least || number > most) bad_option(in_quotes(value), " is out of range");
+  return number;
+}
+
+std::vector<float> parse_channels(std::string_view value, float least) {
+  std::vector<float> numbers;
+  for (const std::string& part : split(value, ',')) numbers.push_back(parse_real(part, least));
+  if (numbers.size() != 1 && numbers.size() != 3) bad_option("it takes one number or three");
+  numbers.resize(3, numbers[0]);
+  return numbers;
+}
+
+size_t parse_choice(std::string_view value, std::initializer_list<std::string_view> choices) {
+  const auto* place = std::ranges::find(choices, value);
+  if (place == choices.end()) bad_option(in_quotes(value), " is not one of the choices");
+  return static_cast<size_t>(place - choices.begin());
+}
+
+void set_shape(Options& options, std::string_view value) {
+  const size_t equals = value.rfind('=');
+  if (equals == std::string_view::npos) bad_option("the input's name is missing");
+  Shape shape;
+  const std::string_view sizes = value.substr(equals + 1);
+  for (const std::string& size : sizes.empty() ? std::vector<std::string>() : split(sizes, ',')) {
+    if (shape.rank == runtime::kMaxRank) bad_option("it has more than ", runtime::kMaxRank, " sizes");
+    shape.push_back(size == "?" ? -1 : parse<int64_t>(size));
+    if (shape.back() < -1 || !shape.is_possible()) bad_option(in_quotes(size), " is out of range");
+  }
+  options.shapes[std::string(value.substr(0, equals))] = shape;
+}
+
+void set_metadata(Options& options, std::string_view value) {
+  const size_t equals = value.find('=');
+  if (equals == std::string_view::npos || equals == 0) bad_option("the key is missing");
+  options.metadata[std::string(value.substr(0, equals))] = value.substr(equals + 1);
+}
+
+void set_labels(Options& options, std::string_view path) {
+  onnx::Files files;
+  std::string_view lines = files.read(std::string(path));
+  if (lines.find('\0') != std::string_view::npos) bad_option(in_quotes(path), " is not UTF-8 text");
+  if (lines.starts_with("\xEF\xBB\xBF")) lines.remove_prefix(3);
+  options.labels = split(lines, lines.find('\n') != std::string_view::npos ? '\n' : '\r');
+  for (std::string& label : options.labels) label.erase(label.find_last_not_of(" \t\r") + 1);
+  while (!options.labels.empty() && options.labels.back().empty()) options.labels.pop_back();
+  if (options.labels.empty()) bad_option(in_quotes(path), " has no labels");
+}
+
+format::PictureT& picture(Options& options) {
+  if (!options.picture)
+    options.picture = {.scale = 1.0F / 255, .mean = {0, 0, 0}, .deviation = {1, 1, 1}, .crop_fraction = 1};
+  return *options.picture;
+}
+
+constexpr float kAboveZero = 1e-30F;
+
+struct Option {
+  pith_pack_option description;
+  void (*set)(Options&, std::string_view);
+};
+
+constexpr Option kOptions[] = {
+    {{"shape", "NAME=1,3,224,224", "Fix an input's sizes; ? leaves one free", 1}, set_shape},
+    {{"outputs", "A,B", "Cut the graph at these tensors", 0},
+     [](Options& o, std::string_view v) { o.outputs = split(v, ','); }},
+    {{"meta", "KEY=VALUE", "Add to the metadata that an app can read", 1}, set_metadata},
+    {{"labels", "FILE", "Store class names, one on each line", 0}, set_labels},
+    {{"fit", "stretch|crop|letterbox", "How a picture of another size fills the input (default: stretch)", 0},
+     [](Options& o, std::string_view v) {
+       picture(o).fit = static_cast<format::Fit>(parse_choice(v, {"stretch", "crop", "letterbox"}));
+     }},
+    {{"channels", "rgb|bgr", "The order of colours that the model takes (default: rgb)", 0},
+     [](Options& o, std::string_view v) { picture(o).bgr = parse_choice(v, {"rgb", "bgr"}) == 1; }},
+    {{"scale", "1/255", "What a pixel is multiplied by first (default: 1/255)", 0},
+     [](Options& o, std::string_view v) { picture(o).scale = parse_real(v, kAboveZero); }},
+    {{"mean", "0.485,0.456,0.406", "What is then subtracted from each channel (default: 0)", 0},
+     [](Options& o, std::string_view v) { picture(o).mean = parse_channels(v, -HUGE_VALF); }},
+    {{"std", "0.229,0.224,0.225", "The deviation that each channel is then divided by (default: 1)", 0},
+     [](Options& o, std::string_view v) { picture(o).deviation = parse_channels(v, kAboveZero); }},
+    {{"margin", "0..255", "The grey level of a letterbox's margins (default: 0)", 0},
+     [](Options& o, std::string_view v) { picture(o).margin = parse_real(v, 0, 255); }},
+    {{"crop-fraction", "0.875", "How much of the shorter side a crop keeps (default: 1)", 0},
+     [](Options& o, std::string_view v) { picture(o).crop_fraction = parse_real(v, kAboveZero, 1); }},
+};
+
+}  // namespace
+
+void Options::set(std::string_view name, std::string_view value) {
+  const Option* option =
+      std::ranges::find_if(kOptions, [&](const Option& known) { return name == known.description.name; });
+  if (option == std::end(kOptions)) bad_option("there is no option ", in_quotes(name));
+  try {
+    option->set(*this, value);
+  } catch (const Failure& failure) {
+    throw Failure(failure.status(), text("--", name, " ", option->description.syntax, ": ", failure.what()));
+  }
+}
+
+}  // namespace pith::converter
+
+const pith_pack_option* pith_pack_option_at(size_t index) {
+  return index < std::size(pith::converter::kOptions) ? &pith::converter::kOptions[index].description : nullptr;
+}

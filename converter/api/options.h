@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "converter/ir/failure.h"
+#include "format/pith_generated.h"
+
+namespace pith::converter {
+
+struct Options {
+  std::map<std::string, Shape, std::less<>> shapes;  // -1 for a size that is to be free.
+  std::vector<std::string> outputs;
+  std::map<std::string, std::string> metadata;
+  std::vector<std::string> labels;
+  std::optional<format::PictureT> picture;
+
+  // Takes an option as `pith pack` does. Throws if the name or the value is wrong.
+  void set(std::string_view name, std::string_view value);
+};
+
+}  // namespace pith::converter

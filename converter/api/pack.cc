@@ -1,0 +1,139 @@
+#include <pith/pack.h>
+
+#include "converter/import/model.h"
+#include "converter/passes/passes.h"
+#include "converter/write/file.h"
+
+using namespace pith::converter;
+
+struct pith_packer {
+  Options options;
+  std::string message;
+  std::vector<std::byte> bytes;
+  std::string graph_text;
+  std::vector<std::string> sources;
+  Findings findings;
+};
+
+namespace {
+
+// No exception passes this.
+template <typename Work>
+pith_status guarded(std::string& message, const Work& work) noexcept {
+  const auto report = [&](Status status, const char* reason) {
+    try {
+      message = reason;
+    } catch (const std::bad_alloc&) {
+      message.clear();
+    }
+    return static_cast<pith_status>(status);
+  };
+  try {
+    work();
+    return report(Status::kOk, "");
+  } catch (const Failure& failure) {
+    return report(failure.status(), failure.what());
+  } catch (const std::bad_alloc&) {
+    return report(Status::kOutOfMemory, "out of memory");
+  } catch (const std::exception& other) {
+    return report(Status::kBadModel, other.what());
+  }
+}
+
+void pack(pith_packer& packer, std::string_view onnx_bytes, onnx::Files& files) {
+  ImportedModel model;
+  import_model(onnx::parse_model(onnx_bytes), packer.options, files, model);
+  optimize(model.graph);
+  packer.graph_text = print(model.graph);
+  packer.sources = files.paths();
+  packer.findings = model.findings;
+  packer.bytes = write_file(model, packer.options);
+}
+
+std::string folder_of(const std::string& path) {
+  const size_t separator = path.find_last_of(pith::runtime::kPathSeparators);
+  return separator == std::string::npos ? "" : path.substr(0, std::max<size_t>(separator, 1));
+}
+
+struct OwnedTensor : pith_onnx_tensor {
+  std::pair<std::string, Array> contents;
+};
+
+}  // namespace
+
+pith_packer* pith_packer_create() { return new (std::nothrow) pith_packer; }
+void pith_packer_destroy(pith_packer* packer) { delete packer; }
+
+pith_status pith_packer_set(pith_packer* packer, const char* option, const char* value) {
+  if (packer == nullptr) return PITH_BAD_ARGUMENT;
+  return guarded(packer->message, [&] {
+    if (option == nullptr || value == nullptr) bad_option("`option` or `value` is null");
+    packer->options.set(option, value);
+  });
+}
+
+pith_status pith_packer_pack_file(pith_packer* packer, const char* path) {
+  if (packer == nullptr) return PITH_BAD_ARGUMENT;
+  return guarded(packer->message, [&] {
+    packer->bytes = {};
+    if (path == nullptr) bad_option("`path` is null");
+    onnx::Files files(folder_of(path));
+    pack(*packer, files.read(path), files);
+  });
+}
+
+pith_status pith_packer_pack_memory(pith_packer* packer, const void* onnx, size_t bytes, const char* folder) {
+  if (packer == nullptr) return PITH_BAD_ARGUMENT;
+  return guarded(packer->message, [&] {
+    packer->bytes = {};
+    if (onnx == nullptr && bytes > 0) bad_option("`onnx` is null");
+    onnx::Files files(folder != nullptr ? std::optional<std::string>(folder) : std::nullopt);
+    pack(*packer, {static_cast<const char*>(onnx), bytes}, files);
+  });
+}
+
+const char* pith_packer_message(const pith_packer* packer) {
+  return packer != nullptr ? packer->message.c_str() : "`packer` is null";
+}
+
+const void* pith_packer_bytes(const pith_packer* packer, size_t* bytes) {
+  const size_t size = packer != nullptr ? packer->bytes.size() : 0;
+  if (bytes != nullptr) *bytes = size;
+  return size > 0 ? packer->bytes.data() : nullptr;
+}
+
+const char* pith_packer_graph_text(const pith_packer* packer) {
+  return pith_packer_bytes(packer, nullptr) != nullptr ? packer->graph_text.c_str() : nullptr;
+}
+
+const char* pith_packer_warning(const pith_packer* packer, size_t index) {
+  return packer != nullptr && index < packer->findings.warnings.size() ? packer->findings.warnings[index].c_str()
+                                                                       : nullptr;
+}
+
+const char* pith_packer_source(const pith_packer* packer, size_t index) {
+  return packer != nullptr && index < packer->sources.size() ? packer->sources[index].c_str() : nullptr;
+}
+
+double pith_packer_tolerance(const pith_packer* packer) {
+  const int bits = packer != nullptr ? packer->findings.narrowest_bits : 32;
+  return bits >= 32 ? 2e-4 : bits >= 16 ? 1e-2 : 8e-2;
+}
+
+pith_status pith_onnx_tensor_read(const void* data, size_t bytes, pith_onnx_tensor** tensor, pith_error* error) {
+  std::string message;
+  const pith_status status = guarded(message, [&] {
+    if (tensor == nullptr || (data == nullptr && bytes > 0)) bad_option("`data` or `tensor` is null");
+    *tensor = nullptr;
+    auto* owned = new OwnedTensor{{}, onnx::decode_tensor_file({static_cast<const char*>(data), bytes})};
+    const Array& array = owned->contents.second;
+    owned->name = owned->contents.first.c_str();
+    owned->tensor = {static_cast<pith_type>(array.type()), array.shape().rank, array.shape().begin(),
+                     array.bytes().data(), array.count()};
+    *tensor = owned;
+  });
+  pith::runtime::Error(error).append("{}", {message.c_str()});
+  return status;
+}
+
+void pith_onnx_tensor_destroy(pith_onnx_tensor* tensor) { delete static_cast<OwnedTensor*>(tensor); }

@@ -1,0 +1,89 @@
+#include "converter/import/formulas.h"
+
+namespace pith::converter {
+
+Value* widen(Builder& b, Value* x) {
+  if (x->type == Element::kUint32) return b.cast(x, Element::kInt64);
+  return kernels::element_size(x->type) < 4 ? b.cast(x, Element::kInt32) : x;
+}
+
+Value* to_float(Builder& b, Value* x) { return is_float(x->type) ? x : b.cast(x, Element::kFloat64); }
+
+Value* to_ordered(Builder& b, Value* x) {
+  if (x->type != Element::kUint64) return widen(b, x);
+  return b.binary(BinaryKind::Xor, b.cast(x, Element::kInt64), b.integer(std::numeric_limits<int64_t>::min()));
+}
+
+Value* from_ordered(Builder& b, Value* x, Element type) {
+  if (type == Element::kUint64) x = b.binary(BinaryKind::Xor, x, b.integer(std::numeric_limits<int64_t>::min()));
+  return b.cast(x, type);
+}
+
+Term Term::with(BinaryKind kind, Value* other) const {
+  Builder& b = *builder_;
+  if (other->type != value_->type) invalid("cannot combine ", value_->type, " with ", other->type);
+  Value* left = widen(b, value_);
+  Value* result = b.binary(kind, left, widen(b, other));
+  return {b, result->type == Element::kBool ? result : b.cast(result, value_->type)};
+}
+
+Term Term::apply(UnaryKind kind, float alpha, float beta) const {
+  return {*builder_, builder_->cast(builder_->unary(kind, to_float(*builder_, value_), alpha, beta), value_->type)};
+}
+
+Term Term::reduce(ReduceKind kind, Value* axes, bool keep_dims) const {
+  Builder& b = *builder_;
+  const Element type = value_->type;
+  if (kind == ReduceKind::Max || kind == ReduceKind::Min) {
+    Value* result = b.reduce(kind, to_ordered(b, value_), axes, keep_dims);
+    if (kernels::element_size(result->type) > kernels::element_size(type)) {
+      // Of no elements, the result is the wide type's limit, which must become the narrow type's.
+      const bool is_signed = type == Element::kInt8 || type == Element::kInt16;
+      const int64_t values = type == Element::kBool ? 2 : int64_t{1} << (8 * kernels::element_size(type));
+      const int64_t lowest = is_signed ? -values / 2 : 0;
+      const int64_t limit = kind == ReduceKind::Max ? lowest : lowest + values - 1;
+      result = b.binary(kind == ReduceKind::Max ? BinaryKind::Max : BinaryKind::Min, result,
+                        b.cast(b.integer(limit), result->type));
+    }
+    return {b, from_ordered(b, result, type)};
+  }
+  Value* wide = type != Element::kUint64
+                    ? widen(b, value_)
+                    : b.cast(value_, kind == ReduceKind::Mean ? Element::kFloat64 : Element::kInt64);
+  return {b, b.cast(b.reduce(kind, wide, axes, keep_dims), type)};
+}
+
+Value* axes_from(Builder& b, Value* x, int64_t first) {
+  Value* start = b.integer(first);
+  Value* end = first < 0 ? b.integer(0) : b.shape_of(b.shape_of(x));
+  return b.add(format::RangeT{}, {start, end, b.integer(1)});
+}
+
+Term along_channels(Builder& b, Value* vector, Value* x) {
+  Value* ones = b.expand(b.integer(1), b.shape_of(axes_from(b, x, 2)));
+  return {b, b.reshape(vector, b.concat({b.integers({-1}), ones}))};
+}
+
+Term softmax(Builder& b, Value* x, int axis, bool logarithm) {
+  if (x->type != Element::kFloat64) return {b, b.add(format::SoftmaxT{{}, axis, logarithm}, {x})};
+  Value* axes = b.integers({axis});
+  const Term shifted = Term(b, x) - Term(b, x).reduce(ReduceKind::Max, axes);
+  const Term powers = shifted.apply(UnaryKind::Exp);
+  const Term total = powers.reduce(ReduceKind::Sum, axes);
+  return logarithm ? shifted - total.apply(UnaryKind::Log) : powers / total;
+}
+
+Term matrix_product(Builder& b, Value* left, Value* right) {
+  const auto operand = [&](Value* x, int64_t axis) {
+    x = x->type == Element::kUint64 ? b.cast(x, Element::kInt64) : widen(b, x);
+    return x->rank() == 1 ? b.unsqueeze(x, {axis}) : x;
+  };
+  if (left->type != right->type) invalid("cannot multiply ", left->type, " by ", right->type);
+  Integers added;
+  if (left->rank() == 1) added.push_back(-2);
+  if (right->rank() == 1) added.push_back(-1);
+  Value* rows = operand(left, 0);
+  return {b, b.cast(b.squeeze(b.matmul(rows, operand(right, 1)), added), left->type)};
+}
+
+}  // namespace pith::converter

@@ -1,0 +1,26 @@
+#include "converter/import/importers.h"
+
+namespace pith::converter {
+namespace {
+
+const std::map<std::string_view, Importer>& all_importers() {
+  static const auto kTable = [] {
+    std::map<std::string_view, Importer> table;
+    for (const auto family : {activation_importers, arithmetic_importers, constant_importers, convolution_importers,
+                              indexing_importers, matrix_importers, movement_importers, normalization_importers,
+                              reduction_importers, resize_importers, shape_importers}) {
+      for (const Importer& importer : family()) table.emplace(importer.name, importer);
+    }
+    return table;
+  }();
+  return kTable;
+}
+
+}  // namespace
+
+const Importer* find_importer(std::string_view domain, std::string_view op_type) {
+  const auto place = all_importers().find(domain.empty() ? std::string(op_type) : text(domain, ".", op_type));
+  return place != all_importers().end() ? &place->second : nullptr;
+}
+
+}  // namespace pith::converter

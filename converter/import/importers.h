@@ -1,0 +1,34 @@
+// The table of ONNX operators. Each file beside this one lowers a family of them onto the runtime's ops.
+#pragma once
+
+#include "converter/import/source.h"
+
+namespace pith::converter {
+
+inline constexpr int64_t kOldestOpset = 7;
+inline constexpr int64_t kNewestOpset = 29;
+
+struct Importer {
+  std::string_view name;  // With its domain and a dot in front, unless that is ONNX's own.
+  void (*import)(Source&);
+  std::string_view limits = {};  // What it lacks, for the manual.
+};
+
+using Importers = std::vector<Importer>;
+
+Importers activation_importers();
+Importers arithmetic_importers();
+Importers constant_importers();
+Importers convolution_importers();
+Importers indexing_importers();
+Importers matrix_importers();
+Importers movement_importers();
+Importers normalization_importers();
+Importers reduction_importers();
+Importers resize_importers();
+Importers shape_importers();
+
+// Null if there is none.
+const Importer* find_importer(std::string_view domain, std::string_view op_type);
+
+}  // namespace pith::converter

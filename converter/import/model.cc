@@ -1,0 +1,112 @@
+#include "converter/import/model.h"
+#include "converter/import/scope.h"
+#include "converter/onnx/order.h"
+
+namespace pith::converter {
+namespace {
+
+Port port_of(std::string_view name, const std::vector<onnx::ValueInfo>& declared) {
+  Port port = {std::string(name), {}};
+  const auto info = std::ranges::find(declared, name, &onnx::ValueInfo::name);
+  if (info == declared.end() || !info->shape) return port;
+  for (const onnx::Dimension& dimension : *info->shape) port.dimension_names.emplace_back(dimension.name);
+  return port;
+}
+
+std::optional<Shape> input_shape(const onnx::ValueInfo& input, const Options& options, SymbolTable& symbols) {
+  Shape shape;
+  if (const auto given = options.shapes.find(input.name); given != options.shapes.end()) {
+    shape = given->second;
+    if (input.shape && std::ssize(*input.shape) != shape.rank)
+      bad_option("--shape gives it ", shape.rank, " sizes, but it has rank ", input.shape->size());
+  } else if (!input.shape) {
+    return {};
+  } else {
+    Integers sizes;
+    for (const onnx::Dimension& dimension : *input.shape) sizes.push_back(std::max<int64_t>(dimension.size, 0));
+    shape = checked_shape(sizes);
+    for (int axis = 0; axis < shape.rank; ++axis) {
+      if ((*input.shape)[axis].size < 0) shape[axis] = -1;
+    }
+  }
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    if (shape[axis] == -1) shape[axis] = symbols.fresh();
+  }
+  return shape;
+}
+
+void import_inputs(const onnx::Graph& source, const Options& options, Scope& scope, ImportedModel& model) {
+  std::unordered_set<std::string_view> taken;
+  for (const onnx::Tensor& tensor : source.initializers) taken.insert(tensor.name);
+  Builder& builder = scope.builder();
+  for (const onnx::ValueInfo& input : source.inputs) {
+    if (!taken.insert(input.name).second) continue;
+    builder.set_origin(std::string(input.name), "input");
+    try {
+      if (input.kind == onnx::ValueInfo::Kind::kOther)
+        unsupported("Pith takes only tensors, not sequences, maps or optionals");
+      const Element type = onnx::element_type(input.element_type);
+      scope.define(input.name, carry(builder, builder.input(type, input_shape(input, options, *model.graph.symbols))));
+      model.inputs.push_back(port_of(input.name, source.inputs));
+    } catch (const Failure& failure) {
+      const std::string line = text("input ", in_quotes(input.name), ": ", failure.what());
+      if (failure.status() != Status::kUnsupported) throw Failure(failure.status(), line);
+      scope.context().refusals.push_back(line);
+      scope.define(input.name, {builder.placeholder(Element::kFloat32, {}), Element::kFloat32, true});
+    }
+  }
+}
+
+void check_shape_names(const Options& options, const std::vector<Port>& inputs) {
+  for (const auto& [name, shape] : options.shapes) {
+    if (std::ranges::count(inputs, name, &Port::name) > 0) continue;
+    std::string names;
+    for (const Port& input : inputs) names += (names.empty() ? "" : ", ") + in_quotes(input.name);
+    throw Failure(Status::kBadInput, text("--shape names ", in_quotes(name), ", but the model's inputs are ", names));
+  }
+}
+
+void report(const std::vector<std::string>& refusals) {
+  if (refusals.empty()) return;
+  std::string message =
+      text("Pith cannot run ", refusals.size(), refusals.size() == 1 ? " part" : " parts", " of this model:");
+  for (const std::string& line : refusals) message += "\n  " + line;
+  unsupported(
+      message,
+      "\nExport the model without them, or cut it before them with --outputs. docs/operators.md lists what Pith has.");
+}
+
+void drop_unread_inputs(ImportedModel& model) {
+  remove_dead_code(model.graph);
+  for (size_t i = model.inputs.size(); i-- > 0;) {
+    if (model.graph.inputs[i]->readers > 0) continue;
+    model.graph.inputs.erase(model.graph.inputs.begin() + static_cast<ptrdiff_t>(i));
+    model.inputs.erase(model.inputs.begin() + static_cast<ptrdiff_t>(i));
+  }
+}
+
+}  // namespace
+
+void import_model(const onnx::Model& source, const Options& options, onnx::Files& files, ImportedModel& model) {
+  ImportContext context = {source, files, options, model.findings};
+  Builder builder(model.graph);
+  Scope scope(context, builder, source.graph);
+  import_inputs(source.graph, options, scope, model);
+  if (context.refusals.empty()) check_shape_names(options, model.inputs);
+
+  std::vector<std::string_view> names = onnx::output_names(source.graph);
+  if (!options.outputs.empty()) names.assign(options.outputs.begin(), options.outputs.end());
+  const std::vector<Operand> results = scope.import(names);
+  report(context.refusals);
+  for (size_t i = 0; i < names.size(); ++i) {
+    builder.set_origin(std::string(names[i]), "output");
+    model.graph.outputs.push_back(builder.cast(results[i].value, results[i].type));
+    model.outputs.push_back(port_of(names[i], source.graph.outputs));
+  }
+  if (!options.outputs.empty()) drop_unread_inputs(model);
+
+  model.metadata = options.metadata;
+  for (const auto& [key, value] : source.metadata) model.metadata.emplace(key, value);
+}
+
+}  // namespace pith::converter

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "converter/api/options.h"
+#include "converter/ir/graph.h"
+#include "converter/onnx/tensor.h"
+
+namespace pith::converter {
+
+struct Port {
+  std::string name;
+  std::vector<std::string> dimension_names;
+};
+
+// What the user should know about a model, beside the packed bytes.
+struct Findings {
+  std::vector<std::string> warnings;
+  int narrowest_bits = 32;  // Of the numbers that the ONNX model passes from node to node.
+};
+
+struct ImportedModel {
+  Graph graph;
+  std::vector<Port> inputs;  // One for each of the graph's.
+  std::vector<Port> outputs;
+  std::map<std::string, std::string> metadata;
+  Findings findings;
+};
+
+// Throws at the first invalid node, or with all the unsupported ones.
+void import_model(const onnx::Model& source, const Options& options, onnx::Files& files, ImportedModel& model);
+
+}  // namespace pith::converter

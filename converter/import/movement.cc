@@ -1,0 +1,87 @@
+// Operators that move elements by a fixed pattern.
+#include "converter/import/formulas.h"
+#include "converter/import/importers.h"
+
+namespace pith::converter {
+namespace {
+
+void slice(Source& s) {
+  s.set(s.b.add(format::SliceT{}, {s.input(0), s.moved_list("starts", 1, 10), s.moved_list("ends", 2, 10),
+                                   s.moved_list("axes", 3, 10), s.optional_indices(4)}));
+}
+
+void split(Source& s) {
+  const auto count = static_cast<int64_t>(s.output_count());
+  if (s.integer("num_outputs", count) != count) invalid("num_outputs differs from its ", count, " outputs");
+  Value* sizes = s.moved_list("split", 1, 13);
+  if (sizes != nullptr && sizes->shape == Shape{0}) sizes = nullptr;
+  const auto parts = s.b.add(format::SplitT{{}, s.small("axis", 0)}, {s.input(0), sizes}, s.output_count());
+  for (size_t i = 0; i < parts.size(); ++i) s.set(i, parts[i]);
+}
+
+void concat(Source& s) {
+  std::vector<Value*> parts = s.inputs();
+  // Exporters pass an empty vector for "nothing" whatever the others' rank.
+  const auto is_nothing = [](const Value* part) { return part->shape == Shape{0}; };
+  if (!std::ranges::all_of(parts, is_nothing)) std::erase_if(parts, is_nothing);
+  s.set(s.b.concat(parts, s.small("axis")));
+}
+
+void pad(Source& s) {
+  const auto mode = s.choice<format::PadMode>("mode", {"constant", "reflect", "edge", "wrap"});
+  Value* value = s.opset < 11 ? s.b.scalar(s.real("value", 0), s.input(0)->type) : s.optional(2);
+  s.set(s.b.add(format::PadT{{}, mode}, {s.input(0), s.moved_list("pads", 1, 11), value, s.optional_indices(3)}));
+}
+
+// Views [batch, channels, height, width] as six axes, permutes them, and views the result as four.
+void rearrange(Source& s, bool to_space) {
+  Builder& b = s.b;
+  const bool depth_first = s.choice("mode", {"DCR", "CRD"}) == 0;
+  const int size = s.small("blocksize");
+  if (size < 1) invalid("its blocksize must be positive");
+  Value* x = s.input(0);
+  const Term block(b, b.integers({size}));
+  const Term batch(b, b.size_of(x, 0));
+  const auto fine = [&](int axis, double factor) { return Term(b, b.size_of(x, axis)) / factor; };
+  const Term channels = fine(1, to_space ? 1.0 * size * size : 1);
+  const Term height = fine(2, to_space ? 1 : size);
+  const Term width = fine(3, to_space ? 1 : size);
+  const Permutation spread = depth_first ? Permutation{0, 3, 4, 1, 5, 2} : Permutation{0, 1, 4, 2, 5, 3};
+  if (to_space) {
+    x = b.reshape(x, depth_first ? b.concat({batch, block, block, channels, height, width})
+                                 : b.concat({batch, channels, block, block, height, width}));
+    x = b.transpose(x, spread);
+    s.set(b.reshape(x, b.concat({batch, channels, height * block, width * block})));
+  } else {
+    x = b.transpose(b.reshape(x, b.concat({batch, channels, height, block, width, block})), inverse(spread));
+    s.set(b.reshape(x, b.concat({batch, channels * block * block, height, width})));
+  }
+}
+
+void center_crop_pad(Source& s) {
+  Builder& b = s.b;
+  Value* axes = s.has("axes") ? b.integers(s.integers("axes")) : axes_from(b, s.input(0), 0);
+  const Term wanted(b, s.indices(1));
+  const Term growth = wanted - Term(b, b.gather(b.shape_of(s.input(0)), axes));
+  const Term before = growth / 2;
+  s.set(b.add(format::PadT{}, {s.input(0), b.concat({before, growth - before}), nullptr, axes}));
+}
+
+}  // namespace
+
+Importers movement_importers() {
+  return {
+      {"CenterCropPad", center_crop_pad},
+      {"Concat", concat},
+      {"DepthToSpace", [](Source& s) { rearrange(s, true); }},
+      {"Expand", [](Source& s) { s.set(s.b.expand(s.input(0), s.indices(1))); }},
+      {"Pad", pad},
+      {"Slice", slice},
+      {"SpaceToDepth", [](Source& s) { rearrange(s, false); }},
+      {"Split", split},
+      {"Tile", [](Source& s) { s.set(s.b.add(format::TileT{}, {s.input(0), s.indices(1)})); }},
+      {"Transpose", [](Source& s) { s.set(s.b.add(format::TransposeT{{}, s.smalls("perm")}, {s.input(0)})); }},
+  };
+}
+
+}  // namespace pith::converter

@@ -1,0 +1,63 @@
+// Imports the nodes of one ONNX graph, and keeps track of what its names stand for.
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "converter/import/model.h"
+#include "converter/import/source.h"
+
+namespace pith::converter {
+
+class UnknownRank : public Failure {
+ public:
+  UnknownRank()
+      : Failure(Status::kUnsupported,
+                "the rank of its input is not known when packing (--shape can fix that of the model's inputs)") {}
+};
+
+// What all the graphs of a model share.
+struct ImportContext {
+  const onnx::Model& model;
+  onnx::Files& files;
+  const Options& options;
+  Findings& findings;
+  std::vector<std::string> refusals;  // A line for each unsupported node so far.
+};
+
+class Scope {
+ public:
+  Scope(ImportContext& context, Builder& builder, const onnx::Graph& graph);
+
+  [[nodiscard]] ImportContext& context() const { return context_; }
+  [[nodiscard]] Builder& builder() const { return builder_; }
+
+  void define(std::string_view name, const Operand& operand);
+  [[nodiscard]] bool is_needed(std::string_view name) const { return needed_.contains(name); }
+
+  // Throws if nothing has that name.
+  const Operand& find(std::string_view name);
+
+  // Null if the node has none of that name.
+  [[nodiscard]] const onnx::Attribute* attribute(const onnx::Node& node, std::string_view name) const;
+
+  // Imports the nodes that these tensors need, and returns them. Unsupported nodes are added to the context's
+  // refusals; an invalid one throws.
+  std::vector<Operand> import(const std::vector<std::string_view>& outputs);
+
+ private:
+  void import_node(const onnx::Node& node);
+  void translate(const onnx::Node& node);
+  void guess_outputs(const onnx::Node& node);
+  [[nodiscard]] bool reads_a_guess(const onnx::Node& node) const;
+  [[nodiscard]] int64_t opset_of(const onnx::Node& node) const;
+
+  ImportContext& context_;
+  Builder& builder_;
+  const onnx::Graph& graph_;
+  std::unordered_map<std::string_view, Operand> operands_;
+  std::unordered_map<std::string_view, const onnx::Tensor*> initializers_;
+  std::unordered_set<std::string_view> needed_;
+};
+
+}  // namespace pith::converter

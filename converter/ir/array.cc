@@ -1,0 +1,24 @@
+#include "converter/ir/array.h"
+
+namespace pith::converter {
+
+Array::Array(Element type, const Shape& shape)
+    : type_(type),
+      shape_(checked_shape({shape.begin(), shape.end()})),
+      memory_(std::make_shared<std::vector<std::byte>>(count() * kernels::element_size(type) + kernels::kSlack)) {}
+
+Array Array::viewed_as(const Shape& shape) const {
+  Array view = *this;
+  view.shape_ = shape;
+  return view;
+}
+
+Shape checked_shape(std::span<const int64_t> sizes) {
+  if (sizes.size() > runtime::kMaxRank)
+    unsupported("a tensor has rank ", sizes.size(), ", but the limit is ", runtime::kMaxRank);
+  const Shape shape(sizes);
+  if (!shape.is_static() || !shape.is_possible()) invalid("a tensor cannot have shape ", shape);
+  return shape;
+}
+
+}  // namespace pith::converter

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "converter/ir/failure.h"
+
+namespace pith::converter {
+
+// A tensor with its elements. Copies share them, so they are written only just after construction.
+class Array {
+ public:
+  // Of zeros. Throws if the shape is not possible.
+  Array(Element type, const Shape& shape);
+
+  template <typename T>
+  static Array of(Element type, const Shape& shape, std::span<const T> elements) {
+    Array array(type, shape);
+    std::ranges::copy(elements.first(array.count()), array.as<T>().begin());
+    return array;
+  }
+
+  [[nodiscard]] Element type() const { return type_; }
+  [[nodiscard]] const Shape& shape() const { return shape_; }
+  [[nodiscard]] size_t count() const { return static_cast<size_t>(shape_.count()); }
+  [[nodiscard]] std::span<std::byte> bytes() const { return {memory_->data(), count() * kernels::element_size(type_)}; }
+
+  template <typename T>
+  [[nodiscard]] std::span<T> as() const {
+    return {reinterpret_cast<T*>(memory_->data()), count()};
+  }
+
+  // The same elements in another shape of the same size.
+  [[nodiscard]] Array viewed_as(const Shape& shape) const;
+
+ private:
+  Element type_;
+  Shape shape_;
+  std::shared_ptr<std::vector<std::byte>> memory_;  // With slack for kernels.
+};
+
+// Throws unless `sizes` are a possible shape.
+Shape checked_shape(std::span<const int64_t> sizes);
+
+}  // namespace pith::converter

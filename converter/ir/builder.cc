@@ -1,0 +1,104 @@
+#include "converter/ir/builder.h"
+#include <numeric>
+#include <utility>
+
+#include "converter/ir/evaluate.h"
+
+namespace pith::converter {
+namespace {
+
+bool is_unread(const Node& node) {
+  return std::ranges::all_of(node.outputs, [](const Value* output) { return output->readers == 0; });
+}
+
+// Takes an unread node out of the reader counts, along with the nodes that only it needed.
+void release(Node& first) {
+  std::vector<Node*> pending = {&first};
+  while (!pending.empty()) {
+    Node& node = *pending.back();
+    pending.pop_back();
+    if (node.dead || !is_unread(node)) continue;
+    node.dead = true;
+    for (Value* input : node.inputs) {
+      if (input != nullptr && --input->readers == 0 && input->producer != nullptr) pending.push_back(input->producer);
+    }
+  }
+}
+
+void resolve(std::vector<Value*>& values) {
+  for (Value*& value : values) {
+    while (value != nullptr && value->replacement != nullptr) value = value->replacement;
+  }
+}
+
+}  // namespace
+
+void Builder::set_origin(std::string name, std::string op_type) {
+  name_ = std::move(name);
+  origin_ = std::move(op_type);
+}
+
+Value* Builder::placeholder(Element type, const std::optional<Shape>& shape) {
+  return &graph_.value_storage.emplace_back(Value{.type = type, .shape = shape});
+}
+
+Value* Builder::input(Element type, const std::optional<Shape>& shape) {
+  return graph_.inputs.emplace_back(placeholder(type, shape));
+}
+
+std::vector<Value*> Builder::add(format::OpUnion op, std::vector<Value*> inputs, size_t output_count) {
+  while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
+  Node node = {std::move(op), std::move(inputs), {}, name_, origin_};
+  for (size_t i = 0; i < output_count; ++i) node.outputs.push_back(placeholder(Element::kFloat32, {}));
+  evaluate(node, *graph_.symbols, graph_.may_not_run);
+  if (std::ranges::all_of(node.outputs, [](const Value* output) { return output->constant.has_value(); }))
+    return node.outputs;
+
+  Node& stored = *graph_.nodes.emplace_back(&graph_.node_storage.emplace_back(std::move(node)));
+  for (Value* input : stored.inputs) {
+    if (input != nullptr) ++input->readers;
+  }
+  for (Value* output : stored.outputs) {
+    output->producer = &stored;
+    output->constant.reset();
+  }
+  return stored.outputs;
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): only a rewrite's builder may do this.
+void Builder::replace(Value* old, Value* replacement) {
+  if (old == replacement) return;
+  // Values further on were given their unknown sizes by the old one.
+  if (replacement->readers == 0 && replacement->producer != nullptr && old->shape) replacement->shape = old->shape;
+  replacement->readers += std::exchange(old->readers, 0);
+  old->replacement = replacement;
+  release(*old->producer);
+}
+
+void rewrite(Graph& graph, const std::function<void(Builder&, Node&)>& visit) {
+  remove_dead_code(graph);
+  Builder builder(graph);
+  for (Node* node : std::exchange(graph.nodes, {})) {
+    resolve(node->inputs);
+    builder.set_origin(node->name, node->origin);
+    if (!node->dead) visit(builder, *node);
+    graph.nodes.push_back(node);
+  }
+  resolve(graph.outputs);
+  remove_dead_code(graph);
+}
+
+Permutation inverse(const Permutation& permutation) {
+  Permutation result(permutation.size());
+  for (size_t i = 0; i < permutation.size(); ++i) result[permutation[i]] = static_cast<int32_t>(i);
+  return result;
+}
+
+Permutation to_channels_last(int rank) {
+  Permutation permutation(rank);
+  std::iota(permutation.begin(), permutation.end(), 0);
+  if (rank > 2) std::rotate(permutation.begin() + 1, permutation.begin() + 2, permutation.end());
+  return permutation;
+}
+
+}  // namespace pith::converter

@@ -1,0 +1,223 @@
+#include "converter/ir/evaluate.h"
+#include <utility>
+
+#include "runtime/platform/float_mode.h"
+
+namespace pith::converter {
+namespace {
+
+using runtime::kAnyInteger;
+
+constexpr int64_t kMostTrackedElements = 64;
+
+bool is_trackable(const Value& value) {
+  return (value.type == Element::kInt64 || value.type == Element::kInt32) && value.has_static_shape() &&
+         value.shape->count() <= kMostTrackedElements;
+}
+
+// What is known of a trackable value.
+Array elements_of(const Value& value) {
+  if (value.elements) return *value.elements;
+  Array elements(Element::kInt64, *value.shape);
+  if (!value.constant) {
+    std::ranges::fill(elements.as<int64_t>(), kAnyInteger);
+  } else if (value.type == Element::kInt32) {
+    std::ranges::copy(value.constant->as<int32_t>(), elements.as<int64_t>().begin());
+  } else {
+    std::ranges::replace_copy_if(value.constant->as<int64_t>(), elements.as<int64_t>().begin(),
+                                 runtime::is_unknown_code, kAnyInteger);
+  }
+  return elements;
+}
+
+void set_elements(Value& value, const Array& elements) {
+  const auto wraps = [&](int64_t x) {
+    return value.type == Element::kInt32 && !runtime::is_unknown_code(x) && !std::in_range<int32_t>(x);
+  };
+  if (std::ranges::any_of(elements.as<int64_t>(), wraps)) return;
+  if (std::ranges::any_of(elements.as<int64_t>(), runtime::is_unknown_code)) {
+    value.elements = elements;
+  } else if (value.type == Element::kInt64) {
+    value.constant = elements;
+  } else {
+    value.constant.emplace(value.type, elements.shape());
+    std::ranges::transform(elements.as<int64_t>(), value.constant->as<int32_t>().begin(),
+                           [](int64_t x) { return static_cast<int32_t>(x); });
+  }
+}
+
+// A node, set up as the runtime would have it.
+class Evaluation {
+ public:
+  Evaluation(Node& node, SymbolTable& symbols)
+      : node_(node),
+        op_(*runtime::find_op(node.op.type)),
+        attributes_(serialize(node.op)),
+        tensors_(node.inputs.size() + node.outputs.size()) {
+    for (size_t i = 0; i < tensors_.size(); ++i) {
+      const bool absent = i < node.inputs.size() && node.inputs[i] == nullptr;
+      operands_.push_back(absent ? nullptr : &tensors_[i]);
+    }
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] != nullptr) describe_input(i);
+    }
+    call_ = {.attributes = flatbuffers::GetRoot<flatbuffers::Table>(attributes_.data()),
+             .inputs = std::span(operands_).first(node.inputs.size()),
+             .outputs = std::span(operands_).last(node.outputs.size()),
+             .symbols = &symbols,
+             .machine = &machine_,
+             .allocator = &allocator_};
+  }
+
+  void find_types() {
+    invoke([&] { return runtime::check_node(op_, call_); });
+    for (size_t i = 0; i < node_.outputs.size(); ++i) node_.outputs[i]->type = call_.output(i).type;
+  }
+
+  void find_shapes_and_contents() {
+    if (!find_shapes()) return;
+    if (op_.has(runtime::kReadsOnlyShape)) {
+      set_elements(*node_.output(), compute()[0]);
+    } else if (is_worth_folding()) {
+      call_.symbols = nullptr;
+      const std::vector<Array> results = compute();
+      for (size_t i = 0; i < results.size(); ++i) {
+        node_.outputs[i]->constant = results[i];
+        node_.outputs[i]->shape = results[i].shape();
+      }
+    } else if (std::ranges::all_of(node_.outputs, [](const Value* output) { return is_trackable(*output); })) {
+      track_elements();
+    }
+  }
+
+ private:
+  template <typename Step>
+  void invoke(const Step& step) {
+    or_throw([&](runtime::Error& error) {
+      call_.error = &error;
+      return step();
+    });
+  }
+
+  void attach(size_t i, const Array& array) {
+    kept_.push_back(array);
+    tensors_[i].type = array.type();
+    tensors_[i].data = array.bytes().data();
+  }
+
+  void describe_input(size_t i) {
+    const Value& input = *node_.inputs[i];
+    tensors_[i].type = input.type;
+    tensors_[i].shape = input.shape.value_or(Shape{});
+    if (input.constant) {
+      attach(i, *input.constant);
+    } else if (input.type == Element::kInt64 && is_trackable(input)) {
+      attach(i, elements_of(input));
+    }
+  }
+
+  bool find_shapes() {
+    for (size_t i = 0; i < node_.inputs.size(); ++i) {
+      const Value* input = node_.inputs[i];
+      if (input == nullptr) continue;
+      const bool unreadable =
+          !input->has_static_shape() || (input->type == Element::kInt64 && tensors_[i].data == nullptr);
+      if (!input->shape || ((op_.operand(i) & runtime::kDecidesShape) != 0 && unreadable)) return false;
+    }
+    bool decided = true;
+    invoke([&] {
+      const Status status = runtime::infer_node(op_, call_);
+      decided = status != Status::kUndecided;
+      return decided ? status : Status::kOk;
+    });
+    for (size_t i = 0; decided && i < node_.outputs.size(); ++i) node_.outputs[i]->shape = call_.output(i).shape;
+    return decided;
+  }
+
+  // A result much larger than its inputs is cheaper to compute once at run time than to store.
+  [[nodiscard]] bool is_worth_folding() const {
+    int64_t allowance = int64_t{1} << 20;
+    for (const Value* input : node_.inputs) {
+      if (input != nullptr && !input->constant) return false;
+      if (input != nullptr) allowance += 8 * std::ssize(input->constant->bytes());
+    }
+    for (const runtime::Tensor* output : call_.outputs) {
+      if (!output->shape.is_static() && !op_.has(runtime::kSizesItself)) return false;
+      if (output->shape.is_static()) allowance -= output->bytes();
+    }
+    return allowance >= 0;
+  }
+
+  std::vector<Array> compute() {
+    if (op_.has(runtime::kView)) return {kept_[0].viewed_as(call_.output().shape)};
+    std::vector<Array> results;
+    for (runtime::Tensor* output : call_.outputs) {
+      if (!op_.has(runtime::kSizesItself))
+        output->data = results.emplace_back(output->type, output->shape).bytes().data();
+    }
+    if (runtime::has_work(op_, call_)) run();
+    for (const runtime::Tensor* output : call_.outputs.subspan(results.size())) {
+      std::copy_n(output->as<std::byte>(), output->bytes(),
+                  results.emplace_back(output->type, output->shape).bytes().data());
+    }
+    return results;
+  }
+
+  void run() {
+    std::vector<int64_t> state(op_.state_bytes / sizeof(int64_t) + 1);
+    runtime::Buffer scratch;
+    call_.state = state.data();
+    invoke([&] {
+      const runtime::FloatMode float_mode;
+      if (op_.prepare != nullptr) PITH_TRY(op_.prepare(call_));
+      PITH_TRY(scratch.reserve(allocator_, call_.scratch_bytes, *call_.error));
+      call_.scratch = scratch.data();
+      return op_.run(call_);
+    });
+  }
+
+  // Follows sizes through shape arithmetic. Ops that only move elements simply run on the codes of the unknown ones.
+  void track_elements() {
+    if (node_.op.type == format::Op::Cast && is_trackable(*node_.inputs[0])) {
+      set_elements(*node_.output(), elements_of(*node_.inputs[0]));
+      return;
+    }
+    if (!op_.has(runtime::kMovesElements)) return;
+    kept_.clear();
+    for (size_t i = 0; i < node_.inputs.size(); ++i) {
+      const Value* input = node_.inputs[i];
+      const bool is_data = i == 0 || (op_.operand(i) & runtime::kLikeFirst) != 0;
+      if (input != nullptr && (is_data ? !is_trackable(*input) : !input->constant)) return;
+      if (is_data) attach(i, elements_of(*input));
+      if (input != nullptr && !is_data) attach(i, *input->constant);
+    }
+    for (runtime::Tensor* output : call_.outputs) output->type = Element::kInt64;
+    const std::vector<Array> results = compute();
+    for (size_t i = 0; i < results.size(); ++i) set_elements(*node_.outputs[i], results[i]);
+  }
+
+  Node& node_;
+  const runtime::Op& op_;
+  flatbuffers::DetachedBuffer attributes_;
+  pith_allocator allocator_ = runtime::system_allocator();
+  std::vector<runtime::Tensor> tensors_;
+  std::vector<runtime::Tensor*> operands_;
+  std::vector<Array> kept_;
+  kernels::Threads one_thread_;
+  kernels::Machine machine_ = {kernels::Cpu{}, &one_thread_};  // The baseline, so that every CPU packs the same bytes.
+  runtime::Call call_;
+};
+
+}  // namespace
+
+void evaluate(Node& node, SymbolTable& symbols, bool may_not_run) {
+  Evaluation evaluation(node, symbols);
+  evaluation.find_types();
+  try {
+    evaluation.find_shapes_and_contents();
+  } catch (const Failure& failure) {
+    if (!may_not_run || failure.status() != Status::kBadModel) throw;
+  }
+}
+
+}  // namespace pith::converter

@@ -1,0 +1,39 @@
+#include "converter/ir/graph.h"
+
+namespace pith::converter {
+
+void remove_dead_code(Graph& graph) {
+  for (Value& value : graph.value_storage) value.readers = 0;
+  for (Value* output : graph.outputs) ++output->readers;
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    Node& node = *graph.nodes[i];
+    node.dead = std::ranges::all_of(node.outputs, [](const Value* output) { return output->readers == 0; });
+    for (Value* input : node.inputs) {
+      if (input != nullptr && !node.dead) ++input->readers;
+    }
+  }
+  std::erase_if(graph.nodes, [](const Node* node) { return node->dead; });
+  for (Value& value : graph.value_storage) {
+    if (value.readers == 0) value.constant.reset();
+  }
+}
+
+std::unique_ptr<format::UnaryT>* activation_slot(format::OpUnion& op) {
+  if (op.AsConv() != nullptr) return &op.AsConv()->activation;
+  if (op.AsConvTranspose() != nullptr) return &op.AsConvTranspose()->activation;
+  if (op.AsLinear() != nullptr) return &op.AsLinear()->activation;
+  return nullptr;
+}
+
+const format::UnaryT* activation_of(const format::OpUnion& op) {
+  const auto* slot = activation_slot(const_cast<format::OpUnion&>(op));
+  return slot != nullptr ? slot->get() : nullptr;
+}
+
+flatbuffers::DetachedBuffer serialize(const format::OpUnion& op) {
+  flatbuffers::FlatBufferBuilder builder(128);
+  builder.Finish(op.Pack(builder));
+  return builder.Release();
+}
+
+}  // namespace pith::converter

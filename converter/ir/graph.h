@@ -1,0 +1,69 @@
+// The converter's graph. Its ops are those of the file format.
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "converter/ir/array.h"
+#include "converter/ir/symbols.h"
+
+namespace pith::converter {
+
+struct Node;
+
+struct Value {
+  Element type = Element::kFloat32;
+  std::optional<Shape> shape;  // Absent if even the rank is unknown.
+  std::optional<Array> constant;
+  std::optional<Array> elements;  // Of a small integer tensor, as int64, with codes for the unknown ones.
+  Node* producer = nullptr;
+  int readers = 0;               // Inputs of nodes, and outputs of the graph.
+  Value* replacement = nullptr;  // Stands in for it in the nodes that a rewrite has yet to visit.
+
+  // -1 if unknown.
+  [[nodiscard]] int rank() const { return shape ? shape->rank : -1; }
+  [[nodiscard]] bool has_static_shape() const { return shape && shape->is_static(); }
+};
+
+struct Node {
+  format::OpUnion op;
+  std::vector<Value*> inputs;  // Null where one is absent.
+  std::vector<Value*> outputs;
+  std::string name;
+  std::string origin;
+  bool dead = false;
+
+  [[nodiscard]] Value* input(size_t i) const { return i < inputs.size() ? inputs[i] : nullptr; }
+  [[nodiscard]] Value* output() const { return outputs[0]; }
+};
+
+struct Graph {
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  std::vector<Value*> inputs;
+  std::vector<Value*> outputs;
+  std::vector<Node*> nodes;  // Each after those that it reads.
+  bool may_not_run = false;  // As in a branch, where shapes that do not fit are no fault until it is taken.
+  std::shared_ptr<SymbolTable> symbols = std::make_shared<SymbolTable>();
+  std::deque<Value> value_storage;
+  std::deque<Node> node_storage;
+};
+
+// Drops the nodes and constants that no output needs, and counts the readers anew.
+void remove_dead_code(Graph& graph);
+
+// Where a layer keeps its activation. Null for the ops that are not layers.
+std::unique_ptr<format::UnaryT>* activation_slot(format::OpUnion& op);
+
+// Null if the op has none.
+const format::UnaryT* activation_of(const format::OpUnion& op);
+
+// An op's attributes as a FlatBuffer whose root is its table.
+flatbuffers::DetachedBuffer serialize(const format::OpUnion& op);
+
+// A node on each line.
+std::string print(const Graph& graph);
+
+}  // namespace pith::converter

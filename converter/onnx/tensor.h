@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "converter/ir/array.h"
+#include "converter/onnx/model.h"
+#include "runtime/platform/system.h"
+
+namespace pith::converter::onnx {
+
+// Maps each file once. What it returns lasts as long as it does.
+class Files {
+ public:
+  // Without a folder, external data is refused.
+  explicit Files(std::optional<std::string> model_folder = {}) : folder_(std::move(model_folder)) {}
+
+  std::string_view read(const std::string& path);
+
+  // `location` comes from a model, and must stay inside its folder.
+  std::string_view read_external(std::string_view location);
+  // Of all that was read.
+  [[nodiscard]] std::vector<std::string> paths() const;
+
+ private:
+  std::optional<std::string> folder_;
+  std::map<std::string, runtime::MappedFile> files_;
+};
+
+// Throws for a type that Pith lacks.
+Element element_type(int64_t onnx_type);
+
+// A sparse tensor comes out dense.
+Array decode(const Tensor& tensor, Files& files);
+
+// A whole .pb file, and the name in it.
+std::pair<std::string, Array> decode_tensor_file(std::string_view bytes);
+
+}  // namespace pith::converter::onnx

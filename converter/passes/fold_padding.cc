@@ -1,0 +1,52 @@
+#include "converter/passes/match.h"
+#include "converter/passes/passes.h"
+#include "runtime/ops/window.h"
+
+namespace pith::converter {
+namespace {
+
+// The beginnings and ends of the spatial axes, if a Pad only adds zeros there.
+std::optional<std::vector<int32_t>> spatial_zeros(const Node& pad, int rank) {
+  const Value* amounts = pad.inputs[1];
+  const Value* value = pad.input(2);
+  const Value* axes = pad.input(3);
+  if (pad.op.AsPad()->mode != format::PadMode::Constant || !amounts->constant || (axes != nullptr && !axes->constant))
+    return {};
+  if (value != nullptr &&
+      (!value->constant || std::ranges::any_of(value->constant->as<float>(), [](float x) { return x != 0; })))
+    return {};
+  const auto count = static_cast<int>(axes != nullptr ? axes->constant->count() : rank);
+  if (std::ssize(amounts->constant->as<int64_t>()) != int64_t{2} * count) return {};
+  std::vector<int32_t> pads(static_cast<size_t>(rank - 2) * 2);
+  for (int i = 0; i < 2 * count; ++i) {
+    const int64_t amount = amounts->constant->as<int64_t>()[i];
+    int64_t axis = axes != nullptr ? axes->constant->as<int64_t>()[i % count] : i % count;
+    if (axis < 0) axis += rank;
+    if (amount == 0) continue;
+    if (amount < 0 || amount > runtime::kLargestWindow || axis < 1 || axis > rank - 2) return {};
+    pads[int64_t{i / count} * (rank - 2) + axis - 1] = static_cast<int32_t>(amount);
+  }
+  return pads;
+}
+
+void visit(Builder& b, Node& node) {
+  if (node.op.type != format::Op::Conv || node.op.AsConv()->window->padding != format::Padding::Explicit) return;
+  const Node* pad = made_by(node.inputs[0], format::Op::Pad);
+  const int rank = node.inputs[1]->rank();
+  auto pads = pad != nullptr && rank >= 3 ? spatial_zeros(*pad, rank) : std::nullopt;
+  format::OpUnion conv = node.op;
+  std::vector<int32_t>& own = conv.AsConv()->window->pads;
+  if (!pads || (!own.empty() && own.size() != pads->size())) return;
+  for (size_t i = 0; i < own.size(); ++i) (*pads)[i] += own[i];
+  if (std::ranges::max(*pads) > runtime::kLargestWindow) return;
+  own = *pads;
+  std::vector<Value*> inputs = node.inputs;
+  inputs[0] = pad->inputs[0];
+  b.replace(node.output(), add_in_place_of(b, node, conv, inputs));
+}
+
+}  // namespace
+
+void fold_padding(Graph& graph) { rewrite(graph, visit); }
+
+}  // namespace pith::converter

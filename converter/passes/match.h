@@ -1,0 +1,83 @@
+// Questions that passes ask of a value. All of them take null, and answer no.
+#pragma once
+
+#include <cmath>
+
+#include "converter/ir/builder.h"
+
+namespace pith::converter {
+
+using format::BinaryKind;
+using format::UnaryKind;
+
+inline Node* made_by(const Value* value, format::Op op) {
+  return value != nullptr && value->producer != nullptr && value->producer->op.type == op ? value->producer : nullptr;
+}
+
+inline Node* made_by(const Value* value, BinaryKind kind) {
+  Node* node = made_by(value, format::Op::Binary);
+  return node != nullptr && node->op.AsBinary()->kind == kind ? node : nullptr;
+}
+
+inline Node* made_by(const Value* value, UnaryKind kind) {
+  Node* node = made_by(value, format::Op::Unary);
+  return node != nullptr && node->op.AsUnary()->kind == kind ? node : nullptr;
+}
+
+// A float32 function of one value and a constant number, which does not add axes by broadcasting.
+struct WithNumber {
+  Value* value = nullptr;
+  float number = NAN;
+
+  [[nodiscard]] Value* if_number_is(double expected) const {
+    return std::abs(number - expected) <= 2e-7 * std::abs(expected) ? value : nullptr;
+  }
+};
+
+// For Sub and Div, the number is the second operand.
+inline WithNumber with_number(const Value* result, BinaryKind kind) {
+  const Node* node = made_by(result, kind);
+  if (node == nullptr || result->type != Element::kFloat32) return {};
+  for (size_t i = kind == BinaryKind::Sub || kind == BinaryKind::Div ? 1 : 0; i < 2; ++i) {
+    const std::optional<Array>& constant = node->inputs[i]->constant;
+    Value* other = node->inputs[1 - i];
+    if (constant && constant->count() == 1 && constant->shape().rank <= std::max(other->rank(), 0))
+      return {other, constant->as<float>()[0]};
+  }
+  return {};
+}
+
+// The x in `x * factor`, also where that is written as a division.
+inline Value* scaled_by(const Value* result, double factor) {
+  Value* x = with_number(result, BinaryKind::Mul).if_number_is(factor);
+  return x != nullptr ? x : with_number(result, BinaryKind::Div).if_number_is(1 / factor);
+}
+
+// If `constant` varies only along the last axis of `x` and does not enlarge it: its value for each place on that axis.
+inline std::optional<std::vector<float>> along_last_axis(const Value* constant, const Value* x, Dim size) {
+  if (constant == nullptr || !constant->constant || constant->type != Element::kFloat32 || !runtime::is_known(size))
+    return {};
+  const auto values = constant->constant->as<float>();
+  if (constant->rank() > std::max(x->rank(), 1)) return {};
+  if (values.size() == 1) return std::vector<float>(size, values[0]);
+  if (std::ssize(values) != size || constant->constant->shape().back() != size) return {};
+  return std::vector<float>(values.begin(), values.end());
+}
+
+inline Value* float_vector(Builder& b, const std::vector<float>& values) {
+  return b.constant(Array::of<float>(Element::kFloat32, {std::ssize(values)}, values));
+}
+
+// The Conv, ConvTranspose or Linear that makes a value for one reader, if nothing has been put after its sum yet.
+inline Node* open_layer(const Value* value) {
+  Node* node = value != nullptr && value->readers == 1 ? value->producer : nullptr;
+  return node != nullptr && activation_slot(node->op) != nullptr && activation_of(node->op) == nullptr ? node : nullptr;
+}
+
+// Adds a changed copy of a node, under the old one's name.
+inline Value* add_in_place_of(Builder& b, const Node& old, format::OpUnion op, std::vector<Value*> inputs) {
+  b.set_origin(old.name, old.origin);
+  return b.add(std::move(op), std::move(inputs), 1)[0];
+}
+
+}  // namespace pith::converter

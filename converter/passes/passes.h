@@ -1,0 +1,42 @@
+// Graph rewrites. Each keeps the graph's meaning, and does nothing where it cannot prove its condition.
+#pragma once
+
+#include "converter/ir/graph.h"
+
+namespace pith::converter {
+
+// Removes nodes that change nothing, and shortens chains of views and casts.
+void simplify(Graph& graph);
+
+// Computes once what is computed several times.
+void merge_duplicates(Graph& graph);
+
+// Turns spelled-out clamps, SiLU, hard swish and GELU into one Unary.
+void recognize_activations(Graph& graph);
+
+// Turns spelled-out layer and RMS normalization into Normalize, and gives that its scale and bias.
+void recognize_normalization(Graph& graph);
+
+// Moves transposes past the ops that work in any layout, so that they meet and cancel. This is what leaves a
+// convolutional network channels-last from end to end.
+void sink_transposes(Graph& graph);
+
+// Turns transposes that move only axes of size 1 into views.
+void view_trivial_transposes(Graph& graph);
+
+// Turns products with a constant matrix into Linear, and lets the others read a transposed operand in place.
+void lower_matrix_products(Graph& graph);
+
+// Moves zero padding into the convolution after it.
+void fold_padding(Graph& graph);
+
+// Moves per-channel scales and offsets, as of BatchNorm, into the layer before them.
+void fold_affine(Graph& graph);
+
+// Moves residual sums and activations into the layer before them.
+void fuse_epilogues(Graph& graph);
+
+// All of the above, in a good order.
+void optimize(Graph& graph);
+
+}  // namespace pith::converter

@@ -1,0 +1,126 @@
+#include "converter/write/file.h"
+#include <cstring>
+#include <unordered_map>
+
+#include "format/header.h"
+
+namespace pith::converter {
+namespace {
+
+uint64_t aligned(uint64_t offset) {
+  return (offset + format::kWeightAlignment - 1) / format::kWeightAlignment * format::kWeightAlignment;
+}
+
+class Writer {
+ public:
+  std::unique_ptr<format::GraphT> write_graph(const Graph& graph) {
+    auto result = std::make_unique<format::GraphT>();
+    std::unordered_map<const Value*, int32_t> numbers;
+    const auto number = [&](const Value* value) {
+      return numbers.try_emplace(value, static_cast<int32_t>(numbers.size())).second;
+    };
+    const auto number_constants = [&](const std::vector<Value*>& values) {
+      for (const Value* value : values) {
+        if (value != nullptr && value->constant && number(value))
+          result->constants.push_back(write_constant(*value->constant));
+      }
+    };
+    std::ranges::for_each(graph.inputs, number);
+    for (const Node* node : graph.nodes) number_constants(node->inputs);
+    number_constants(graph.outputs);
+
+    for (const Node* node : graph.nodes) {
+      format::NodeT& stored = *result->nodes.emplace_back(std::make_unique<format::NodeT>());
+      stored.op = node->op;
+      for (const Value* input : node->inputs) stored.inputs.push_back(input != nullptr ? numbers.at(input) : -1);
+      stored.output_count = static_cast<int32_t>(node->outputs.size());
+      stored.name = node->name;
+      stored.origin = node->origin;
+      std::ranges::for_each(node->outputs, number);
+      note_features(node->op);
+    }
+    for (const Value* output : graph.outputs) result->outputs.push_back(numbers.at(output));
+    return result;
+  }
+
+  [[nodiscard]] const std::set<std::string>& features() const { return features_; }
+
+  [[nodiscard]] std::vector<std::byte> assemble(std::span<const uint8_t> graph) const {
+    const format::Header header = {format::kMagic, format::kVersion, static_cast<uint32_t>(graph.size()),
+                                   aligned(sizeof(header) + graph.size()), weights_bytes_};
+    std::vector<std::byte> file(header.weights_offset + header.weights_bytes + format::kTailBytes);
+    std::memcpy(file.data(), &header, sizeof(header));
+    std::memcpy(file.data() + sizeof(header), graph.data(), graph.size());
+    for (const auto& [bytes, offset] : offsets_)
+      std::memcpy(file.data() + header.weights_offset + offset, bytes.data(), bytes.size());
+    return file;
+  }
+
+ private:
+  std::unique_ptr<format::ConstantT> write_constant(const Array& array) {
+    auto constant = std::make_unique<format::ConstantT>();
+    constant->type = static_cast<format::Type>(array.type());
+    constant->shape.assign(array.shape().begin(), array.shape().end());
+    constant->bytes = array.bytes().size();
+    // Equal constants are stored once.
+    const auto [place, is_new] = offsets_.try_emplace(
+        {reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size()}, weights_bytes_);
+    if (is_new) weights_bytes_ = aligned(weights_bytes_ + array.bytes().size());
+    constant->offset = place->second;
+    return constant;
+  }
+
+  void note_features(const format::OpUnion& op) {
+    features_.insert(format::EnumNameOp(op.type));
+    if (const format::UnaryT* unary = op.AsUnary() != nullptr ? op.AsUnary() : activation_of(op)) {
+      features_.insert(text("Unary.", format::EnumNameUnaryKind(unary->kind)));
+    }
+    if (op.AsBinary() != nullptr) features_.insert(text("Binary.", format::EnumNameBinaryKind(op.AsBinary()->kind)));
+    if (op.AsReduce() != nullptr) features_.insert(text("Reduce.", format::EnumNameReduceKind(op.AsReduce()->kind)));
+  }
+
+  std::set<std::string> features_;
+  std::unordered_map<std::string_view, uint64_t> offsets_;
+  uint64_t weights_bytes_ = 0;
+};
+
+// Written by hand, because the object API cannot tell a scalar's empty shape from an absent one.
+auto write_ports(flatbuffers::FlatBufferBuilder& builder, const std::vector<Port>& ports,
+                 const std::vector<Value*>& values) {
+  std::vector<flatbuffers::Offset<format::Port>> written;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const std::optional<Shape>& shape = values[i]->shape;
+    std::vector<int64_t> sizes;
+    std::vector<flatbuffers::Offset<flatbuffers::String>> names;
+    for (const Dim size : shape.value_or(Shape{})) {
+      const bool named = !runtime::is_known(size) && std::ssize(ports[i].dimension_names) == shape->rank;
+      names.push_back(builder.CreateSharedString(named ? ports[i].dimension_names[sizes.size()] : std::string()));
+      sizes.push_back(std::max<Dim>(size, -1));
+    }
+    written.push_back(format::CreatePortDirect(
+        builder, ports[i].name.c_str(), static_cast<format::Type>(values[i]->type), shape ? &sizes : nullptr, &names));
+  }
+  return builder.CreateVector(written);
+}
+
+}  // namespace
+
+std::vector<std::byte> write_file(const ImportedModel& model, const Options& options) {
+  Writer writer;
+  flatbuffers::FlatBufferBuilder builder;
+  const auto graph = format::CreateGraph(builder, writer.write_graph(model.graph).get());
+  const auto features = builder.CreateVectorOfStrings(writer.features().begin(), writer.features().end());
+  const auto inputs = write_ports(builder, model.inputs, model.graph.inputs);
+  const auto outputs = write_ports(builder, model.outputs, model.graph.outputs);
+  std::vector<flatbuffers::Offset<format::Property>> properties;
+  properties.reserve(model.metadata.size());
+  for (const auto& [key, value] : model.metadata)
+    properties.push_back(format::CreatePropertyDirect(builder, key.c_str(), value.c_str()));
+  const auto metadata = builder.CreateVector(properties);
+  const auto labels = builder.CreateVectorOfStrings(options.labels);
+  const auto picture = options.picture ? format::CreatePicture(builder, &*options.picture) : 0;
+  builder.Finish(format::CreateModel(builder, features, inputs, outputs, graph, metadata, labels, picture));
+  return writer.assemble({builder.GetBufferPointer(), builder.GetSize()});
+}
+
+}  // namespace pith::converter
