@@ -1,0 +1,101 @@
+#include "apps/cli/inputs.h"
+
+#include <algorithm>
+#include <iostream>
+
+#include "apps/io/npy.h"
+#include "apps/io/picture.h"
+#include "apps/io/platform/system.h"
+#include "apps/io/text.h"
+
+namespace pith::cli {
+namespace {
+
+std::string input_names(const Model& model) {
+  std::string names;
+  for (size_t i = 0; i < model.input_count(); ++i) names += (i > 0 ? ", " : "") + io::in_quotes(model.input(i)->name);
+  return names.empty() ? "none" : names;
+}
+
+// The file for each input, or "". Both a name and a path may contain "=".
+std::vector<std::string> match_files(const Model& model, const std::vector<std::string>& arguments) {
+  std::vector<std::string> files(model.input_count());
+  std::vector<std::string> unnamed;
+  for (const std::string& argument : arguments) {
+    size_t equals = argument.find('=');
+    while (equals != std::string::npos && model.find_input(argument.substr(0, equals).c_str()) < 0)
+      equals = argument.find('=', equals + 1);
+    if (equals != std::string::npos) {
+      std::string& file = files[model.find_input(argument.substr(0, equals).c_str())];
+      if (!file.empty()) io::fail("input ", io::in_quotes(argument.substr(0, equals)), " is given twice");
+      file = argument.substr(equals + 1);
+    } else if (argument.find('=') == std::string::npos || io::is_file(argument)) {
+      unnamed.push_back(argument);
+    } else {
+      io::fail("the model has no input ", io::in_quotes(argument.substr(0, argument.find('='))), "; it takes ",
+               input_names(model));
+    }
+  }
+  for (const std::string& file : unnamed) {
+    const auto free = std::ranges::find(files, "");
+    if (free == files.end()) io::fail(arguments.size(), " inputs are too many: the model takes ", input_names(model));
+    *free = file;
+  }
+  return files;
+}
+
+// NumPy makes float64 unless it is told otherwise.
+io::Array narrowed_for(const pith_port& port, io::Array array) {
+  if (array.type != PITH_FLOAT64 || port.type != PITH_FLOAT32) return array;
+  const pith_tensor wide = array.view();
+  std::vector<float> narrow(wide.count);
+  for (size_t i = 0; i < narrow.size(); ++i) narrow[i] = static_cast<float>(io::element_at(wide, i));
+  return io::Array::copy_of({PITH_FLOAT32, wide.rank, wide.shape, narrow.data(), wide.count});
+}
+
+io::Array read_array(const std::string& path, std::string_view contents) {
+  if (contents.empty()) io::fail("the file is empty");
+  if (io::is_npy(contents) || path.ends_with(".npy")) return io::read_npy(contents);
+  if (path.ends_with(".pb")) return io::read_onnx_tensor(contents);
+  if (contents.starts_with("PK\x03\x04"))
+    io::fail("this is a zip archive, such as an .npz: save each input as an .npy file");
+  io::fail("this is not an .npy, .pb, PNG, JPEG or BMP file");
+}
+
+void set_picture(const Model& model, Session& session, size_t index, const io::Picture& picture) {
+  session.set_picture(index, picture.view()).or_throw();
+  if (pith_model_picture_options(model.get()) != nullptr || model.input(index)->type == PITH_UINT8) return;
+  std::cerr << "note: the model has no picture settings, so it gets RGB from 0 to 1; see --mean, --std and --fit in "
+               "pith pack --help\n";
+}
+
+}  // namespace
+
+void set_array(Session& session, size_t index, const io::Array& array) {
+  session.set_input(index, array.type, array.shape.data(), array.shape.size(), array.bytes.data()).or_throw();
+}
+
+GivenInputs set_inputs(const Model& model, Session& session, const std::vector<std::string>& arguments) {
+  const std::vector<std::string> files = match_files(model, arguments);
+  GivenInputs given = {std::vector<bool>(files.size())};
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (files[i].empty()) continue;
+    const std::string contents = io::read_file(files[i]);
+    try {
+      if (io::is_picture(contents)) {
+        set_picture(model, session, i, io::read_picture(contents));
+        given.has_picture = true;
+      } else {
+        set_array(session, i, narrowed_for(*model.input(i), read_array(files[i], contents)));
+      }
+    } catch (const Error&) {
+      throw;  // The runtime names the input.
+    } catch (const std::runtime_error& error) {
+      io::fail(io::in_quotes(files[i]), ": ", error.what());
+    }
+    given.is_set[i] = true;
+  }
+  return given;
+}
+
+}  // namespace pith::cli

@@ -1,0 +1,22 @@
+// Gives a session the files that the user named.
+#pragma once
+
+#include <pith/pith.hpp>
+#include <string>
+#include <vector>
+
+#include "apps/io/array.h"
+
+namespace pith::cli {
+
+struct GivenInputs {
+  std::vector<bool> is_set;
+  bool has_picture = false;
+};
+
+// Each argument is FILE or NAME=FILE.
+GivenInputs set_inputs(const Model& model, Session& session, const std::vector<std::string>& arguments);
+
+void set_array(Session& session, size_t index, const io::Array& array);
+
+}  // namespace pith::cli

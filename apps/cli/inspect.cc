@@ -1,0 +1,113 @@
+#include <nlohmann/json.hpp>
+
+#include "apps/cli/model.h"
+#include "apps/cli/table.h"
+#include "apps/io/text.h"
+
+namespace pith::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using PortAt = const pith_port* (*)(const pith_model*, size_t);
+
+Json ports_of(const Model& model, PortAt port_at) {
+  Json ports = Json::array();
+  for (size_t i = 0; const pith_port* port = port_at(model.get(), i); ++i) {
+    Json shape = port->rank < 0 ? Json() : Json::array();
+    for (int axis = 0; axis < port->rank; ++axis) {
+      const std::string name = port->dimension_names[axis];
+      shape.push_back(port->shape[axis] >= 0 ? Json(port->shape[axis]) : name.empty() ? Json() : Json(name));
+    }
+    ports.push_back({{"name", port->name}, {"type", pith_type_name(port->type)}, {"shape", shape}});
+  }
+  return ports;
+}
+
+// So that 0.485F prints as 0.485.
+double shortest(float number) { return std::stod(io::text(number)); }
+
+Json picture_of(const Model& model) {
+  const pith_picture_options* picture = pith_model_picture_options(model.get());
+  if (picture == nullptr) return {};
+  const auto three = [](const float* numbers) {
+    return Json{shortest(numbers[0]), shortest(numbers[1]), shortest(numbers[2])};
+  };
+  constexpr const char* kFits[] = {"stretch", "crop", "letterbox"};
+  return {{"fit", kFits[picture->fit]},
+          {"channels", picture->bgr != 0 ? "bgr" : "rgb"},
+          {"scale", shortest(picture->scale)},
+          {"mean", three(picture->mean)},
+          {"std", three(picture->deviation)},
+          {"margin", shortest(picture->margin)},
+          {"crop_fraction", shortest(picture->crop_fraction)}};
+}
+
+Json layers_of(const Model& model) {
+  Json layers = Json::array();
+  for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i) {
+    layers.push_back({{"name", layer->name}, {"op", layer->op}, {"kernel", layer->kernel}});
+  }
+  return layers;
+}
+
+Json summarize(const Model& model) {
+  Json metadata = Json::object();
+  for (size_t i = 0; const char* key = pith_model_metadata_key(model.get(), i); ++i)
+    metadata[key] = model.metadata(key);
+  Json labels = Json::array();
+  for (size_t i = 0; i < model.label_count(); ++i) labels.push_back(model.label(i));
+  return {{"inputs", ports_of(model, pith_model_input)},
+          {"outputs", ports_of(model, pith_model_output)},
+          {"metadata", metadata},
+          {"labels", labels},
+          {"picture", picture_of(model)},
+          {"isa", pith_model_isa(model.get())},
+          {"layers", layers_of(model)}};
+}
+
+void print_ports(const char* title, const Model& model, PortAt port_at) {
+  std::vector<Row> rows;
+  for (size_t i = 0; const pith_port* port = port_at(model.get(), i); ++i)
+    rows.push_back({port->name, describe(*port)});
+  std::cout << title << '\n';
+  print_table(rows, "ll");
+}
+
+void print_settings(const char* title, const Json& settings) {
+  if (settings.empty()) return;
+  std::vector<Row> rows;
+  for (const auto& [key, value] : settings.items())
+    rows.push_back({key, value.is_string() ? value.get<std::string>() : value.dump()});
+  std::cout << title << '\n';
+  print_table(rows, "ll");
+}
+
+void print_layers(const Model& model) {
+  std::vector<Row> rows = {{"#", "op", "kernel", "name"}};
+  for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i)
+    rows.push_back({io::text(i), layer->op, layer->kernel, layer->name});
+  std::cout << "Layers, with their kernels on " << pith_model_isa(model.get()) << '\n';
+  print_table(rows, "rlll");
+}
+
+}  // namespace
+
+int inspect(const Request& request) {
+  const OpenModel opened(request.model, request.pack_options);
+  const Model& model = opened.model;
+  const Json summary = summarize(model);
+  if (request.json) {
+    print_json(summary);
+    return 0;
+  }
+  print_ports("Inputs", model, pith_model_input);
+  print_ports("Outputs", model, pith_model_output);
+  print_settings("Metadata", summary["metadata"]);
+  print_settings("Pictures", summary["picture"]);
+  if (model.label_count() > 0)
+    std::cout << "Labels\n  " << model.label_count() << ", starting with " << io::in_quotes(model.label(0)) << '\n';
+  print_layers(model);
+  return 0;
+}
+
+}  // namespace pith::cli

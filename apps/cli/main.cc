@@ -1,0 +1,145 @@
+#include <pith/pack.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iostream>
+
+#include "apps/cli/request.h"
+#include "apps/io/platform/system.h"
+#include "apps/io/text.h"
+
+namespace pith::cli {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", io::text("pith ", pith_version()));
+    app_.require_subcommand(0, 1);
+    app_.footer("Example:\n  pith pack model.onnx && pith run model.pith -i picture.png");
+
+    CLI::App* command =
+        add("pack", pack, "Turn an ONNX model into a .pith file", "model.onnx -o model.pith --shape input=1,3,224,224");
+    command->add_option("model", request_.model, "An .onnx file")->required();
+    command->add_option("-o,--output", request_.output, "The file to write (default: the model's name, with .pith)")
+        ->type_name("FILE");
+    command->add_flag("--print-graph", request_.print_graph, "Print the packed graph, a node on each line");
+    add_pack_options(command, "Options");
+
+    command = add("run", run, "Run a model on files", "model.pith -i picture.png --top 3");
+    add_model_and_inputs(command);
+    command->add_option("-o,--output", request_.output, "Write each output to FOLDER/NAME.npy")->type_name("FOLDER");
+    command->add_option("--top", request_.top, "Print this many classes (default: 5, for a classifier)")
+        ->type_name("K")
+        ->check(CLI::Range(1U, 1U << 30).description(""));
+    command->add_option("--labels", request_.labels, "Class names, one on each line")->type_name("FILE");
+    add_pack_options(command);
+
+    command = add("verify", verify, "Check a model against the outputs stored in test case folders",
+                  "cases/resnet50 cases/unet");
+    command->add_option("case", request_.cases, "A folder with model.onnx and test_data_set_N")->required();
+    add_threads(command);
+    add_json(command);
+    add_pack_options(command, "Packing");
+
+    command = add("inspect", inspect, "Show a model's inputs, outputs, metadata and layers", "model.pith --json");
+    add_model(command);
+    add_json(command);
+    add_pack_options(command);
+
+    command =
+        add("bench", bench, "Time a model; inputs that are not given are made up", "model.pith --threads 2 --profile");
+    add_model_and_inputs(command);
+    command->add_option("--seconds", request_.seconds, "How long to keep running (default: 2)")
+        ->type_name("S")
+        ->check(CLI::Range(0.0, 86400.0).description(""));
+    command->add_flag("--profile", request_.profile, "Also give the time of each node");
+    add_json(command);
+    add_pack_options(command);
+  }
+
+  int execute(std::vector<std::string> arguments) {
+    try {
+      std::ranges::reverse(arguments);
+      app_.parse(arguments);
+    } catch (const CLI::Success& help) {
+      return app_.exit(help);
+    } catch (const CLI::ParseError& error) {
+      throw UsageError(io::text(error.what(), " (see pith ",
+                                command_ != nullptr ? app_.get_subcommands()[0]->get_name() + " " : "", "--help)"));
+    }
+    if (command_ != nullptr) return command_(request_);
+    std::cerr << app_.help();
+    return 2;
+  }
+
+ private:
+  using Command = int (*)(const Request&);
+
+  CLI::App* add(const std::string& name, Command function, const char* summary, const char* example) {
+    CLI::App* command = app_.add_subcommand(name, summary);
+    command->footer(io::text("Example:\n  pith ", name, " ", example));
+    return command->preparse_callback([this, function](size_t) { command_ = function; });
+  }
+
+  void add_model(CLI::App* command) {
+    command->add_option("model", request_.model, "A .pith file, or an .onnx file to pack in memory first")->required();
+  }
+  void add_json(CLI::App* command) { command->add_flag("--json", request_.json, "Print JSON"); }
+  void add_threads(CLI::App* command) {
+    command->add_option("--threads", request_.threads, "The threads to use (default: 1)")
+        ->type_name("N")
+        ->check(CLI::Range(1U, 4096U).description(""));
+  }
+
+  void add_model_and_inputs(CLI::App* command) {
+    add_model(command);
+    command
+        ->add_option("-i,--input", request_.inputs, "An .npy, .pb, PNG, JPEG or BMP file; unnamed ones go by position")
+        ->type_name("[NAME=]FILE")
+        ->allow_extra_args(false);
+    add_threads(command);
+  }
+
+  void add_pack_options(CLI::App* command, const char* group = "Packing (for an .onnx model)") {
+    for (size_t i = 0; const pith_pack_option* option = pith_pack_option_at(i); ++i) {
+      const std::string flag = std::string("--") + option->name;
+      if (command->get_option_no_throw(flag) != nullptr) continue;
+      command->add_option(flag, CLI::callback_t(), option->help)
+          ->type_name(option->syntax)
+          ->group(group)
+          ->expected(1)
+          ->multi_option_policy(option->repeatable != 0 ? CLI::MultiOptionPolicy::TakeAll
+                                                        : CLI::MultiOptionPolicy::Throw)
+          ->each([this, option](const std::string& value) { request_.pack_options.emplace_back(option->name, value); });
+    }
+  }
+
+  CLI::App app_{"Pith packs ONNX models, and runs them on the CPU.", "pith"};
+  Request request_;
+  Command command_ = nullptr;
+};
+
+int report(const std::exception& error, int status) {
+  std::cout.flush();
+  const bool no_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+  std::cerr << "error: " << io::printable(no_memory ? "out of memory" : error.what(), true) << '\n';
+  return status;
+}
+
+}  // namespace
+
+}  // namespace pith::cli
+
+int main(int argc, char** argv) {
+  try {
+    pith::io::prepare_process();
+    const int status = pith::cli::CommandLine().execute(pith::io::arguments(argc, argv));
+    if (!std::cout.flush()) pith::io::fail("cannot write to standard output");
+    return status;
+  } catch (const pith::cli::UsageError& error) {
+    return pith::cli::report(error, 2);
+  } catch (const std::exception& error) {
+    return pith::cli::report(error, 1);
+  }
+}

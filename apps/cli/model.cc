@@ -1,0 +1,62 @@
+#include "apps/cli/model.h"
+
+#include <algorithm>
+#include <cctype>
+#include <iostream>
+
+#include "apps/io/text.h"
+
+namespace pith::cli {
+namespace {
+
+bool has_pith_extension(std::string path) {
+  std::ranges::transform(path, path.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  return path.ends_with(".pith");
+}
+
+}  // namespace
+
+Packed::Packed(const std::string& path, const PackOptions& options)
+    : packer_(pith_packer_create(), pith_packer_destroy) {
+  if (!packer_) throw std::bad_alloc();
+  for (const auto& [name, value] : options) {
+    const pith_status status = pith_packer_set(packer_.get(), name.c_str(), value.c_str());
+    if (status == PITH_BAD_ARGUMENT) throw UsageError(pith_packer_message(packer()));
+    if (status != PITH_OK) io::fail(pith_packer_message(packer()));
+  }
+  const pith_status status = pith_packer_pack_file(packer_.get(), path.c_str());
+  if (status != PITH_OK)
+    io::fail(status == PITH_IO_ERROR ? "" : io::in_quotes(path) + ": ", pith_packer_message(packer()));
+  for (size_t i = 0; const char* warning = pith_packer_warning(packer(), i); ++i)
+    std::cerr << "warning: " << io::printable(warning) << '\n';
+}
+
+std::string_view Packed::bytes() const {
+  size_t size = 0;
+  const void* data = pith_packer_bytes(packer(), &size);
+  return {static_cast<const char*>(data), size};
+}
+
+OpenModel::OpenModel(const std::string& path, const PackOptions& options) {
+  const Status status = model.open(path.c_str());
+  if (status && !options.empty())
+    throw UsageError(
+        io::text("--", options[0].first, " is for packing, but ", io::in_quotes(path), " is packed already"));
+  if (status.code() != PITH_BAD_MODEL || has_pith_extension(path)) {
+    status.or_throw();
+    return;
+  }
+  const std::string_view bytes = packed.emplace(path, options).bytes();
+  model.open_memory(bytes.data(), bytes.size()).or_throw();
+}
+
+std::string describe(const pith_port& port) {
+  std::string sizes = port.rank < 0 ? "..." : "";
+  for (int axis = 0; axis < port.rank; ++axis) {
+    const std::string name = io::printable(port.dimension_names[axis]);
+    sizes += (axis > 0 ? "," : "") + (port.shape[axis] >= 0 ? io::text(port.shape[axis]) : name.empty() ? "?" : name);
+  }
+  return io::text(pith_type_name(port.type), " [", sizes, "]");
+}
+
+}  // namespace pith::cli

@@ -1,0 +1,38 @@
+// Packing and opening, as every command does them.
+#pragma once
+
+#include <pith/pack.h>
+
+#include <memory>
+#include <optional>
+#include <pith/pith.hpp>
+#include <string_view>
+
+#include "apps/cli/request.h"
+
+namespace pith::cli {
+
+// An ONNX file, packed in memory.
+class Packed {
+ public:
+  Packed(const std::string& path, const PackOptions& options);
+
+  [[nodiscard]] std::string_view bytes() const;
+  [[nodiscard]] const pith_packer* packer() const { return packer_.get(); }
+
+ private:
+  std::unique_ptr<pith_packer, decltype(&pith_packer_destroy)> packer_;
+};
+
+// A model of either format. A file counts as ONNX unless its name or its first bytes say that it is packed.
+struct OpenModel {
+  OpenModel(const std::string& path, const PackOptions& options);
+
+  std::optional<Packed> packed;
+  Model model;
+};
+
+// Such as "float32 [N,3,224,224]".
+std::string describe(const pith_port& port);
+
+}  // namespace pith::cli

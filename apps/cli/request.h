@@ -1,0 +1,40 @@
+// What the user asked for, and the commands that do it. Each returns the exit status, or throws.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace pith::cli {
+
+using PackOptions = std::vector<std::pair<std::string, std::string>>;
+
+struct Request {
+  std::string model;
+  PackOptions pack_options;
+  std::vector<std::string> inputs;  // Each is FILE or NAME=FILE.
+  std::vector<std::string> cases;
+  std::string output;
+  std::string labels;
+  unsigned threads = 1;
+  unsigned top = 0;
+  double seconds = 2;
+  bool json = false;
+  bool profile = false;
+  bool print_graph = false;
+};
+
+// Gives exit status 2, where any other exception gives 1.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+int pack(const Request& request);
+int run(const Request& request);
+int verify(const Request& request);
+int inspect(const Request& request);
+int bench(const Request& request);
+
+}  // namespace pith::cli

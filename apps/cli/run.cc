@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "apps/cli/inputs.h"
+#include "apps/cli/model.h"
+#include "apps/cli/table.h"
+#include "apps/io/npy.h"
+#include "apps/io/platform/system.h"
+#include "apps/io/text.h"
+
+namespace pith::cli {
+namespace {
+
+std::vector<std::string> read_labels(const Request& request, const Model& model) {
+  std::vector<std::string> labels;
+  if (request.labels.empty()) {
+    for (size_t i = 0; i < model.label_count(); ++i) labels.emplace_back(model.label(i));
+    return labels;
+  }
+  const std::string contents = io::read_file(request.labels);
+  try {
+    labels = io::lines_of(contents);
+    if (labels.empty()) io::fail("it has no labels");
+  } catch (const std::runtime_error& error) {
+    io::fail(io::in_quotes(request.labels), ": ", error.what());
+  }
+  return labels;
+}
+
+// The number of classes, if the tensor is [classes] or [batch, classes], give or take axes of size 1. Otherwise zero.
+size_t class_count(const pith_tensor& tensor) {
+  if (!io::is_float(tensor.type) || tensor.rank == 0 || tensor.count == 0) return 0;
+  const auto sizes = io::shape_of(tensor).subspan(tensor.rank > 1 ? 1 : 0);
+  const auto wide = std::ranges::count_if(sizes, [](int64_t size) { return size > 1; });
+  return wide == 1 ? static_cast<size_t>(std::ranges::max(sizes)) : 0;
+}
+
+// Scores that are not all between 0 and 1 are taken as logits.
+void to_probabilities(std::vector<double>& scores) {
+  if (std::ranges::all_of(scores, [](double score) { return score >= 0 && score <= 1; })) return;
+  const double top = std::ranges::max(scores);
+  for (double& score : scores) score = std::exp(score - top);
+  const double total = std::accumulate(scores.begin(), scores.end(), 0.0);
+  for (double& score : scores) score /= total;
+}
+
+void print_top(const pith_tensor& tensor, size_t first, size_t top, const std::vector<std::string>& labels) {
+  std::vector<double> scores(class_count(tensor));
+  for (size_t i = 0; i < scores.size(); ++i) scores[i] = io::element_at(tensor, first + i);
+  std::vector<size_t> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](size_t i) { return std::isnan(scores[i]) ? -HUGE_VAL : scores[i]; });
+  to_probabilities(scores);
+  std::vector<Row> rows;
+  for (const size_t i : std::span(order).first(std::min(top, order.size()))) {
+    rows.push_back({fixed(100 * scores[i], 1) + "%", i < labels.size() ? labels[i] : "", io::text("(class ", i, ")")});
+  }
+  print_table(rows, "rll");
+}
+
+void print_elements(const pith_tensor& tensor) {
+  constexpr size_t kShown = 8;
+  std::cout << ' ';
+  for (size_t i = 0; i < std::min(kShown, tensor.count); ++i) {
+    std::cout << ' '
+              << (tensor.type == PITH_INT64 ? io::text(static_cast<const int64_t*>(tensor.data)[i])
+                                            : io::text(io::element_at(tensor, i)));
+  }
+  std::cout << (tensor.count > kShown ? " ...\n" : "\n");
+}
+
+void write_outputs(const Model& model, const Session& session, const std::string& folder) {
+  io::make_folder(folder);
+  std::set<std::string> taken;  // In lower case, because some file systems ignore it.
+  for (size_t i = 0; i < model.output_count(); ++i) {
+    const auto claim = [&](std::string name) {
+      std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+      return taken.insert(name).second;
+    };
+    std::string name = io::safe_file_name(model.output(i)->name);
+    while (!claim(name)) name += io::text("_", i);
+    io::write_file(io::text(folder, "/", name, ".npy"), io::write_npy(*session.output(i).get()));
+  }
+}
+
+}  // namespace
+
+int run(const Request& request) {
+  const OpenModel opened(request.model, request.pack_options);
+  const Model& model = opened.model;
+  const std::vector<std::string> labels = read_labels(request, model);
+  Session session;
+  session.create(model, request.threads).or_throw();
+  const GivenInputs given = set_inputs(model, session, request.inputs);
+  for (size_t i = 0; i < model.input_count(); ++i) {
+    if (!given.is_set[i])
+      io::fail("input ", io::in_quotes(model.input(i)->name), " (", describe(*model.input(i)),
+               ") is missing: give it with -i");
+  }
+  session.run().or_throw();
+  if (!request.output.empty()) write_outputs(model, session, request.output);
+
+  const bool classifies = given.has_picture || request.top > 0 || !labels.empty();
+  for (size_t i = 0; i < model.output_count(); ++i) {
+    const pith_tensor& tensor = *session.output(i).get();
+    std::cout << io::printable(model.output(i)->name) << ": " << pith_type_name(tensor.type) << ' '
+              << io::shape_text(io::shape_of(tensor)) << '\n';
+    const size_t classes = classifies ? class_count(tensor) : 0;
+    if (classes == 0) print_elements(tensor);
+    const bool labels_fit = labels.size() == classes;
+    if (classes > 0 && !labels.empty() && !labels_fit)
+      std::cerr << "warning: " << labels.size() << " labels do not fit " << classes << " classes, so none is shown\n";
+    for (size_t first = 0; classes > 0 && first < tensor.count; first += classes) {
+      if (first > 0) std::cout << '\n';
+      print_top(tensor, first, request.top > 0 ? request.top : 5, labels_fit ? labels : std::vector<std::string>());
+    }
+  }
+  return 0;
+}
+
+}  // namespace pith::cli

@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <iomanip>
+#include <nlohmann/json.hpp>
+
+#include "apps/cli/inputs.h"
+#include "apps/cli/model.h"
+#include "apps/cli/table.h"
+#include "apps/io/compare.h"
+#include "apps/io/platform/system.h"
+#include "apps/io/text.h"
+
+namespace pith::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// The paths in a folder that are PREFIX, a number and SUFFIX, by number.
+std::vector<std::string> numbered(const std::string& folder, std::string_view prefix, std::string_view suffix) {
+  std::vector<std::string> names = io::list_folder(folder);
+  std::erase_if(names, [&](const std::string& name) {
+    return !name.starts_with(prefix) || !name.ends_with(suffix) || name.size() == prefix.size() + suffix.size() ||
+           name.find_first_not_of("0123456789", prefix.size()) < name.size() - suffix.size();
+  });
+  std::ranges::sort(names, {}, [](const std::string& name) { return std::pair(name.size(), name); });
+  for (std::string& name : names) name = io::text(folder, "/", name);
+  return names;
+}
+
+// Files go to the ports that their tensors name if all of them do so, and by position otherwise.
+std::vector<io::Array> read_tensors(const std::string& folder, const char* role, size_t count, const auto& find_port) {
+  std::vector<io::Array> arrays;
+  for (const std::string& path : numbered(folder, io::text(role, "_"), ".pb")) {
+    try {
+      arrays.push_back(io::read_onnx_tensor(io::read_file(path)));
+    } catch (const std::runtime_error& error) {
+      io::fail(io::in_quotes(path), ": ", error.what());
+    }
+  }
+  if (arrays.size() != count)
+    io::fail("it has ", arrays.size(), " ", role, " files, but the model has ", count, " ", role, "s");
+  std::vector<io::Array> by_name(count);
+  for (const io::Array& array : arrays) {
+    const int32_t port = array.name.empty() ? -1 : find_port(array.name.c_str());
+    if (port < 0 || !by_name[port].name.empty()) return arrays;
+    by_name[port] = array;
+  }
+  return by_name;
+}
+
+io::Tolerance tolerance_of(const std::string& folder, const Packed& packed) {
+  const io::Tolerance usual = {.of_largest = pith_packer_tolerance(packed.packer())};
+  const std::string path = folder + "/data.json";
+  if (!io::is_file(path)) return usual;
+  const Json stated = Json::parse(io::read_file(path), nullptr, false);
+  if (!stated.is_object()) io::fail(io::in_quotes(path), " is not a JSON object");
+  if (!stated.contains("rtol") && !stated.contains("atol")) return usual;
+  const auto bound = [&](const char* key) {
+    const Json value = stated.value(key, Json(0));
+    if (!value.is_number() || value < 0)
+      io::fail(io::in_quotes(path), ": ", key, " must be a number, and not negative");
+    return value.get<double>();
+  };
+  return {bound("atol"), bound("rtol")};
+}
+
+// Returns the largest error, or throws at a mismatch.
+double check_data_set(const std::string& folder, const Model& model, Session& session, const io::Tolerance& tolerance) {
+  const auto inputs =
+      read_tensors(folder, "input", model.input_count(), [&](const char* name) { return model.find_input(name); });
+  const auto expected =
+      read_tensors(folder, "output", model.output_count(), [&](const char* name) { return model.find_output(name); });
+  for (size_t i = 0; i < inputs.size(); ++i) set_array(session, i, inputs[i]);
+  session.run().or_throw();
+  double error = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const io::Comparison comparison = io::compare(*session.output(i).get(), expected[i].view(), tolerance);
+    if (!comparison.mismatch.empty())
+      io::fail("output ", io::in_quotes(model.output(i)->name), ": ", comparison.mismatch);
+    error = std::max(error, comparison.error);
+  }
+  return error;
+}
+
+Json check_case(const std::string& folder, const Request& request) {
+  Json result = {{"case", folder}, {"passed", false}};
+  std::string place;
+  try {
+    if (!io::is_file(folder + "/model.onnx"))
+      io::fail(io::is_folder(folder) ? "the folder has no model.onnx" : "there is no such folder");
+    const std::vector<std::string> data_sets = numbered(folder, "test_data_set_", "");
+    if (data_sets.empty()) io::fail("the folder has no test_data_set_N");
+    const OpenModel opened(folder + "/model.onnx", request.pack_options);
+    if (!opened.packed) io::fail("its model.onnx is a packed model");
+    const io::Tolerance tolerance = tolerance_of(folder, *opened.packed);
+    Session session;
+    session.create(opened.model, request.threads).or_throw();
+    double error = 0;
+    for (const std::string& data_set : data_sets) {
+      place = data_set.substr(folder.size() + 1) + ": ";
+      error = std::max(error, check_data_set(data_set, opened.model, session, tolerance));
+    }
+    result.update({{"passed", true}, {"data_sets", data_sets.size()}, {"error", error}});
+  } catch (const UsageError&) {
+    throw;
+  } catch (const std::runtime_error& failure) {
+    result["reason"] = place + failure.what();
+  }
+  return result;
+}
+
+}  // namespace
+
+int verify(const Request& request) {
+  if (io::is_file(request.cases[0])) {
+    throw UsageError(io::text(
+        io::in_quotes(request.cases[0]),
+        " is not a case folder. To compare a model with ONNX Runtime, use the pith command of the Python package"));
+  }
+  Json results = Json::array();
+  size_t passed = 0;
+  for (const std::string& folder : request.cases) {
+    const Json& result = results.emplace_back(check_case(folder, request));
+    const bool is_right = result["passed"];
+    passed += is_right ? 1 : 0;
+    if (!request.json) {
+      std::cout << (is_right ? "ok    " : "FAIL  ") << io::printable(folder);
+      std::cout << (is_right ? io::text("  (off by at most ", std::setprecision(2), result["error"].get<double>(), ")")
+                             : "")
+                << '\n'
+                << std::flush;
+    }
+    if (!is_right)
+      std::cerr << "error: " << io::printable(folder + ": " + result["reason"].get<std::string>(), true) << '\n';
+  }
+  if (request.json) {
+    print_json({{"passed", passed}, {"failed", results.size() - passed}, {"cases", results}});
+  } else {
+    std::cout << passed << " passed, " << results.size() - passed << " failed\n";
+  }
+  return passed == results.size() ? 0 : 1;
+}
+
+}  // namespace pith::cli

@@ -1,0 +1,23 @@
+// PNG, JPEG and BMP files.
+#pragma once
+
+#include <pith/pith.h>
+
+#include <string_view>
+#include <vector>
+
+namespace pith::io {
+
+struct Picture {
+  int32_t width = 0;
+  int32_t height = 0;
+  std::vector<uint8_t> rgb;
+
+  [[nodiscard]] pith_picture view() const { return {rgb.data(), width, height, 0, PITH_PIXELS_RGB}; }
+};
+
+bool is_picture(std::string_view contents);
+// The picture comes upright, as a JPEG's EXIF orientation says. Alpha is dropped, and 16-bit samples become 8-bit.
+Picture read_picture(std::string_view contents);
+
+}  // namespace pith::io
