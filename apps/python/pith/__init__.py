@@ -1,0 +1,8 @@
+"""Packs ONNX models, and runs them on the CPU."""
+
+from pith._library import Error, UnsupportedError, library
+from pith._packing import pack
+from pith._session import InferenceSession, ModelMetadata, NodeArg
+
+__version__: str = library.pith_version().decode()
+__all__ = ["Error", "InferenceSession", "ModelMetadata", "NodeArg", "UnsupportedError", "pack"]

@@ -1,0 +1,3 @@
+from pith._command import main
+
+main()

@@ -1,0 +1,14 @@
+"""The `pith` command: the native program, which the package carries."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    program = str(Path(__file__).with_name("pith.exe" if sys.platform == "win32" else "pith"))
+    if sys.platform == "win32":  # There, exec would return to the shell before the program ends.
+        sys.exit(subprocess.call([program, *arguments]))
+    os.execv(program, [program, *arguments])

@@ -1,0 +1,116 @@
+"""Turns ONNX models into .pith files."""
+
+import ctypes
+import os
+import shutil
+import uuid
+import warnings
+import weakref
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Protocol, Union
+
+from pith._library import Error, decode, encode, failure, library, listed
+
+
+class _Proto(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+ModelSource = Union[str, "os.PathLike[str]", bytes, bytearray, memoryview, _Proto]
+
+
+def path_or_bytes(model: ModelSource) -> Path | bytes:
+    if isinstance(model, str | os.PathLike):
+        return Path(model)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return bytes(model)
+    if hasattr(model, "SerializeToString"):
+        return model.SerializeToString()
+    raise Error(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+
+
+def _flag_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return ",".join("?" if item is None else str(item) for item in value)
+    return str(value)
+
+
+def _flag_values(name: str, value: object) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{key}={_flag_text(item)}" for key, item in value.items()]
+    known = [option.contents for option in listed(lambda _, index: library.pith_pack_option_at(index), None)]
+    if isinstance(value, list | tuple) and any(option.name == name.encode() and option.repeatable for option in known):
+        return [_flag_text(item) for item in value]
+    if name == "block" and isinstance(value, list | tuple):
+        return ["x".join(map(str, value))]
+    return [] if value is None else [_flag_text(value)]
+
+
+class Packed:
+    """An ONNX model, packed in memory."""
+
+    def __init__(self, model: Path | bytes, options: Mapping[str, object]) -> None:
+        self._packer = library.pith_packer_create()
+        if not self._packer:
+            raise MemoryError
+        weakref.finalize(self, library.pith_packer_destroy, self._packer).atexit = False
+        for keyword, value in options.items():
+            name = keyword.replace("_", "-")
+            for text in _flag_values(name, value):
+                self._check(library.pith_packer_set(self._packer, encode(name), encode(text)))
+        if isinstance(model, Path):
+            self._check(library.pith_packer_pack_file(self._packer, encode(model)))
+        else:
+            self._check(library.pith_packer_pack_memory(self._packer, model, len(model), None))
+        for warning in listed(library.pith_packer_warning, self._packer):
+            warnings.warn(decode(warning), stacklevel=3)
+        size = ctypes.c_size_t()
+        address = library.pith_packer_bytes(self._packer, ctypes.byref(size))
+        self.contents = (ctypes.c_char * size.value).from_address(address)
+        self.sources = [Path(os.fsdecode(path)) for path in listed(library.pith_packer_source, self._packer)]
+        self.tolerance: float = library.pith_packer_tolerance(self._packer)
+
+    def _check(self, status: int) -> None:
+        if status:
+            raise failure(status, library.pith_packer_message(self._packer))
+
+
+def _replace(path: Path, contents: memoryview) -> None:
+    partial = path.with_name(f".pith-{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def pack(model: ModelSource, output: "str | os.PathLike[str] | None" = None, **options: object) -> Path:
+    """Packs an ONNX model, and returns the path written. After a failure, an older file there is untouched.
+
+    The options are the flags of `pith pack`, with _ for -. Lists and dicts stand for their text:
+    `shape={"input": [1, 3, 224, 224]}, outputs=["scores"], mean=(0.485, 0.456, 0.406)`.
+    """
+    source = path_or_bytes(model)
+    if output is None and not isinstance(source, Path):
+        raise Error("a model in memory needs an output path")
+    packed = Packed(source, options)
+    path = source.with_suffix(".pith") if output is None and isinstance(source, Path) else Path(output or "")
+    try:
+        if path.exists() and not path.is_file():
+            raise Error(f'cannot write "{path}": it is not a regular file')
+        if path.exists() and any(path.samefile(other) for other in packed.sources):
+            raise Error(f'the output "{path}" would replace a file of the model')
+        _replace(path.resolve(), memoryview(packed.contents))
+    except OSError as error:
+        raise Error(f'cannot write "{path}": {error.strerror}') from error
+    return path

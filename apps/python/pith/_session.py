@@ -1,0 +1,174 @@
+"""Runs a model, with ONNX Runtime's interface."""
+
+import ctypes
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pith._arrays import TYPE_NAMES, Array, copy_of, dense_array
+from pith._library import Error, ModelOptions, Port, SessionOptions, call, decode, encode, library, listed
+from pith._packing import ModelSource, Packed, path_or_bytes
+
+_MAGIC = b"PITH"
+_CPU = "CPUExecutionProvider"
+_ISA_LIMITS = {None: 0, "baseline": 1, "avx2": 2, "avx512": 3}
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output. A free size is its name, or None; so is the whole shape if even the rank is free."""
+
+    name: str
+    type: str
+    shape: list[int | str | None] | None
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    custom_metadata_map: dict[str, str]
+    labels: list[str]
+
+
+def _describe(port: Port) -> NodeArg:
+    shape = [port.shape[i] if port.shape[i] >= 0 else decode(port.dimension_names[i]) or None for i in range(port.rank)]
+    return NodeArg(decode(port.name), f"tensor({TYPE_NAMES[port.type][1]})", shape if port.rank >= 0 else None)
+
+
+def _is_packed(model: Path | bytes) -> bool:
+    if isinstance(model, bytes):
+        return model.startswith(_MAGIC)
+    try:
+        if model.suffix.lower() == ".pith" or not model.is_file():
+            return True
+        with model.open("rb") as file:
+            return file.read(len(_MAGIC)) == _MAGIC
+    except OSError:
+        return True  # The runtime will say what is wrong.
+
+
+def _quoted(names: Mapping[str, object]) -> str:
+    return ", ".join(f'"{name}"' for name in names) or "none"
+
+
+class InferenceSession:
+    """A model, ready to run. It is a path, bytes or a ModelProto; ONNX is packed in memory, with `pack_options`.
+
+    `isa_limit` is "baseline", "avx2" or "avx512". Threads that share a session take turns.
+    """
+
+    def __init__(
+        self,
+        model: ModelSource,
+        threads: int = 1,
+        providers: Sequence[object] | None = None,
+        *,
+        isa_limit: str | None = None,
+        **pack_options: object,
+    ) -> None:
+        if providers and not any((entry[0] if isinstance(entry, tuple) else entry) == _CPU for entry in providers):
+            raise Error(f"Pith runs only on {_CPU}, which is not among {list(providers)}")
+        if not hasattr(threads, "__index__") or not 1 <= threads < 2**32:
+            raise Error(f"threads must be a whole number, and at least 1, not {threads!r}")
+        if isa_limit not in _ISA_LIMITS:
+            raise Error(f'isa_limit must be "baseline", "avx2" or "avx512", not {isa_limit!r}')
+        self._lock = threading.RLock()
+        self._model = ctypes.c_void_p()
+        self._session = ctypes.c_void_p()
+        self._open(path_or_bytes(model), _ISA_LIMITS[isa_limit], pack_options)
+        options = SessionOptions(ctypes.sizeof(SessionOptions), threads)
+        try:
+            call(library.pith_session_create, self._model, ctypes.byref(options), ctypes.byref(self._session))
+        finally:
+            library.pith_model_close(self._model)  # The session keeps it alive.
+        # The last argument keeps the model's bytes until the session has gone.
+        weakref.finalize(
+            self, lambda handle, _: library.pith_session_destroy(handle), self._session, self._contents
+        ).atexit = False
+        self._inputs = [port.contents for port in listed(library.pith_model_input, self._model)]
+        self._outputs = [port.contents for port in listed(library.pith_model_output, self._model)]
+        self._input_numbers = {decode(port.name): i for i, port in enumerate(self._inputs)}
+        self._output_numbers = {decode(port.name): i for i, port in enumerate(self._outputs)}
+
+    def _open(self, model: Path | bytes, isa_limit: int, pack_options: Mapping[str, object]) -> None:
+        options = ctypes.byref(ModelOptions(ctypes.sizeof(ModelOptions), None, isa_limit))
+        self._contents: object = model
+        if not _is_packed(model):
+            self._contents = packed = Packed(model, pack_options)
+            call(
+                library.pith_model_open_memory,
+                packed.contents,
+                len(packed.contents),
+                options,
+                ctypes.byref(self._model),
+            )
+        elif isinstance(model, Path):
+            call(library.pith_model_open, encode(model), options, ctypes.byref(self._model))
+        else:
+            call(library.pith_model_open_memory, model, len(model), options, ctypes.byref(self._model))
+        if self._contents is model and (given := [name for name, value in pack_options.items() if value is not None]):
+            library.pith_model_close(self._model)
+            raise Error(f"{given[0]} is for packing, but the model is packed already")
+
+    @property
+    def isa(self) -> str:
+        """The instruction set in use: "AVX-512", "AVX2", "SSE2" or "NEON"."""
+        return decode(library.pith_model_isa(self._model))
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [_describe(port) for port in self._inputs]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [_describe(port) for port in self._outputs]
+
+    def get_providers(self) -> list[str]:
+        return [_CPU]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        keys = listed(library.pith_model_metadata_key, self._model)
+        metadata = {decode(key): decode(library.pith_model_metadata(self._model, key)) for key in keys}
+        return ModelMetadata(metadata, [decode(label) for label in listed(library.pith_model_label, self._model)])
+
+    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, object]) -> list[Array]:
+        """Returns copies of the named outputs, or of all of them. Every input is given at every run."""
+        with self._lock:
+            wanted = self._find_outputs(output_names)
+            self._feed(input_feed, set())
+            return self._compute(wanted)
+
+    def _find_outputs(self, names: Sequence[str] | None) -> Sequence[int]:
+        for name in names or ():
+            if name not in self._output_numbers:
+                raise Error(f'the model has no output "{name}"; it gives {_quoted(self._output_numbers)}')
+        return [self._output_numbers[name] for name in names] if names else range(len(self._outputs))
+
+    def _find_input(self, name: str) -> int:
+        if name not in self._input_numbers:
+            raise Error(f'the model has no input "{name}"; it takes {_quoted(self._input_numbers)}')
+        return self._input_numbers[name]
+
+    def _feed(self, feed: Mapping[str, object], already_set: set[str]) -> None:
+        if not isinstance(feed, Mapping):
+            raise Error(
+                f"the inputs are a dict with the keys {_quoted(self._input_numbers)}, not {type(feed).__name__}"
+            )
+        for name, value in feed.items():
+            index = self._find_input(name)
+            array, number = dense_array(name, value, self._inputs[index].type)
+            call(
+                library.pith_session_set_input,
+                self._session,
+                index,
+                number,
+                array.ctypes.shape,
+                array.ndim,
+                array.ctypes.data,
+            )
+        for name in self._input_numbers:
+            if name not in feed and name not in already_set:
+                raise Error(f'input "{name}" is missing; the model takes {_quoted(self._input_numbers)}')
+
+    def _compute(self, wanted: Sequence[int]) -> list[Array]:
+        call(library.pith_session_run, self._session)
+        return [copy_of(library.pith_session_output(self._session, index).contents) for index in wanted]
