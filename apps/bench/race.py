@@ -1,0 +1,106 @@
+"""Races Pith against the other runtimes, on the test folders that suite.py wrote."""
+
+import argparse
+import json
+import statistics
+import subprocess
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from cases import read_data_sets
+from peers import PEERS, pith_runner, race, working_peers
+from report import PAGE, geometric_mean, milliseconds, publish, table
+
+import pith
+
+DENSE = [
+    "resnet18",
+    "resnet34_fastai",
+    "resnet50",
+    "unet",
+    "mobilenet_v1",
+    "mobilenet_v2",
+    "efficientnet_b0",
+    "ultraface",
+    "yunet",
+    "minilm",
+]
+
+
+def isa(folder: Path) -> str:
+    return pith.InferenceSession(folder / "model.onnx").isa
+
+
+def against_peers(folders: list[Path]) -> str:
+    rows, ratios = [], []
+    for folder in folders:
+        times = race(working_peers(folder))
+        ratios.append(min(time for name, time in times.items() if name != "Pith") / times["Pith"])
+        rows.append(
+            [
+                folder.name,
+                *(milliseconds(times.get(name)) for name in ["Pith", *PEERS]),
+                f"{times['ONNX Runtime'] / times['Pith']:.2f}",
+                f"{ratios[-1]:.2f}",
+            ]
+        )
+        print(*rows[-1], flush=True)
+    rows.append(["geometric mean", *[""] * (len(PEERS) + 2), f"{geometric_mean(ratios):.2f}"])
+    names = [f"{name} {version(peer.package)}" for name, peer in PEERS.items()]
+    return table(["ms", "Pith", *names, "Speed / ONNX Runtime's", "Speed / fastest peer's"], rows, isa(folders[0]))
+
+
+def with_two_threads(folders: list[Path]) -> str:
+    rows = []
+    for folder in folders:
+        runner = partial(pith_runner, folder / "model.onnx", read_data_sets(folder)[0][0])
+        one, two = race({"one": runner(threads=1), "two": runner(threads=2)}).values()
+        rows.append([folder.name, milliseconds(one), milliseconds(two), f"{one / two:.2f}"])
+    return table(["ms", "One thread", "Two threads", "Speed-up"], rows, isa(folders[0]))
+
+
+def under_wine(folders: list[Path]) -> str:
+    """Needs `./dev package windows-x64` to have run."""
+    build = PAGE.parents[1] / "build"
+    commands: list[list[str | Path]] = [[build / "default/bin/pith"], ["wine", build / "windows-x64/bin/pith.exe"]]
+
+    def best_time(command: list[str | Path], model: Path) -> float:
+        return json.loads(subprocess.check_output([*command, "bench", model, "--seconds", "0.3", "--json"]))["min_ms"]
+
+    rows = []
+    for folder in folders:
+        model = pith.pack(folder / "model.onnx")
+        turns = [[best_time(command, model) for command in commands] for _ in range(9)]
+        linux, windows = map(statistics.median, zip(*turns, strict=True))
+        rows.append([folder.name, milliseconds(linux), milliseconds(windows), f"{windows / linux:.2f}"])
+    return table(["ms", "Linux", "Windows", "Windows / Linux"], rows, isa(folders[0]))
+
+
+# For each section of the page: how it is measured, and on which models.
+SECTIONS: dict[str, tuple[Callable[[list[Path]], str], list[str]]] = {
+    "dense": (against_peers, DENSE),
+    "windows": (under_wine, ["resnet50", "mobilenet_v2"]),
+    "threads": (with_two_threads, ["resnet50", "mobilenet_v2", "unet", "minilm"]),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", type=Path, help="the folder that suite.py wrote")
+    parser.add_argument("section", choices=SECTIONS)
+    parser.add_argument("models", nargs="*", help="race only these, and leave docs/performance.md as it is")
+    arguments = parser.parse_args()
+    measure, models = SECTIONS[arguments.section]
+    folders = [arguments.suite / name for name in arguments.models or models]
+    if missing := [folder.name for folder in folders if not (folder / "model.onnx").exists()]:
+        parser.error(f"{arguments.suite} lacks {', '.join(missing)}: write them with suite.py")
+    text = measure(folders)
+    print(text)
+    if not arguments.models:
+        publish(arguments.section, text)
+
+
+if __name__ == "__main__":
+    main()
