@@ -3,8 +3,8 @@ cmake_minimum_required(VERSION 3.21)
 # Clang builds the fastest kernels, so it is the default wherever nobody chose a compiler.
 if(NOT CMAKE_CXX_COMPILER AND NOT CMAKE_TOOLCHAIN_FILE AND NOT DEFINED ENV{CXX} AND NOT CMAKE_HOST_WIN32
    AND CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
-  find_program(PITH_CLANG NAMES clang-19 clang)
-  find_program(PITH_CLANGXX NAMES clang++-19 clang++)
+  find_program(PITH_CLANG NAMES clang-19 clang-20 clang-21 clang-18 clang)
+  find_program(PITH_CLANGXX NAMES clang++-19 clang++-20 clang++-21 clang++-18 clang++)
   if(PITH_CLANG AND PITH_CLANGXX)
     set(CMAKE_C_COMPILER "${PITH_CLANG}")
     set(CMAKE_CXX_COMPILER "${PITH_CLANGXX}")
@@ -37,6 +37,7 @@ endif()
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Exports.cmake)
+include(cmake/PackModel.cmake)
 
 add_subdirectory(format)
 add_subdirectory(kernels)

@@ -52,14 +52,8 @@ endif()
 
 pith_source(fxdiv)
 pith_source(pthreadpool)
-set(sources portable-api.c memory.c)
-if(WIN32)
-  list(APPEND sources windows.c)
-else()
-  list(APPEND sources pthreads.c)
-endif()
-list(TRANSFORM sources PREPEND "${pthreadpool_source}/src/")
-add_library(pith_pthreadpool OBJECT ${sources})
+pith_glob(pool "${PROJECT_SOURCE_DIR}/kernels/platform/*_pool.c")
+add_library(pith_pthreadpool OBJECT "${pthreadpool_source}/src/portable-api.c" "${pthreadpool_source}/src/memory.c" ${pool})
 target_include_directories(pith_pthreadpool SYSTEM PUBLIC "${pthreadpool_source}/include"
   PRIVATE "${pthreadpool_source}/src" "${fxdiv_source}/include")
 target_compile_definitions(pith_pthreadpool PRIVATE PTHREADPOOL_USE_FASTPATH=0 _GNU_SOURCE

@@ -34,6 +34,12 @@ endif()
 
 if(WIN32)
   set_target_properties(pith PROPERTIES RUNTIME_OUTPUT_NAME pith${pith_abi_major} PREFIX "" IMPORT_PREFIX "" IMPORT_SUFFIX .lib)
+  enable_language(RC)
+  configure_file(platform/windows_version.rc.in version.rc @ONLY)
+  target_sources(pith PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/version.rc")
+  if(MINGW)
+    target_link_options(pith PRIVATE -static)
+  endif()
 else()
   set_target_properties(pith PROPERTIES VERSION ${pith_abi_major}.${PROJECT_VERSION_MINOR}.${PROJECT_VERSION_PATCH}
     SOVERSION ${pith_abi_major})

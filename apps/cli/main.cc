@@ -16,6 +16,7 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", io::text("pith ", pith_version()));
     app_.require_subcommand(0, 1);
+    app_.allow_windows_style_options(false);  // A path may start with a slash.
     app_.footer("Example:\n  pith pack model.onnx && pith run model.pith -i picture.png");
 
     CLI::App* command =

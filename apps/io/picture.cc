@@ -29,12 +29,26 @@ size_t read_number(std::string_view bytes, size_t offset, size_t size, bool big_
   return number;
 }
 
+// A JPEG from its first segment with that marker and prefix on. Empty if there is none before the image data.
+std::string_view jpeg_from(std::string_view file, char marker, std::string_view prefix = {}) {
+  for (size_t at = 2; at + 10 < file.size() && file[at] == '\xFF';) {
+    if (file[at + 1] == marker && file.substr(at + 4).starts_with(prefix)) return file.substr(at);
+    at += file[at + 1] == '\xFF' ? 1 : 2 + read_number(file, at + 2, 2, true);
+  }
+  return {};
+}
+
+// The decoder would make up what such a file lacks.
+bool is_cut_short(std::string_view file) {
+  if (file.starts_with("BM")) return read_number(file, 2, 4, false) > file.size();
+  const std::string_view scan = jpeg_from(file, '\xDA');
+  return !scan.empty() && scan.find("\xFF\xD9") == std::string_view::npos;
+}
+
 // From 1, which is upright, to 8.
 size_t exif_orientation(std::string_view file) {
-  if (!file.starts_with("\xFF\xD8")) return 1;
-  for (size_t at = 2; at + 10 < file.size() && file[at] == '\xFF'; at += 2 + read_number(file, at + 2, 2, true)) {
-    if (file[at + 1] != '\xE1' || file.substr(at + 4, 4) != "Exif") continue;
-    const std::string_view tiff = file.substr(at + 10);
+  if (const std::string_view segment = jpeg_from(file, '\xE1', "Exif"); !segment.empty()) {
+    const std::string_view tiff = segment.substr(10);
     const auto number = [&](size_t offset, size_t size) { return read_number(tiff, offset, size, tiff[0] == 'M'); };
     const size_t directory = number(4, 4);
     for (size_t i = 0; i < number(directory, 2); ++i) {
@@ -72,9 +86,7 @@ bool is_picture(std::string_view contents) {
 
 Picture read_picture(std::string_view contents) {
   if (contents.size() > INT_MAX) fail("the picture is too large");
-  // The decoder would fill what a BMP lacks with black.
-  if (contents.starts_with("BM") && read_number(contents, 2, 4, false) > contents.size())
-    fail("the picture is cut short");
+  if (is_cut_short(contents)) fail("the picture is cut short");
   int width = 0;
   int height = 0;
   int channels = 0;

@@ -93,6 +93,11 @@ void max_pool(Source& s) {
 }
 
 void average_pool(Source& s) {
+  const bool dilated = std::ranges::any_of(s.integers("dilations"), [](int64_t step) { return step > 1; });
+  if (dilated && s.flag("ceil_mode") && s.flag("count_include_pad") && !s.has("pads")) {
+    unsupported(
+        "ONNX and ONNX Runtime disagree on what count_include_pad counts with dilations and ceil_mode but no pads");
+  }
   s.set(pool(s, s.flag("count_include_pad") ? PoolKind::AverageWithPadding : PoolKind::Average, s.input(0))[0]);
 }
 
@@ -131,7 +136,8 @@ void local_response_normalization(Source& s) {
 Importers convolution_importers() {
   constexpr std::string_view kLimits = "One to three spatial axes. No float64.";
   return {
-      {"AveragePool", average_pool, kLimits},
+      {"AveragePool", average_pool,
+       "One to three spatial axes. No float64. Dilations, ceil_mode and count_include_pad together need pads."},
       {"Conv", conv, kLimits},
       {"ConvTranspose", conv_transpose, kLimits},
       {"GlobalAveragePool", global_pool<ReduceKind::Mean>},

@@ -64,15 +64,6 @@ Term along_channels(Builder& b, Value* vector, Value* x) {
   return {b, b.reshape(vector, b.concat({b.integers({-1}), ones}))};
 }
 
-Term softmax(Builder& b, Value* x, int axis, bool logarithm) {
-  if (x->type != Element::kFloat64) return {b, b.add(format::SoftmaxT{{}, axis, logarithm}, {x})};
-  Value* axes = b.integers({axis});
-  const Term shifted = Term(b, x) - Term(b, x).reduce(ReduceKind::Max, axes);
-  const Term powers = shifted.apply(UnaryKind::Exp);
-  const Term total = powers.reduce(ReduceKind::Sum, axes);
-  return logarithm ? shifted - total.apply(UnaryKind::Log) : powers / total;
-}
-
 Term matrix_product(Builder& b, Value* left, Value* right) {
   const auto operand = [&](Value* x, int64_t axis) {
     x = x->type == Element::kUint64 ? b.cast(x, Element::kInt64) : widen(b, x);

@@ -67,8 +67,6 @@ Value* axes_from(Builder& b, Value* x, int64_t first);
 // Shapes a vector so that it broadcasts along axis 1 of x.
 Term along_channels(Builder& b, Value* vector, Value* x);
 
-Term softmax(Builder& b, Value* x, int axis, bool logarithm = false);
-
 // As numpy.matmul, for every number type.
 Term matrix_product(Builder& b, Value* left, Value* right);
 

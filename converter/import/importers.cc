@@ -1,7 +1,6 @@
 #include "converter/import/importers.h"
 
 namespace pith::converter {
-namespace {
 
 const std::map<std::string_view, Importer>& all_importers() {
   static const auto kTable = [] {
@@ -15,8 +14,6 @@ const std::map<std::string_view, Importer>& all_importers() {
   }();
   return kTable;
 }
-
-}  // namespace
 
 const Importer* find_importer(std::string_view domain, std::string_view op_type) {
   const auto place = all_importers().find(domain.empty() ? std::string(op_type) : text(domain, ".", op_type));

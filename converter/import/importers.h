@@ -28,6 +28,7 @@ Importers reduction_importers();
 Importers resize_importers();
 Importers shape_importers();
 
+const std::map<std::string_view, Importer>& all_importers();
 // Null if there is none.
 const Importer* find_importer(std::string_view domain, std::string_view op_type);
 

@@ -139,7 +139,7 @@ void over_axis(Source& s) {
 
 template <bool kLogarithm>
 Value* softmax_of(Builder& b, Value* x, int axis) {
-  return softmax(b, x, axis, kLogarithm);
+  return b.add(format::SoftmaxT{{}, axis, kLogarithm}, {x});
 }
 
 }  // namespace

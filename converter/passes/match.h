@@ -24,6 +24,26 @@ inline Node* made_by(const Value* value, UnaryKind kind) {
   return node != nullptr && node->op.AsUnary()->kind == kind ? node : nullptr;
 }
 
+inline Value* input_of(const Value* result, UnaryKind kind) {
+  return made_by(result, kind) != nullptr ? result->producer->inputs[0] : nullptr;
+}
+
+// A reduction of one value over one axis, which stays.
+struct Reduced {
+  Value* value = nullptr;
+  int axis = 0;  // Counted from the end, if the rank is known.
+};
+
+inline Reduced reduced_by(const Value* result, format::ReduceKind kind) {
+  const Node* node = made_by(result, format::Op::Reduce);
+  if (node == nullptr || node->op.AsReduce()->kind != kind || !node->op.AsReduce()->keep_dims) return {};
+  const Value* axes = node->input(1);
+  if (axes == nullptr || !axes->constant || axes->constant->count() != 1) return {};
+  const int64_t axis = axes->constant->as<int64_t>()[0];
+  if (axis < -runtime::kMaxRank || axis >= runtime::kMaxRank) return {};
+  return {node->inputs[0], static_cast<int>(axis < 0 ? axis : axis - std::max(result->rank(), 0))};
+}
+
 // A float32 function of one value and a constant number, which does not add axes by broadcasting.
 struct WithNumber {
   Value* value = nullptr;

@@ -17,6 +17,9 @@ void recognize_activations(Graph& graph);
 // Turns spelled-out layer and RMS normalization into Normalize, and gives that its scale and bias.
 void recognize_normalization(Graph& graph);
 
+// Turns spelled-out softmax and its logarithm into Softmax.
+void recognize_softmax(Graph& graph);
+
 // Moves transposes past the ops that work in any layout, so that they meet and cancel. This is what leaves a
 // convolutional network channels-last from end to end.
 void sink_transposes(Graph& graph);

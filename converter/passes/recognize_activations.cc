@@ -51,10 +51,6 @@ struct Product {
   std::vector<Value*> factors;
 };
 
-Value* input_of(const Value* result, UnaryKind kind) {
-  return made_by(result, kind) != nullptr ? result->producer->inputs[0] : nullptr;
-}
-
 // Whether `value` is x + 0.044715 x^3.
 bool is_gelu_cubic(const Value* value, const Value* x) {
   const Node* sum = made_by(value, BinaryKind::Add);

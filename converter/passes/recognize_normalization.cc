@@ -6,13 +6,8 @@ namespace {
 
 // The x in mean(x) over the last axis, with that axis kept.
 Value* averaged(const Value* mean) {
-  const Node* node = made_by(mean, format::Op::Reduce);
-  if (node == nullptr || node->op.AsReduce()->kind != format::ReduceKind::Mean || !node->op.AsReduce()->keep_dims)
-    return nullptr;
-  const Value* axes = node->input(1);
-  if (axes == nullptr || !axes->constant || axes->constant->count() != 1) return nullptr;
-  const int64_t axis = axes->constant->as<int64_t>()[0];
-  return axis == -1 || (axis >= 0 && axis == node->inputs[0]->rank() - 1) ? node->inputs[0] : nullptr;
+  const Reduced reduced = reduced_by(mean, format::ReduceKind::Mean);
+  return reduced.axis == -1 ? reduced.value : nullptr;
 }
 
 // The epsilon in sqrt(mean(x * x) + epsilon), or NaN.

@@ -10,7 +10,7 @@ bool Threads::start(int count) {
   if (count <= 1) return true;
   pool_ = pthreadpool_create(static_cast<size_t>(count));
   if (pool_ == nullptr) return false;
-  count_ = count;
+  count_ = static_cast<int>(pthreadpool_get_threads_count(pool_));
   spinning_ = true;
   rest();
   return true;

@@ -20,7 +20,7 @@ class Threads {
   Threads& operator=(const Threads&) = delete;
   ~Threads();
 
-  // `count` includes the caller. Returns false if the system refuses.
+  // `count` includes the caller. There may be fewer, if the system refuses some. False means no memory.
   [[nodiscard]] bool start(int count);
 
   [[nodiscard]] int count() const { return count_; }

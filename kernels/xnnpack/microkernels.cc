@@ -11,7 +11,7 @@ namespace {
 
 struct Tile {
   int rows;
-  xnn_f32_gemm_minmax_ukernel_fn direct;
+  xnn_f32_gemm_minmax_ukernel_fn direct;  // May be null.
   xnn_f32_igemm_minmax_ukernel_fn gathered;
 };
 
@@ -39,9 +39,18 @@ using Family = Microkernels::Family;
 #if XNN_ARCH_X86_64
 
 constexpr Family kSse = {8, {TILE(4, 8, sse_load1), TILE(1, 8, sse_load1)}};
+#ifdef __clang__
+// The direct 6x16 kernel loads all six rows first, and so runs out of registers. The indirect one does not.
 constexpr Family kAvx2 = {16,
-                          {TILE(6, 16, fma3_broadcast), TILE(5, 16, fma3_broadcast), TILE(4, 16, fma3_broadcast),
-                           TILE(3, 16, fma3_broadcast), TILE(1, 16, fma3_broadcast)}};
+                          {{6, nullptr, xnn_f32_igemm_minmax_ukernel_6x16__fma3_broadcast},
+                           TILE(5, 16, fma3_broadcast),
+                           TILE(4, 16, fma3_broadcast),
+                           TILE(3, 16, fma3_broadcast),
+                           TILE(1, 16, fma3_broadcast)}};
+#else
+// GCC keeps a sum of the taller tiles in memory, which halves their speed.
+constexpr Family kAvx2 = {16, {TILE(4, 16, fma3_broadcast), TILE(3, 16, fma3_broadcast), TILE(1, 16, fma3_broadcast)}};
+#endif
 constexpr Family kAvx2Narrow = {8,
                                 {TILE(8, 8, fma3_broadcast), TILE(4, 8, fma3_broadcast), TILE(1, 8, fma3_broadcast)}};
 constexpr Family kAvx512 = {
@@ -86,9 +95,16 @@ int64_t Microkernels::table_width(int64_t rows) const { return family_->tile_for
 
 void Microkernels::multiply(int64_t rows, int64_t outputs, int64_t depth, const float* input, int64_t input_stride,
                             const float* panels, float* output, int64_t output_stride, Bounds bounds) const {
+  const Tile& tile = family_->tile_for(rows);
+  if (tile.direct == nullptr) {
+    const float* table[kMaxRows];
+    for (int64_t i = 0; i < tile.rows; ++i) table[i] = input + std::min(i, rows - 1) * input_stride;
+    multiply_gathered(rows, outputs, 1, depth, table, panels, output, output_stride, bounds);
+    return;
+  }
   const xnn_f32_minmax_params clamp = {{bounds.low, bounds.high}};
-  family_->tile_for(rows).direct(static_cast<size_t>(rows), static_cast<size_t>(outputs), bytes(depth), input,
-                                 bytes(input_stride), panels, output, bytes(output_stride), bytes(columns_), &clamp);
+  tile.direct(static_cast<size_t>(rows), static_cast<size_t>(outputs), bytes(depth), input, bytes(input_stride), panels,
+              output, bytes(output_stride), bytes(columns_), &clamp);
 }
 
 void Microkernels::multiply_gathered(int64_t rows, int64_t outputs, int64_t segments, int64_t length,

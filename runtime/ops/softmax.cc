@@ -13,13 +13,18 @@ Status infer(Call& call) {
 Status run(Call& call) {
   const auto& softmax = call.as<format::Softmax>();
   const Tensor& x = call.input(0);
-  kernels::softmax(*call.machine, view_along(x.shape, positive_axis(softmax.axis(), x.rank())), softmax.logarithm(),
-                   x.as<float>(), call.output().as<float>());
+  const kernels::AxisView view = view_along(x.shape, positive_axis(softmax.axis(), x.rank()));
+  if (x.type == Element::kFloat64) {
+    kernels::softmax(view, softmax.logarithm(), x.as<double>(), call.output().as<double>());
+  } else {
+    kernels::softmax(*call.machine, view, softmax.logarithm(), x.as<float>(), call.output().as<float>());
+  }
   return Status::kOk;
 }
 
 }  // namespace
 
-extern const Op kSoftmaxOp = {.operands = {kFloat | kMayOverwrite}, .infer = infer, .run = run};
+extern const Op kSoftmaxOp = {
+    .operands = {kFloat | type_bit(Element::kFloat64) | kMayOverwrite}, .infer = infer, .run = run};
 
 }  // namespace pith::runtime

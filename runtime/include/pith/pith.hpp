@@ -7,6 +7,7 @@
 
 #include <initializer_list>
 #include <memory>
+#include <new>
 
 #if defined(__cpp_exceptions) || defined(_CPPUNWIND)
 #include <stdexcept>
@@ -110,6 +111,22 @@ Status adopt(std::unique_ptr<T, Release>& owner, Create create) {
   return status;
 }
 
+// From UTF-16, or UTF-32 where wchar_t is that wide. Null if there is no memory.
+inline std::unique_ptr<char[]> to_utf8(const wchar_t* wide) {
+  size_t length = 0;
+  while (wide[length] != 0) ++length;
+  std::unique_ptr<char[]> text(new (std::nothrow) char[4 * length + 1]());
+  for (char* next = text.get(); next != nullptr && *wide != 0; ++wide) {
+    auto code = static_cast<uint32_t>(*wide);
+    if (code >> 10 == 0x36 && wide[1] >> 10 == 0x37)
+      code = 0x10000 + ((code & 0x3FF) << 10) + static_cast<uint32_t>(*++wide & 0x3FF);
+    int more = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+    *next++ = static_cast<char>(more == 0 ? code : (0xFF80U >> more | code >> 6 * more) & 0xFF);
+    while (more-- > 0) *next++ = static_cast<char>(0x80 | (code >> 6 * more & 0x3F));
+  }
+  return text;
+}
+
 }  // namespace detail
 
 class Model {
@@ -119,6 +136,14 @@ class Model {
                          [&](pith_model** made, pith_error* e) { return pith_model_open(path, options, made, e); });
   }
 
+  Status open(const wchar_t* path, const pith_model_options* options = nullptr) {
+    return open(path != nullptr ? detail::to_utf8(path).get() : nullptr, options);
+  }
+  // For std::string, std::wstring and std::filesystem::path.
+  template <typename Path>
+  auto open(const Path& path, const pith_model_options* options = nullptr) -> decltype(path.c_str(), Status()) {
+    return open(path.c_str(), options);
+  }
   Status open_memory(const void* data, size_t bytes, const pith_model_options* options = nullptr) {
     return detail::adopt(model_, [&](pith_model** made, pith_error* e) {
       return pith_model_open_memory(data, bytes, options, made, e);

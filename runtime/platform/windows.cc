@@ -1,0 +1,94 @@
+#include <windows.h>
+
+#include <bit>
+#include <cstring>
+#include <cwchar>
+
+#include "runtime/platform/system.h"
+
+namespace pith::runtime {
+namespace {
+
+// The absolute UTF-16 form that is free of the limit of 260 characters.
+Status widen_path(const char* path, const pith_allocator& allocator, Buffer& memory, const wchar_t*& result,
+                  Error& error) {
+  constexpr int64_t kPrefixRoom = 8;
+  const int length = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, nullptr, 0);
+  if (length == 0) return error.fail(Status::kIoError, "cannot open \"{}\": the path is not UTF-8", {path});
+  constexpr DWORD kLongestPath = 32768;
+  PITH_TRY(memory.reserve(allocator, (length + kPrefixRoom + kLongestPath) * int64_t{sizeof(wchar_t)}, error));
+  auto* given = reinterpret_cast<wchar_t*>(memory.data());
+  MultiByteToWideChar(CP_UTF8, 0, path, -1, given, length);
+  result = given;
+  wchar_t* full = given + length + kPrefixRoom;
+  const DWORD full_length = GetFullPathNameW(given, kLongestPath, full, nullptr);
+  if (full_length < MAX_PATH || full_length >= kLongestPath || std::wcsncmp(given, LR"(\\?\)", 4) == 0)
+    return Status::kOk;
+  const bool is_share = full[0] == L'\\';
+  if (is_share && (full[2] == L'?' || full[2] == L'.')) return Status::kOk;
+  wchar_t* start = is_share ? full - 6 : full - 4;
+  std::wmemcpy(start, LR"(\\?\UNC)", is_share ? 7 : 4);
+  result = start;
+  return Status::kOk;
+}
+
+Status cannot_open(const char* path, const wchar_t* wide_path, Error& error) {
+  const DWORD code = GetLastError();
+  const DWORD attributes = GetFileAttributesW(wide_path);
+  const Status status = error.fail(Status::kIoError, "cannot open \"{}\": ", {path});
+  if (attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_DIRECTORY) != 0) {
+    error.append("it is a folder");
+  } else if (code == ERROR_FILE_NOT_FOUND || code == ERROR_PATH_NOT_FOUND || code == ERROR_INVALID_NAME) {
+    error.append("there is no such file");
+  } else if (code == ERROR_ACCESS_DENIED || code == ERROR_SHARING_VIOLATION) {
+    error.append(code == ERROR_ACCESS_DENIED ? "access is denied" : "another program is writing it");
+  } else {
+    error.append("Windows error {}", {code});
+  }
+  return status;
+}
+
+bool map_whole(HANDLE file, std::span<const std::byte>& bytes) {
+  LARGE_INTEGER size;
+  if (GetFileSizeEx(file, &size) == 0) return false;
+  if (size.QuadPart == 0) return true;
+  HANDLE mapping = CreateFileMappingW(file, nullptr, PAGE_READONLY, 0, 0, nullptr);
+  if (mapping == nullptr) return false;
+  const void* start = MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0);
+  if (start != nullptr) bytes = {static_cast<const std::byte*>(start), static_cast<size_t>(size.QuadPart)};
+  CloseHandle(mapping);
+  return start != nullptr;
+}
+
+}  // namespace
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) UnmapViewOfFile(bytes_.data());
+}
+
+Status MappedFile::open(const char* path, const pith_allocator& allocator, Error& error) {
+  Buffer memory;
+  const wchar_t* wide = nullptr;
+  PITH_TRY(widen_path(path, allocator, memory, wide, error));
+  HANDLE file = CreateFileW(wide, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING,
+                            FILE_ATTRIBUTE_NORMAL, nullptr);
+  if (file == INVALID_HANDLE_VALUE) return cannot_open(path, wide, error);
+  const Status status = map_whole(file, bytes_) ? Status::kOk : cannot_open(path, wide, error);
+  CloseHandle(file);
+  return status;
+}
+
+void MappedFile::evict(std::span<const std::byte> part) const {
+  // Unlocking pages that are not locked takes them out of the working set.
+  if (!bytes_.empty() && !part.empty()) VirtualUnlock(const_cast<std::byte*>(part.data()), part.size());
+}
+
+int usable_cores() {
+  DWORD_PTR process = 0;
+  DWORD_PTR system = 0;
+  if (GetProcessAffinityMask(GetCurrentProcess(), &process, &system) != 0 && process != 0)
+    return std::popcount(process);
+  return std::max(1, static_cast<int>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS)));
+}
+
+}  // namespace pith::runtime
