@@ -1,0 +1,65 @@
+"""Runs clang-tidy on every C++ source, skipping those that passed before with the same inputs.
+
+usage: tidy.py BUILD_FOLDER...    Each source is checked in the first of these finished builds that compiles it.
+"""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PASSED = Path(os.environ["PITH_CACHE"]) / "tidy"
+TIDY = "clang-tidy-19"
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+
+
+@cache
+def digest_of(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()
+
+
+def check(source: Path, build: Path, command: str) -> str:
+    """Returns the findings."""
+    words = command.split()
+    headers = output_of("ninja", "-C", build, "-t", "deps", words[words.index("-o") + 1]).splitlines()[1:]
+    inputs = [
+        *ROOT.glob("*.clang-tidy"),
+        *ROOT.glob("*/.clang-tidy"),
+        source,
+        *(build / line.strip() for line in headers if line),
+    ]
+    key = hashlib.sha256(command.replace(str(ROOT), "").encode() + b"".join(map(digest_of, inputs))).hexdigest()
+    if (PASSED / key).exists():
+        return ""
+    result = subprocess.run([TIDY, "--quiet", "-p", build, source], capture_output=True, text=True)
+    if result.returncode != 0:
+        return result.stdout or result.stderr
+    (PASSED / key).touch()
+    return ""
+
+
+def main() -> None:
+    PASSED.mkdir(parents=True, exist_ok=True)
+    commands: dict[Path, tuple[Path, str]] = {}
+    for build in map(Path, sys.argv[1:]):
+        for entry in json.loads((build / "compile_commands.json").read_text()):
+            commands.setdefault(Path(entry["file"]).resolve(), (build, entry["command"]))
+    sources = [ROOT / name for name in output_of("git", "ls-files", "-co", "--exclude-standard", "*.cc").splitlines()]
+    if unbuilt := [str(source) for source in sources if source not in commands]:
+        sys.exit(f"no build compiles {', '.join(unbuilt)}")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        findings = [text for text in pool.map(lambda source: check(source, *commands[source]), sources) if text]
+    print(*findings, f"clang-tidy: {len(sources) - len(findings)} of {len(sources)} files are clean", sep="\n")
+    sys.exit(1 if findings else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""Operators with random attributes, against ONNX Runtime."""
+
+import itertools
+
+import numpy as np
+import pytest
+from models import Graph, assert_close, reference
+
+import pith
+
+
+def window(rng, rank):
+    return {
+        "kernel_shape": rng.integers(1, 4, rank),
+        "strides": rng.integers(1, 4, rank),
+        "dilations": rng.integers(1, 3, rank),
+    }
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_conv(seed):
+    g = Graph(opset=[7, 11, 22][seed % 3], seed=seed)
+    rank, groups = seed % 3 + 1, int(g.rng.integers(1, 4))
+    attributes = window(g.rng, rank) | {"group": groups, "pads": g.rng.integers(0, 3, 2 * rank)}
+    if seed % 4 == 0:
+        del attributes["pads"], attributes["dilations"]
+        attributes["auto_pad"] = g.rng.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])
+    inputs, outputs = g.rng.integers(1, 5, 2)
+    weights = g.noise(groups * outputs, inputs, *attributes["kernel_shape"])
+    x = g.input((2, groups * inputs, *g.rng.integers(5, 9, rank)))
+    g.check(g.Conv(x, g.input(weights) if seed % 5 == 0 else weights, g.noise(groups * outputs), **attributes))
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_conv_transpose(seed):
+    g = Graph(seed=seed)
+    rank, groups = seed % 3 + 1, int(g.rng.integers(1, 4))
+    attributes = window(g.rng, rank) | {"group": groups}
+    sizes, extent = g.rng.integers(4, 7, rank), (attributes["kernel_shape"] - 1) * attributes["dilations"] + 1
+    mode = seed // 3 % 4
+    if mode < 2:
+        attributes |= {
+            "pads": g.rng.integers(0, 2, 2 * rank),
+            "output_padding": g.rng.integers(0, attributes["strides"]),
+        }
+    elif mode == 2:
+        attributes["output_shape"] = (sizes - 1) * attributes["strides"] + extent - g.rng.integers(0, 4, rank)
+    else:
+        attributes["strides"] = np.minimum(attributes["strides"], extent)
+    if mode == 3 or (mode == 2 and seed % 2):
+        attributes["auto_pad"] = g.rng.choice(["SAME_UPPER", "SAME_LOWER"])
+    inputs, outputs = g.rng.integers(1, 4, 2)
+    weights = g.noise(groups * inputs, outputs, *attributes["kernel_shape"])
+    x = g.input((2, groups * inputs, *sizes))
+    g.check(g.ConvTranspose(x, g.input(weights) if seed % 5 == 0 else weights, g.noise(groups * outputs), **attributes))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_pooling(seed):
+    g = Graph(seed=seed)
+    rank = seed % 3 + 1
+    attributes = window(g.rng, rank) | {"ceil_mode": seed // 3 % 2}
+    attributes["pads"] = g.rng.integers(0, np.tile(attributes["kernel_shape"], 2))
+    x = g.input((2, 3, *g.rng.integers(6, 10, rank)))
+    maxima = g.MaxPool(x, outputs=2, storage_order=seed % 2, **attributes)
+    g.check(
+        *maxima,
+        g.AveragePool(x, count_include_pad=seed // 6 % 2, **attributes),
+        g.GlobalMaxPool(x),
+        g.GlobalAveragePool(x),
+    )
+
+
+MODES = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
+
+
+@pytest.mark.parametrize(("mode", "coordinates"), list(itertools.product(["nearest", "linear", "cubic"], MODES)))
+def test_resize(mode, coordinates):
+    g = Graph()
+    x = g.input((1, 3, 7, 10))
+    attributes = {"mode": mode, "coordinate_transformation_mode": coordinates}
+    by_size = [g.Resize(x, None, None, [1, 3, *size], **attributes) for size in ([14, 20], [3, 17], [11, 4])]
+    g.check(*by_size, g.Resize(x, None, np.float32([1, 1, 2, 0.5]), **attributes))
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
+def test_pad_by_amounts_known_only_at_run_time(mode):
+    g = Graph()
+    g.check(g.Pad(g.input((2, 4, 5)), g.input([0, 2, 1, 0, 3, 0]), mode=mode))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [((3,), (3,)), ((2, 1, 4, 3), (5, 3, 2)), ((3,), (2, 3, 4)), ((2, 4, 3), (3,)), ((0, 3), (3, 2))]
+)
+def test_matmul(left, right):
+    g = Graph()
+    x = g.input(left)
+    g.check(g.MatMul(x, g.input(right)), g.MatMul(x, g.noise(*right)))
+
+
+@pytest.mark.parametrize("opset", range(7, 24))
+def test_a_classifier_in_every_opset(opset):
+    g = Graph(opset)
+    x = g.Conv(g.input((2, 3, 8, 8), ["N", 3, 8, 8]), g.noise(4, 3, 3, 3))
+    x = g.BatchNormalization(x, g.noise(4), g.noise(4), g.noise(4), 1 + g.noise(4) ** 2)
+    x = g.Clip(x, min=0.0, max=6.0) if opset < 11 else g.Clip(x, np.float32(0), np.float32(6))
+    g.check(g.Softmax(g.Gemm(g.Flatten(g.GlobalAveragePool(x)), g.noise(5, 4), g.noise(5), transB=1, alpha=0.5)))
+
+
+def test_initializers_listed_as_inputs_are_constants():
+    g = Graph(9)
+    weights = g.input((3,), name="tc0")
+    g.constant(g.feed.pop(weights))
+    model = g.model(g.Mul(g.input((3,)), weights))
+    session = pith.InferenceSession(model)
+    assert [port.name for port in session.get_inputs()] == list(g.feed)
+    assert_close(session.run(None, g.feed), reference(model).run(None, g.feed))

@@ -1,0 +1,153 @@
+#include "kernels/dense/deconvolution.h"
+#include "kernels/dense/matmul.h"
+#include "kernels/dense/pool.h"
+#include "tests/support/layers.h"
+#include "tests/support/machines.h"
+
+namespace pith::tests {
+namespace {
+
+using namespace kernels;
+
+FilterShape random_shape(Random& random, int rank) {
+  FilterShape shape = {random.between(1, 40), random.among({1, 3, 8, 17, 70}), random.among({1, 1, 2, 3})};
+  shape.outputs *= shape.groups;
+  for (int i = 3 - rank; i < 3; ++i) shape.kernel[i] = random.between(1, 3);
+  return shape;
+}
+
+void check_method(const RandomLayer& layer, const FilterMethod& method) {
+  check_on_every_machine(layer.by_plain_loop(), [&](const Machine& machine) { return layer.run(machine, method); });
+}
+
+TEST_CASE("convolution on GEMM equals a plain loop") {
+  for (int seed = 0; seed < rounds(80); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int rank = 1 + seed % 3;
+    const FilterShape shape = random_shape(random, rank);
+    check_method(RandomLayer(random, shape, random_window(random, shape, rank)), kGemmMethod);
+  }
+}
+
+TEST_CASE("a fully connected layer equals a plain loop, even with no inputs") {
+  for (int seed = 0; seed < rounds(30); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const FilterShape shape = {random.between(1, 100), seed == 0 ? 0 : random.between(1, 150)};
+    Window rows;
+    rows.axes[2].input = rows.axes[2].output = random.among({1, 2, 7, 13, 230});
+    check_method(RandomLayer(random, shape, rows), kGemmMethod);
+  }
+}
+
+TEST_CASE("depthwise convolution equals a plain loop") {
+  for (int seed = 0; seed < rounds(80); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int rank = static_cast<int>(random.among({1, 2, 2, 2, 3}));
+    const int64_t channels = random.between(2, 70);
+    FilterShape shape = {channels, 1, channels};
+    std::fill(shape.kernel.end() - rank, shape.kernel.end(), random.among({2, 3, 3, 5, 7}));
+    check_method(RandomLayer(random, shape, random_window(random, shape, rank, 19)), kDepthwiseMethod);
+  }
+}
+
+TEST_CASE("transposed convolution equals a plain loop") {
+  for (int seed = 0; seed < rounds(60); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int rank = 1 + seed % 3;
+    const FilterShape shape = random_shape(random, rank);
+    Window window = random_window(random, shape, rank, 6);
+    for (WindowAxis& axis : window.axes) std::swap(axis.input, axis.output);
+    const RandomLayer layer(random, shape, window, true);
+    check_on_every_machine(layer.by_plain_loop(), [&](const Machine& machine) {
+      const Floats workspace(std::ssize(layer.weights));
+      const Floats packed(deconvolution_packed_floats(machine.cpu, shape, window));
+      const Floats scratch(deconvolution_scratch_bytes(machine, shape, window) / 4);
+      Floats output(std::ssize(layer.residual));
+      pack_deconvolution(machine.cpu, shape, window, layer.weights.data(), layer.bias.data(), workspace.data(),
+                         packed.data());
+      deconvolve({machine, shape, window, packed.data(), layer.input.data(), layer.epilogue(), output.data(),
+                  scratch.bytes()});
+      return output;
+    });
+  }
+}
+
+TEST_CASE("layers pass NaN and infinity through their clamp") {
+  Random random(1);
+  Window rows;
+  rows.axes[2].input = rows.axes[2].output = 9;
+  for (const FilterShape& shape : {FilterShape{19, 5}, FilterShape{5, 1, 5}}) {
+    RandomLayer layer(random, shape, rows);
+    layer.activation = {UnaryKind::kClamp, 0, HUGE_VALF};
+    layer.has_residual = false;
+    layer.input[7] = NAN;
+    layer.input[21] = HUGE_VALF;
+    check_method(layer, dense_method(shape));
+  }
+}
+
+TEST_CASE("matrix products equal a plain loop") {
+  for (int seed = 0; seed < rounds(40); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    MatMul product = {Element::kFloat32,     random.between(1, 20), random.between(0, 60),
+                      random.between(1, 90), seed % 2 == 0,         {}};
+    const auto [element, rows, depth, columns, transposed, unused] = product;
+    product.batches.add_outer(2, {rows * depth, depth * columns, rows * columns});
+    const Floats a = random.floats(2 * rows * depth);
+    const Floats b = random.floats(2 * depth * columns);
+    std::vector<double> expected(2 * rows * columns);
+    for (int64_t i = 0; i < std::ssize(expected); ++i) {
+      const float* matrix = &b[i / (rows * columns) * depth * columns];
+      for (int64_t k = 0; k < depth; ++k)
+        expected[i] += double{a[i / columns * depth + k]} *
+                       matrix[transposed ? i % columns * depth + k : k * columns + i % columns];
+    }
+    check_on_every_machine(expected, [&](const Machine& machine) {
+      Floats output(std::ssize(expected));
+      matmul(machine, product, a.data(), b.data(), output.data(),
+             Floats(matmul_scratch_bytes(machine, product) / 4).bytes());
+      return output;
+    });
+  }
+}
+
+TEST_CASE("sum pooling equals a depthwise convolution with ones") {
+  for (int seed = 0; seed < rounds(30); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int rank = 1 + seed % 3;
+    FilterShape shape = random_shape(random, rank);
+    shape = {shape.outputs, 1, shape.outputs, shape.kernel};
+    RandomLayer layer(random, shape, random_window(random, shape, rank));
+    std::ranges::fill(layer.weights, 1.0F);
+    std::ranges::fill(layer.bias, 0.0F);
+    layer.has_residual = false;
+    layer.activation = {};
+    check_on_every_machine(layer.by_plain_loop(), [&](const Machine& machine) {
+      Floats output(std::ssize(layer.residual));
+      pool(machine, {PoolKind::kSum, shape.outputs, layer.window, {}}, layer.input.data(), output.data());
+      return output;
+    });
+  }
+}
+
+TEST_CASE("max pooling ignores padding, and keeps NaN") {
+  Window window;
+  window.axes[2] = {.input = 5, .output = 3, .kernel = 3, .stride = 2, .dilation = 1, .pad = 1};
+  const Floats input(5);
+  std::ranges::copy(std::array{-3.0F, -2.0F, -5.0F, -4.0F, NAN}, input.begin());
+  check_on_every_machine(std::vector<double>{-2, -2, NAN}, [&](const Machine& machine) {
+    Floats output(3);
+    pool(machine, {PoolKind::kMax, 1, window, {}}, input.data(), output.data());
+    return output;
+  });
+}
+
+}  // namespace
+
+}  // namespace pith::tests
