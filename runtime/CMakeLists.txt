@@ -29,7 +29,7 @@ add_library(pith::pith ALIAS pith)
 target_include_directories(pith INTERFACE ${headers})
 pith_export_api(pith "${CMAKE_CURRENT_SOURCE_DIR}/include/pith/pith.h")
 if(NOT PITH_SANITIZE)
-  set_target_properties(pith PROPERTIES LINKER_LANGUAGE C) # Nothing of the C++ library may creep in.
+  set_target_properties(pith PROPERTIES LINKER_LANGUAGE C)  # Nothing of the C++ library may creep in.
 endif()
 
 if(WIN32)

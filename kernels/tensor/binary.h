@@ -8,11 +8,11 @@
 namespace pith::kernels {
 
 // In the order of the file format, which defines each.
-#define PITH_BINARY_KINDS(X)                                                                                     \
-  X(Add)                                                                                                         \
-  X(Sub)                                                                                                         \
-  X(Mul) X(Div) X(Min) X(Max) X(PRelu) X(Pow) X(Mod) X(Fmod) X(Equal) X(Less) X(LessOrEqual) X(And) X(Or) X(Xor) \
-      X(ShiftLeft) X(ShiftRight)
+// clang-format off
+#define PITH_BINARY_KINDS(X) \
+  X(Add) X(Sub) X(Mul) X(Div) X(Min) X(Max) X(PRelu) X(Pow) X(Mod) X(Fmod) X(Equal) X(Less) X(LessOrEqual) X(And) \
+  X(Or) X(Xor) X(ShiftLeft) X(ShiftRight)
+// clang-format on
 
 enum class BinaryKind : uint8_t {
 #define PITH_KIND(name) k##name,

@@ -110,6 +110,7 @@ void cast_scalar(int64_t count, Element from_type, const void* from, Element typ
     case Element::kInt16: integer(int16_t{}); return;
     case Element::kUint32: integer(uint32_t{}); return;
     case Element::kInt32: integer(int32_t{}); return;
+    case Element::kNeighbourMap: return;
   }
 }
 

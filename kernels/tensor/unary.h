@@ -9,12 +9,12 @@
 namespace pith::kernels {
 
 // In the order of the file format, which says what alpha and beta mean to each.
-#define PITH_UNARY_KINDS(X)                                                                                            \
-  X(Identity)                                                                                                          \
-  X(Clamp)                                                                                                             \
-  X(LeakyRelu) X(HardSigmoid) X(HardSwish) X(Sigmoid) X(Silu) X(Tanh) X(Gelu) X(GeluTanh) X(Erf) X(Exp) X(Sqrt)        \
-      X(Reciprocal) X(Abs) X(Neg) X(Sign) X(Floor) X(Ceil) X(Round) X(Elu) X(Softplus) X(Log) X(Log1p) X(Expm1) X(Sin) \
-          X(Cos) X(Tan) X(Asin) X(Acos) X(Atan) X(Sinh) X(Cosh) X(Asinh) X(Acosh) X(Atanh)
+// clang-format off
+#define PITH_UNARY_KINDS(X) \
+  X(Identity) X(Clamp) X(LeakyRelu) X(HardSigmoid) X(HardSwish) X(Sigmoid) X(Silu) X(Tanh) X(Gelu) X(GeluTanh) X(Erf) \
+  X(Exp) X(Sqrt) X(Reciprocal) X(Abs) X(Neg) X(Sign) X(Floor) X(Ceil) X(Round) X(Elu) X(Softplus) X(Log) X(Log1p) \
+  X(Expm1) X(Sin) X(Cos) X(Tan) X(Asin) X(Acos) X(Atan) X(Sinh) X(Cosh) X(Asinh) X(Acosh) X(Atanh)
+// clang-format on
 
 enum class UnaryKind : uint8_t {
 #define PITH_KIND(name) k##name,
