@@ -1,5 +1,9 @@
 """Races Pith against the other runtimes, on the test folders that suite.py wrote."""
 
+import os
+
+os.environ["OMP_NUM_THREADS"] = "1"  # Before spconv loads.
+
 import argparse
 import json
 import statistics
@@ -10,7 +14,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from cases import read_data_sets
-from peers import PEERS, pith_runner, race, working_peers
+from peak import PEAK_FLOPS, peak_runner
+from peers import PEERS, checked_pith, pith_runner, race, working_peers
 from report import PAGE, geometric_mean, milliseconds, publish, table
 
 import pith
@@ -61,6 +66,44 @@ def with_two_threads(folders: list[Path]) -> str:
     return table(["ms", "One thread", "Two threads", "Speed-up"], rows, isa(folders[0]))
 
 
+def against_spconv(folders: list[Path]) -> str:
+    import lidar
+
+    rows = []
+    for folder in folders:
+        times = race(
+            {
+                "spconv": lidar.spconv_runner(folder.name),
+                "one": checked_pith(folder),
+                "two": checked_pith(folder, threads=2),
+                "peak": peak_runner(),
+            }
+        )
+        share = lidar.useful_flops(folder.name) / times["one"] / (PEAK_FLOPS / times["peak"])
+        rows.append(
+            [
+                folder.name,
+                milliseconds(times["spconv"]),
+                milliseconds(times["one"]),
+                f"{times['spconv'] / times['one']:.2f}",
+                f"{share:.0%}",
+                f"{times['one'] / times['two']:.2f}",
+            ]
+        )
+    return table(
+        [
+            "ms",
+            f"spconv {version('spconv')}",
+            "Pith",
+            "Speed / spconv's",
+            "Share of the FMA peak",
+            "Two threads' speed-up",
+        ],
+        rows,
+        isa(folders[0]),
+    )
+
+
 def under_wine(folders: list[Path]) -> str:
     """Needs `./dev package windows-x64` to have run."""
     build = PAGE.parents[1] / "build"
@@ -81,6 +124,7 @@ def under_wine(folders: list[Path]) -> str:
 # For each section of the page: how it is measured, and on which models.
 SECTIONS: dict[str, tuple[Callable[[list[Path]], str], list[str]]] = {
     "dense": (against_peers, DENSE),
+    "lidar": (against_spconv, ["second", "centerpoint"]),
     "windows": (under_wine, ["resnet50", "mobilenet_v2"]),
     "threads": (with_two_threads, ["resnet50", "mobilenet_v2", "unet", "minilm"]),
 }

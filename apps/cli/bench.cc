@@ -110,9 +110,9 @@ int bench(const Request& request) {
   const Model& model = opened.model;
   Session session;
   session.create(model, request.threads).or_throw();
-  const GivenInputs given = set_inputs(model, session, request.inputs);
+  set_inputs(model, session, request.inputs);
   for (size_t i = 0; i < model.input_count(); ++i) {
-    if (!given.is_set[i]) set_array(session, i, make_up(*model.input(i)));
+    if (!session.has_input(i)) set_array(session, i, make_up(*model.input(i)));
   }
   const auto start = Clock::now();
   session.run().or_throw();

@@ -18,7 +18,8 @@ std::string input_names(const Model& model) {
 }
 
 // The file for each input, or "". Both a name and a path may contain "=".
-std::vector<std::string> match_files(const Model& model, const std::vector<std::string>& arguments) {
+std::vector<std::string> match_files(const Model& model, const Session& session,
+                                     const std::vector<std::string>& arguments) {
   std::vector<std::string> files(model.input_count());
   std::vector<std::string> unnamed;
   for (const std::string& argument : arguments) {
@@ -37,9 +38,10 @@ std::vector<std::string> match_files(const Model& model, const std::vector<std::
     }
   }
   for (const std::string& file : unnamed) {
-    const auto free = std::ranges::find(files, "");
-    if (free == files.end()) io::fail(arguments.size(), " inputs are too many: the model takes ", input_names(model));
-    *free = file;
+    size_t free = 0;
+    while (free < files.size() && (!files[free].empty() || session.has_input(free))) ++free;
+    if (free == files.size()) io::fail(arguments.size(), " inputs are too many: the model takes ", input_names(model));
+    files[free] = file;
   }
   return files;
 }
@@ -59,7 +61,38 @@ io::Array read_array(const std::string& path, std::string_view contents) {
   if (path.ends_with(".pb")) return io::read_onnx_tensor(contents);
   if (contents.starts_with("PK\x03\x04"))
     io::fail("this is a zip archive, such as an .npz: save each input as an .npy file");
-  io::fail("this is not an .npy, .pb, PNG, JPEG or BMP file");
+  io::fail("this is not an .npy, .pb, .bin, PNG, JPEG or BMP file");
+}
+
+// A lone array cannot be the several inputs that voxels need.
+bool is_scan(const Model& model, const std::vector<std::string>& arguments, const std::string& argument) {
+  return argument.ends_with(".bin") || (pith_model_voxel_options(model.get()) != nullptr && arguments.size() == 1 &&
+                                        argument.ends_with(".npy") && io::is_file(argument));
+}
+
+void set_scan(const Model& model, Session& session, const std::string& path) {
+  const pith_voxel_options* options = pith_model_voxel_options(model.get());
+  if (options == nullptr)
+    io::fail(io::in_quotes(path), ": a scan needs a model that was packed with --voxel-size and --point-columns");
+  const int64_t columns = std::max(options->columns, 1);
+  const std::string contents = io::read_file(path);
+  io::Array points = {
+      "", PITH_FLOAT32, {std::ssize(contents) / 4 / columns, columns}, {contents.begin(), contents.end()}};
+  try {
+    if (io::is_npy(contents) || path.ends_with(".npy"))
+      points = narrowed_for({.type = PITH_FLOAT32}, io::read_npy(contents));
+    if (points.type != PITH_FLOAT32 || points.shape.size() != 2 || points.shape[1] != columns) {
+      io::fail("it is ", pith_type_name(points.type), " ", io::shape_text(points.shape),
+               ", but the model takes float32 points [N,", columns, "]");
+    }
+    if (std::ssize(points.bytes) % (4 * columns) != 0)
+      io::fail("its ", points.bytes.size(), " bytes are not whole points of ", columns,
+               " floats (see --point-columns)");
+  } catch (const std::runtime_error& error) {
+    io::fail(io::in_quotes(path), ": ", error.what());
+  }
+  session.set_points(reinterpret_cast<const float*>(points.bytes.data()), static_cast<size_t>(points.shape[0]))
+      .or_throw();
 }
 
 void set_picture(const Model& model, Session& session, size_t index, const io::Picture& picture) {
@@ -76,8 +109,15 @@ void set_array(Session& session, size_t index, const io::Array& array) {
 }
 
 GivenInputs set_inputs(const Model& model, Session& session, const std::vector<std::string>& arguments) {
-  const std::vector<std::string> files = match_files(model, arguments);
-  GivenInputs given = {std::vector<bool>(files.size())};
+  std::vector<std::string> others = arguments;
+  const auto scan =
+      std::ranges::find_if(others, [&](const std::string& argument) { return is_scan(model, arguments, argument); });
+  if (scan != others.end()) {
+    set_scan(model, session, *scan);
+    others.erase(scan);
+  }
+  const std::vector<std::string> files = match_files(model, session, others);
+  GivenInputs given;
   for (size_t i = 0; i < files.size(); ++i) {
     if (files[i].empty()) continue;
     const std::string contents = io::read_file(files[i]);
@@ -93,7 +133,6 @@ GivenInputs set_inputs(const Model& model, Session& session, const std::vector<s
     } catch (const std::runtime_error& error) {
       io::fail(io::in_quotes(files[i]), ": ", error.what());
     }
-    given.is_set[i] = true;
   }
   return given;
 }

@@ -10,7 +10,6 @@
 namespace pith::cli {
 
 struct GivenInputs {
-  std::vector<bool> is_set;
   bool has_picture = false;
 };
 

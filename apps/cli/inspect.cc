@@ -1,4 +1,5 @@
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "apps/cli/model.h"
 #include "apps/cli/table.h"
@@ -26,20 +27,32 @@ Json ports_of(const Model& model, PortAt port_at) {
 // So that 0.485F prints as 0.485.
 double shortest(float number) { return std::stod(io::text(number)); }
 
+Json list_of(std::span<const float> numbers) {
+  Json list = Json::array();
+  for (const float number : numbers) list.push_back(shortest(number));
+  return list;
+}
+
 Json picture_of(const Model& model) {
   const pith_picture_options* picture = pith_model_picture_options(model.get());
   if (picture == nullptr) return {};
-  const auto three = [](const float* numbers) {
-    return Json{shortest(numbers[0]), shortest(numbers[1]), shortest(numbers[2])};
-  };
+
   constexpr const char* kFits[] = {"stretch", "crop", "letterbox"};
   return {{"fit", kFits[picture->fit]},
           {"channels", picture->bgr != 0 ? "bgr" : "rgb"},
           {"scale", shortest(picture->scale)},
-          {"mean", three(picture->mean)},
-          {"std", three(picture->deviation)},
+          {"mean", list_of(picture->mean)},
+          {"std", list_of(picture->deviation)},
           {"margin", shortest(picture->margin)},
           {"crop_fraction", shortest(picture->crop_fraction)}};
+}
+
+Json voxels_of(const Model& model) {
+  const pith_voxel_options* voxels = pith_model_voxel_options(model.get());
+  if (voxels == nullptr) return {};
+  return {{"voxel_size", list_of(voxels->voxel_size)}, {"point_range", list_of(voxels->range)},
+          {"max_points", voxels->max_points},          {"max_voxels", voxels->max_voxels},
+          {"point_columns", voxels->columns},          {"voxel_order", voxels->xyz != 0 ? "xyz" : "zyx"}};
 }
 
 Json layers_of(const Model& model) {
@@ -61,6 +74,7 @@ Json summarize(const Model& model) {
           {"metadata", metadata},
           {"labels", labels},
           {"picture", picture_of(model)},
+          {"voxels", voxels_of(model)},
           {"isa", pith_model_isa(model.get())},
           {"layers", layers_of(model)}};
 }
@@ -104,6 +118,7 @@ int inspect(const Request& request) {
   print_ports("Outputs", model, pith_model_output);
   print_settings("Metadata", summary["metadata"]);
   print_settings("Pictures", summary["picture"]);
+  print_settings("Voxels", summary["voxels"]);
   if (model.label_count() > 0)
     std::cout << "Labels\n  " << model.label_count() << ", starting with " << io::in_quotes(model.label(0)) << '\n';
   print_layers(model);

@@ -96,7 +96,8 @@ class CommandLine {
   void add_model_and_inputs(CLI::App* command) {
     add_model(command);
     command
-        ->add_option("-i,--input", request_.inputs, "An .npy, .pb, PNG, JPEG or BMP file; unnamed ones go by position")
+        ->add_option("-i,--input", request_.inputs,
+                     "An .npy, .pb, PNG, JPEG or BMP file, or a scan (.bin); unnamed ones go by position")
         ->type_name("[NAME=]FILE")
         ->allow_extra_args(false);
     add_threads(command);

@@ -25,6 +25,7 @@ Packed::Packed(const std::string& path, const PackOptions& options)
     if (status != PITH_OK) io::fail(pith_packer_message(packer()));
   }
   const pith_status status = pith_packer_pack_file(packer_.get(), path.c_str());
+  if (status == PITH_BAD_ARGUMENT) throw UsageError(pith_packer_message(packer()));
   if (status != PITH_OK)
     io::fail(status == PITH_IO_ERROR ? "" : io::in_quotes(path) + ": ", pith_packer_message(packer()));
   for (size_t i = 0; const char* warning = pith_packer_warning(packer(), i); ++i)

@@ -96,7 +96,7 @@ int run(const Request& request) {
   session.create(model, request.threads).or_throw();
   const GivenInputs given = set_inputs(model, session, request.inputs);
   for (size_t i = 0; i < model.input_count(); ++i) {
-    if (!given.is_set[i])
+    if (!session.has_input(i))
       io::fail("input ", io::in_quotes(model.input(i)->name), " (", describe(*model.input(i)),
                ") is missing: give it with -i");
   }

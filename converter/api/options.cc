@@ -39,12 +39,16 @@ float parse_real(std::string_view value, float least = -HUGE_VALF, float most = 
   return number;
 }
 
-std::vector<float> parse_channels(std::string_view value, float least) {
+std::vector<float> parse_reals(std::string_view value, size_t count, float least) {
   std::vector<float> numbers;
   for (const std::string& part : split(value, ',')) numbers.push_back(parse_real(part, least));
-  if (numbers.size() != 1 && numbers.size() != 3) bad_option("it takes one number or three");
-  numbers.resize(3, numbers[0]);
+  if (numbers.size() != count) bad_option("it takes ", count, " numbers");
   return numbers;
+}
+
+std::vector<float> parse_channels(std::string_view value, float least) {
+  if (value.find(',') != std::string_view::npos) return parse_reals(value, 3, least);
+  return std::vector<float>(3, parse_real(value, least));
 }
 
 size_t parse_choice(std::string_view value, std::initializer_list<std::string_view> choices) {
@@ -89,6 +93,26 @@ format::PictureT& picture(Options& options) {
   return *options.picture;
 }
 
+format::VoxelsT& voxels(Options& options) { return options.voxels ? *options.voxels : options.voxels.emplace(); }
+
+int32_t parse_count(std::string_view value, int32_t least = 1) {
+  const auto count = parse<int32_t>(std::string(value));
+  if (count < least) bad_option("it must be at least ", least);
+  return count;
+}
+
+void set_grid(Options& options, std::string_view value) {
+  const std::vector<std::string> sizes = split(value, ',');
+  if (sizes.size() != 3) bad_option("it takes 3 numbers");
+  options.grid = {parse_count(sizes[0]), parse_count(sizes[1]), parse_count(sizes[2])};
+}
+
+void set_point_range(Options& options, std::string_view value) {
+  const std::vector<float>& range = voxels(options).range = parse_reals(value, 6, -HUGE_VALF);
+  if (range[0] >= range[3] || range[1] >= range[4] || range[2] >= range[5])
+    bad_option("the three lowest come first, then the three highest");
+}
+
 constexpr float kAboveZero = 1e-30F;
 
 struct Option {
@@ -118,9 +142,34 @@ constexpr Option kOptions[] = {
      [](Options& o, std::string_view v) { picture(o).margin = parse_real(v, 0, 255); }},
     {{"crop-fraction", "0.875", "How much of the shorter side a crop keeps (default: 1)", 0},
      [](Options& o, std::string_view v) { picture(o).crop_fraction = parse_real(v, kAboveZero, 1); }},
+    {{"grid", "41,1440,1440", "Replace the grid of a sparse model's first layer", 0}, set_grid},
+    {{"voxel-size", "X,Y,Z", "The size of a voxel, for feeding points to a sparse model", 0},
+     [](Options& o, std::string_view v) { voxels(o).size = parse_reals(v, 3, kAboveZero); }},
+    {{"point-range", "X0,Y0,Z0,X1,Y1,Z1", "The box whose points are kept", 0}, set_point_range},
+    {{"max-points", "N", "The points that a voxel keeps", 0},
+     [](Options& o, std::string_view v) { voxels(o).max_points = parse_count(v); }},
+    {{"max-voxels", "N", "The voxels that a scan keeps", 0},
+     [](Options& o, std::string_view v) { voxels(o).max_voxels = parse_count(v); }},
+    {{"point-columns", "N", "The floats of each point in a scan: 4 for KITTI, 5 for nuScenes", 0},
+     [](Options& o, std::string_view v) { voxels(o).columns = parse_count(v, 3); }},
+    {{"voxel-order", "zyx|xyz", "The order of the coordinates that the model takes (default: zyx)", 0},
+     [](Options& o, std::string_view v) { voxels(o).xyz = parse_choice(v, {"zyx", "xyz"}) == 1; }},
 };
 
 }  // namespace
+
+void Options::check() const {
+  if (!voxels) return;
+  const std::pair<const char*, bool> needed[] = {{"voxel-size", voxels->size.empty()},
+                                                 {"point-range", voxels->range.empty()},
+                                                 {"max-points", voxels->max_points == 0},
+                                                 {"max-voxels", voxels->max_voxels == 0},
+                                                 {"point-columns", voxels->columns == 0}};
+  std::string missing;
+  for (const auto& [name, is_missing] : needed)
+    missing += is_missing ? text(missing.empty() ? "--" : ", --", name) : "";
+  if (!missing.empty()) bad_option("the voxel settings also need ", missing);
+}
 
 void Options::set(std::string_view name, std::string_view value) {
   const Option* option =

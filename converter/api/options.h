@@ -16,9 +16,13 @@ struct Options {
   std::map<std::string, std::string> metadata;
   std::vector<std::string> labels;
   std::optional<format::PictureT> picture;
+  std::optional<format::VoxelsT> voxels;
+  std::optional<std::array<int32_t, 3>> grid;
 
   // Takes an option as `pith pack` does. Throws if the name or the value is wrong.
   void set(std::string_view name, std::string_view value);
+  // Throws if options that need each other are not all there.
+  void check() const;
 };
 
 }  // namespace pith::converter

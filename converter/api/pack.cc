@@ -41,6 +41,7 @@ pith_status guarded(std::string& message, const Work& work) noexcept {
 }
 
 void pack(pith_packer& packer, std::string_view onnx_bytes, onnx::Files& files) {
+  packer.options.check();
   ImportedModel model;
   import_model(onnx::parse_model(onnx_bytes), packer.options, files, model);
   optimize(model.graph);

@@ -23,6 +23,11 @@ void scatter(Source& s) {
                  s.input(0)->type));
 }
 
+void non_zero(Source& s) {
+  Value* flags = s.b.cast(s.input(0), Element::kBool);
+  s.set(s.b.transpose(s.b.add(format::NonZeroT{}, {flags}), {1, 0}));
+}
+
 void one_hot(Source& s) {
   Builder& b = s.b;
   const int rank = rank_of(s.input(0)) + 1;
@@ -62,6 +67,7 @@ Importers indexing_importers() {
       {"Gather", gather<Slices>},
       {"GatherElements", gather<Elements>},
       {"GatherND", gather<Tuples>},
+      {"NonZero", non_zero},
       {"OneHot", one_hot},
       {"ReverseSequence", reverse_sequence},
       {"Scatter", scatter<Elements>},

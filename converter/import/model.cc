@@ -1,5 +1,6 @@
 #include "converter/import/model.h"
 #include "converter/import/scope.h"
+#include "converter/import/sparse/dialects.h"
 #include "converter/onnx/order.h"
 
 namespace pith::converter {
@@ -13,7 +14,8 @@ Port port_of(std::string_view name, const std::vector<onnx::ValueInfo>& declared
   return port;
 }
 
-std::optional<Shape> input_shape(const onnx::ValueInfo& input, const Options& options, SymbolTable& symbols) {
+std::optional<Shape> input_shape(const onnx::ValueInfo& input, const Options& options, bool counts_voxels,
+                                 SymbolTable& symbols) {
   Shape shape;
   if (const auto given = options.shapes.find(input.name); given != options.shapes.end()) {
     shape = given->second;
@@ -26,7 +28,7 @@ std::optional<Shape> input_shape(const onnx::ValueInfo& input, const Options& op
     for (const onnx::Dimension& dimension : *input.shape) sizes.push_back(std::max<int64_t>(dimension.size, 0));
     shape = checked_shape(sizes);
     for (int axis = 0; axis < shape.rank; ++axis) {
-      if ((*input.shape)[axis].size < 0) shape[axis] = -1;
+      if ((*input.shape)[axis].size < 0 || (axis == 0 && counts_voxels)) shape[axis] = -1;
     }
   }
   for (int axis = 0; axis < shape.rank; ++axis) {
@@ -39,6 +41,7 @@ void import_inputs(const onnx::Graph& source, const Options& options, Scope& sco
   std::unordered_set<std::string_view> taken;
   for (const onnx::Tensor& tensor : source.initializers) taken.insert(tensor.name);
   Builder& builder = scope.builder();
+  const std::unordered_set<std::string_view> with_voxels = voxel_inputs(source);
   for (const onnx::ValueInfo& input : source.inputs) {
     if (!taken.insert(input.name).second) continue;
     builder.set_origin(std::string(input.name), "input");
@@ -46,7 +49,9 @@ void import_inputs(const onnx::Graph& source, const Options& options, Scope& sco
       if (input.kind == onnx::ValueInfo::Kind::kOther)
         unsupported("Pith takes only tensors, not sequences, maps or optionals");
       const Element type = onnx::element_type(input.element_type);
-      scope.define(input.name, carry(builder, builder.input(type, input_shape(input, options, *model.graph.symbols))));
+      scope.define(input.name,
+                   carry(builder, builder.input(type, input_shape(input, options, with_voxels.contains(input.name),
+                                                                  *model.graph.symbols))));
       model.inputs.push_back(port_of(input.name, source.inputs));
     } catch (const Failure& failure) {
       const std::string line = text("input ", in_quotes(input.name), ": ", failure.what());
@@ -55,6 +60,14 @@ void import_inputs(const onnx::Graph& source, const Options& options, Scope& sco
       scope.define(input.name, {builder.placeholder(Element::kFloat32, {}), Element::kFloat32, true});
     }
   }
+}
+
+void add_coordinates(Scope& scope, ImportedModel& model) {
+  if (std::ranges::count(model.inputs, "coordinates", &Port::name) > 0)
+    invalid("it has an input \"coordinates\" that its sparse layers do not read");
+  scope.context().sparse.added_coordinates =
+      scope.builder().input(Element::kInt32, Shape{model.graph.symbols->fresh(), 4});
+  model.inputs.push_back({"coordinates", {}});
 }
 
 void check_shape_names(const Options& options, const std::vector<Port>& inputs) {
@@ -92,14 +105,19 @@ void import_model(const onnx::Model& source, const Options& options, onnx::Files
   Builder builder(model.graph);
   Scope scope(context, builder, source.graph);
   import_inputs(source.graph, options, scope, model);
+  if (lacks_coordinates(source.graph)) add_coordinates(scope, model);
   if (context.refusals.empty()) check_shape_names(options, model.inputs);
 
   std::vector<std::string_view> names = onnx::output_names(source.graph);
   if (!options.outputs.empty()) names.assign(options.outputs.begin(), options.outputs.end());
   const std::vector<Operand> results = scope.import(names);
   report(context.refusals);
+  if (options.grid && !context.sparse.used_grid_option)
+    throw Failure(Status::kBadInput, "--grid is for sparse convolution on coordinates, which this model does not have");
   for (size_t i = 0; i < names.size(); ++i) {
     builder.set_origin(std::string(names[i]), "output");
+    if (kernels::element_size(results[i].type) == 0)
+      unsupported("output ", in_quotes(names[i]), " is private to the sparse layers");
     model.graph.outputs.push_back(builder.cast(results[i].value, results[i].type));
     model.outputs.push_back(port_of(names[i], source.graph.outputs));
   }

@@ -1,6 +1,6 @@
 // Operators that move elements by a fixed pattern.
 #include "converter/import/formulas.h"
-#include "converter/import/importers.h"
+#include "converter/import/sparse/dialects.h"
 
 namespace pith::converter {
 namespace {
@@ -80,7 +80,10 @@ Importers movement_importers() {
       {"SpaceToDepth", [](Source& s) { rearrange(s, false); }},
       {"Split", split},
       {"Tile", [](Source& s) { s.set(s.b.add(format::TileT{}, {s.input(0), s.indices(1)})); }},
-      {"Transpose", [](Source& s) { s.set(s.b.add(format::TransposeT{{}, s.smalls("perm")}, {s.input(0)})); }},
+      {"Transpose",
+       [](Source& s) {
+         if (!import_nvidia_transpose(s)) s.set(s.b.add(format::TransposeT{{}, s.smalls("perm")}, {s.input(0)}));
+       }},
   };
 }
 

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "converter/import/model.h"
-#include "converter/import/source.h"
+#include "converter/import/sparse/sites.h"
 
 namespace pith::converter {
 
@@ -23,6 +23,7 @@ struct ImportContext {
   const Options& options;
   Findings& findings;
   std::vector<std::string> refusals;  // A line for each unsupported node so far.
+  SparseContext sparse;
 };
 
 class Scope {

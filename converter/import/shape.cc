@@ -1,6 +1,6 @@
 // Operators that read or change only a shape.
 #include "converter/import/formulas.h"
-#include "converter/import/importers.h"
+#include "converter/import/sparse/dialects.h"
 
 namespace pith::converter {
 namespace {
@@ -23,7 +23,10 @@ Importers shape_importers() {
   return {
       {"Flatten", [](Source& s) { s.set(s.b.flatten(s.input(0), s.small("axis", 1))); }},
       {"Reshape",
-       [](Source& s) { s.set(s.b.add(format::ReshapeT{{}, s.flag("allowzero")}, {s.input(0), s.indices(1)})); }},
+       [](Source& s) {
+         if (!import_nvidia_reshape(s))
+           s.set(s.b.add(format::ReshapeT{{}, s.flag("allowzero")}, {s.input(0), s.indices(1)}));
+       }},
       {"Shape", shape},
       {"Size", [](Source& s) { s.set(s.b.reduce(ReduceKind::Product, s.b.shape_of(s.input(0)), nullptr, false)); }},
       {"Squeeze", [](Source& s) { s.set(s.b.add(format::SqueezeT{}, {s.input(0), s.moved_list("axes", 1, 13)})); }},

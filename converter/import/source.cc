@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "converter/import/scope.h"
+#include "converter/import/sparse/dialects.h"
 
 namespace pith::converter {
 namespace {
@@ -191,6 +192,7 @@ void Source::finish() {
     if (!result && wants(i)) unsupported("Pith cannot compute its output ", i);
     if (!result) continue;
     result->guessed = result->guessed || guessed;
+    if (!result->sites) result->sites = sites_after(*this, result->value);
     scope_.define(node_.outputs[i], *result);
   }
 }

@@ -8,11 +8,14 @@
 
 namespace pith::converter {
 
+struct Sites;
+
 // What an ONNX name stands for. Sixteen-bit floats are carried as float32, so `type` may differ from the value's.
 struct Operand {
   Value* value = nullptr;
   Element type = Element::kFloat32;
   bool guessed = false;  // It comes from a node that was refused, and stands in so that later nodes can be checked.
+  std::shared_ptr<const Sites> sites;  // In the dialects where rows and their sites are one value.
 };
 
 // Gives an operand of that ONNX type for a value of it.

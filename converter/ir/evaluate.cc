@@ -142,6 +142,7 @@ class Evaluation {
       if (input != nullptr) allowance += 8 * std::ssize(input->constant->bytes());
     }
     for (const runtime::Tensor* output : call_.outputs) {
+      if (output->element_bytes() == 0) return false;
       if (!output->shape.is_static() && !op_.has(runtime::kSizesItself)) return false;
       if (output->shape.is_static()) allowance -= output->bytes();
     }
@@ -167,6 +168,7 @@ class Evaluation {
     std::vector<int64_t> state(op_.state_bytes / sizeof(int64_t) + 1);
     runtime::Buffer scratch;
     call_.state = state.data();
+    call_.workspaces = workspaces_;
     invoke([&] {
       const runtime::FloatMode float_mode;
       if (op_.prepare != nullptr) PITH_TRY(op_.prepare(call_));
@@ -205,6 +207,7 @@ class Evaluation {
   std::vector<Array> kept_;
   kernels::Threads one_thread_;
   kernels::Machine machine_ = {kernels::Cpu{}, &one_thread_};  // The baseline, so that every CPU packs the same bytes.
+  std::array<runtime::Buffer, runtime::kWorkspaces> workspaces_;
   runtime::Call call_;
 };
 

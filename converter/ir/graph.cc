@@ -22,6 +22,7 @@ std::unique_ptr<format::UnaryT>* activation_slot(format::OpUnion& op) {
   if (op.AsConv() != nullptr) return &op.AsConv()->activation;
   if (op.AsConvTranspose() != nullptr) return &op.AsConvTranspose()->activation;
   if (op.AsLinear() != nullptr) return &op.AsLinear()->activation;
+  if (op.AsSparseConv() != nullptr) return &op.AsSparseConv()->activation;
   return nullptr;
 }
 

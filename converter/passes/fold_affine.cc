@@ -45,7 +45,8 @@ Value* fold(Builder& b, const Node& node, size_t side) {
     Value* column = float_vector(b, scales);
     weights = b.binary(BinaryKind::Mul, weights, b.reshape(column, b.integers(sizes)));
   }
-  return add_in_place_of(b, *layer, layer->op, {layer->inputs[0], weights, float_vector(b, bias)});
+  return add_in_place_of(b, *layer, layer->op,
+                         with_input(with_input(layer->inputs, 1, weights), 2, float_vector(b, bias)));
 }
 
 }  // namespace

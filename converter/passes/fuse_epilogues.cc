@@ -11,10 +11,7 @@ Value* with_residual(Builder& b, const Node& sum) {
     if (layer == nullptr || layer->op.type == format::Op::ConvTranspose) continue;
     const size_t slot = 3;
     if (layer->input(slot) != nullptr || !residual->shape || residual->shape != layer->output()->shape) continue;
-    std::vector<Value*> inputs = layer->inputs;
-    inputs.resize(slot);
-    inputs.push_back(residual);
-    return add_in_place_of(b, *layer, layer->op, inputs);
+    return add_in_place_of(b, *layer, layer->op, with_input(layer->inputs, slot, residual));
   }
   return nullptr;
 }

@@ -88,10 +88,17 @@ inline Value* float_vector(Builder& b, const std::vector<float>& values) {
   return b.constant(Array::of<float>(Element::kFloat32, {std::ssize(values)}, values));
 }
 
-// The Conv, ConvTranspose or Linear that makes a value for one reader, if nothing has been put after its sum yet.
+// The layer that makes a value for one reader, if nothing has been put after its sum yet.
 inline Node* open_layer(const Value* value) {
   Node* node = value != nullptr && value->readers == 1 ? value->producer : nullptr;
   return node != nullptr && activation_slot(node->op) != nullptr && activation_of(node->op) == nullptr ? node : nullptr;
+}
+
+// A node's inputs, with one set that may have been absent.
+inline std::vector<Value*> with_input(std::vector<Value*> inputs, size_t slot, Value* value) {
+  inputs.resize(std::max(inputs.size(), slot + 1));
+  inputs[slot] = value;
+  return inputs;
 }
 
 // Adds a changed copy of a node, under the old one's name.

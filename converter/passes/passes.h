@@ -24,6 +24,9 @@ void recognize_softmax(Graph& graph);
 // convolutional network channels-last from end to end.
 void sink_transposes(Graph& graph);
 
+// Lets Densify write the layout and the type that are wanted of it.
+void fold_into_densify(Graph& graph);
+
 // Turns transposes that move only axes of size 1 into views.
 void view_trivial_transposes(Graph& graph);
 

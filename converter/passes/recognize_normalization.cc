@@ -51,10 +51,7 @@ Value* with_scale_or_bias(Builder& b, const Node& node) {
     if (normalize == nullptr || x->readers != 1 || x->rank() < 1 || normalize->inputs.size() > slot) continue;
     const auto values = along_last_axis(node.inputs[1 - i], x, x->shape->back());
     if (!values) continue;
-    std::vector<Value*> inputs = normalize->inputs;
-    inputs.resize(slot);
-    inputs.push_back(float_vector(b, *values));
-    return add_in_place_of(b, *normalize, normalize->op, inputs);
+    return add_in_place_of(b, *normalize, normalize->op, with_input(normalize->inputs, slot, float_vector(b, *values)));
   }
   return nullptr;
 }

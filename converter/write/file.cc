@@ -119,7 +119,8 @@ std::vector<std::byte> write_file(const ImportedModel& model, const Options& opt
   const auto metadata = builder.CreateVector(properties);
   const auto labels = builder.CreateVectorOfStrings(options.labels);
   const auto picture = options.picture ? format::CreatePicture(builder, &*options.picture) : 0;
-  builder.Finish(format::CreateModel(builder, features, inputs, outputs, graph, metadata, labels, picture));
+  const auto voxels = options.voxels ? format::CreateVoxels(builder, &*options.voxels) : 0;
+  builder.Finish(format::CreateModel(builder, features, inputs, outputs, graph, metadata, labels, picture, voxels));
   return writer.assemble({builder.GetBufferPointer(), builder.GetSize()});
 }
 

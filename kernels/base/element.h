@@ -20,6 +20,7 @@ enum class Element : uint8_t {
   kUint32 = 12,
   kUint64 = 13,
   kBfloat16 = 16,
+  kNeighbourMap = 17,  // Private to the sparse ops. It has no size, so no port, constant or cast can have it.
 };
 
 // Zero for a number that names no type.
@@ -38,6 +39,7 @@ constexpr int64_t element_size(Element element) {
     case Element::kInt64:
     case Element::kFloat64:
     case Element::kUint64: return 8;
+    case Element::kNeighbourMap: break;
   }
   return 0;
 }

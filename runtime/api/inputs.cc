@@ -103,6 +103,10 @@ pith_status pith_session_set_input(pith_session* session, size_t index, pith_typ
   });
 }
 
+int pith_session_has_input(const pith_session* session, size_t index) {
+  return session != nullptr && index < session->input_is_set.size() && session->input_is_set[index] ? 1 : 0;
+}
+
 pith_status pith_session_map_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,
                                    size_t rank, void** data, pith_error* error) {
   return with_session(session, error, [&] {

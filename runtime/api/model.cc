@@ -59,7 +59,9 @@ Element element_of(const pith_type& type) { return static_cast<Element>(std::cla
 using namespace pith::runtime;
 
 const char* pith_version() { return PITH_VERSION; }
-const char* pith_type_name(pith_type type) { return type_name(element_of(type)); }
+const char* pith_type_name(pith_type type) {
+  return pith_type_size(type) > 0 ? type_name(element_of(type)) : "unknown";
+}
 size_t pith_type_size(pith_type type) { return static_cast<size_t>(pith::kernels::element_size(element_of(type))); }
 
 pith_status pith_model_open(const char* path, const pith_model_options* options, pith_model** model,
@@ -125,6 +127,10 @@ const pith_layer* pith_model_layer(const pith_model* model, size_t index) {
 
 const char* pith_model_isa(const pith_model* model) {
   return model != nullptr ? pith::kernels::isa_name(model->cpu.isa) : nullptr;
+}
+
+const pith_voxel_options* pith_model_voxel_options(const pith_model* model) {
+  return model != nullptr && model->voxels ? &*model->voxels : nullptr;
 }
 
 const pith_picture_options* pith_model_picture_options(const pith_model* model) {

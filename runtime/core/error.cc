@@ -20,6 +20,7 @@ const char* type_name(kernels::Element type) {
     case kUint32: return "uint32";
     case kUint64: return "uint64";
     case kBfloat16: return "bfloat16";
+    case kNeighbourMap: return "neighbours";
   }
   return "unknown";
 }

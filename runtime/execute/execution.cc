@@ -37,7 +37,8 @@ Status Execution::initialize(const Program& program, Environment& environment, P
                       .machine = &environment.machine,
                       .allocator = environment.allocator,
                       .packed = node.packed,
-                      .state = states};
+                      .state = states,
+                      .workspaces = environment.workspaces};
     operands = operands.subspan(count);
     states += state_bytes(node);
   }

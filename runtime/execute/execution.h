@@ -10,6 +10,7 @@ struct Environment {
   const pith_allocator* allocator = nullptr;
   kernels::Machine machine;
   Error error;
+  std::array<Buffer, kWorkspaces> workspaces;
 };
 
 struct Observer {

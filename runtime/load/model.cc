@@ -44,6 +44,15 @@ Status read_picture(const format::Picture& stored, pith_picture_options& options
   return Status::kOk;
 }
 
+Status read_voxels(const format::Voxels& stored, pith_voxel_options& options, Error& error) {
+  if (size_of(stored.size()) != 3 || size_of(stored.range()) != 6)
+    return error.fail(Status::kBadModel, "the model's voxel settings are damaged");
+  options = {sizeof(options), {}, {}, stored.max_points(), stored.max_voxels(), stored.columns(), stored.xyz() ? 1 : 0};
+  std::ranges::copy(span_of(stored.size()), options.voxel_size);
+  std::ranges::copy(span_of(stored.range()), options.range);
+  return Status::kOk;
+}
+
 Status load_main_graph(pith_model& model, Error& error) {
   std::span<Element> types;
   PITH_TRY(model.memory.make(std::ssize(model.inputs), types, error));
@@ -74,5 +83,6 @@ pith::runtime::Status pith_model::load(std::span<const std::byte> bytes, pith::r
   PITH_TRY(read_ports(container.model->outputs(), memory, outputs, error));
   if (container.model->picture() != nullptr)
     PITH_TRY(read_picture(*container.model->picture(), picture.emplace(), error));
+  if (container.model->voxels() != nullptr) PITH_TRY(read_voxels(*container.model->voxels(), voxels.emplace(), error));
   return load_main_graph(*this, error);
 }

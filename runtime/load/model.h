@@ -23,5 +23,6 @@ struct pith_model {
   std::span<pith_port> inputs;
   std::span<pith_port> outputs;
   std::optional<pith_picture_options> picture;
+  std::optional<pith_voxel_options> voxels;
   std::atomic<int> owners = 1;  // The handle, and each session.
 };

@@ -90,6 +90,12 @@ Dim Call::scaled(Dim size, int64_t offset, int64_t divisor) const {
   return offset == 0 && divisor == 1 ? size : symbols->scaled(size, offset, divisor);
 }
 
+Status Call::workspace(size_t i, int64_t bytes, std::byte*& memory) const {
+  const Status status = workspaces[i].reserve(*allocator, bytes, *error);
+  memory = workspaces[i].data();
+  return status;
+}
+
 Status Call::size_output(size_t i, const Shape& shape) const {
   PITH_TRY(require(shape.is_possible(), "its result would have more than {} elements", {kMaxElements}));
   output(i).shape = shape;

@@ -21,6 +21,8 @@ class Symbols {
   ~Symbols() = default;
 };
 
+inline constexpr size_t kWorkspaces = 3;
+
 // One node, as its op's functions see it.
 struct Call {
   const void* attributes = nullptr;
@@ -34,6 +36,7 @@ struct Call {
   void* state = nullptr;         // What prepare() leaves for run().
   int64_t scratch_bytes = 0;     // Set by prepare().
   std::byte* scratch = nullptr;  // That much memory, for the length of run().
+  std::span<Buffer> workspaces;
 
   template <typename Table>
   [[nodiscard]] const Table& as() const {
@@ -71,6 +74,8 @@ struct Call {
 
   // For ops with kSizesItself: sets an output's shape during run(), and gives it memory.
   Status size_output(size_t i, const Shape& shape) const;
+  // Likewise: one of kWorkspaces pieces of memory, which lasts until it is asked for again or run() returns.
+  Status workspace(size_t i, int64_t bytes, std::byte*& memory) const;
 };
 
 // What load() works with. The inputs that have data are constants; the others have no shape yet.

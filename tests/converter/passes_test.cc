@@ -105,6 +105,16 @@ TEST_CASE("sink_transposes leaves one transpose at each end") {
   CHECK(g.node(4).op.AsConcat()->axis == 3);
 }
 
+TEST_CASE("fold_into_densify takes transposes, and converts the rows instead of the grid") {
+  TestGraph g;
+  Value* features = g.input({-1, 8});
+  Value* dense =
+      g.add(format::DensifyT{{}, 1, {2, 3, 4}, {0, 1, 2, 3, 4}}, {features, g.input({-1, 4}, Element::kInt32)});
+  g.output(g.cast(g.reshape(g.transpose(dense, {0, 4, 1, 2, 3}), g.integers({1, 16, 3, 4})), Element::kFloat16));
+  REQUIRE(g.after(fold_into_densify) == "Cast Densify Reshape");
+  CHECK(g.node(1).output()->shape == Shape{1, 8, 2, 3, 4});
+}
+
 TEST_CASE("view_trivial_transposes needs every moved axis to have size 1") {
   TestGraph g;
   g.output(g.transpose(g.input({-1, 1, 1, 8}), {0, 3, 1, 2}));

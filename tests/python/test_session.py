@@ -47,6 +47,12 @@ def test_any_strides_go_in_and_results_survive(model):
     assert all(np.array_equal(result, -view) for result, view in zip(results, views, strict=True))
 
 
+def test_a_view_of_a_large_result_survives(model):
+    session = pith.InferenceSession(model)
+    corners = [session.run(None, {"x": np.full((200_000, 3), n, np.float32)})[0][-1:] for n in range(4)]
+    assert [corner[0, 0] for corner in corners] == [0, -1, -2, -3]
+
+
 def test_threads_may_share_a_session(model):
     session = pith.InferenceSession(model)
     with ThreadPoolExecutor(4) as pool:

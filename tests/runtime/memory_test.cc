@@ -62,6 +62,26 @@ TEST_CASE("a long chain reuses its memory") {
   CHECK(counter.peak_bytes < 5 * kSide * kSide * 4);
 }
 
+TEST_CASE("ten times the voxels take at most twelve times the memory") {
+  const auto peak_bytes = [](int count) {
+    TestGraph g;
+    Value* features = g.input({-1, 8});
+    const format::NeighboursT search = {
+        {}, format::SiteRule::Regular, 1, {9, 999, 999}, {3, 3, 3}, {2, 2, 2}, {1, 1, 1}, {1, 1, 1}, {0, 0, 0}};
+    Value* map = g.add(search, {g.input({-1, 4}, Element::kInt32)}, 2)[0];
+    g.output(g.add(format::SparseConvT{}, {features, g.noise({8, 3, 3, 3, 8}), nullptr, nullptr, map}));
+    std::vector<int32_t> coordinates;
+    for (int i = 0; i < count; ++i) coordinates.insert(coordinates.end(), {0, i % 9, i / 50, i % 50});
+    CountingAllocator counter;
+    Loaded loaded(g.pack(), 1, &counter.options);
+    require_ok(loaded.session.set_input(0, {count, 8}, std::vector<float>(size_t{8} * count).data()));
+    require_ok(loaded.session.set_input(1, {count, 4}, coordinates.data()));
+    require_ok(loaded.session.run());
+    return counter.peak_bytes;
+  };
+  CHECK(peak_bytes(10000) <= 12 * peak_bytes(1000));
+}
+
 TEST_CASE("the arena planner never hands out the same bytes twice") {
   using Extent = runtime::ArenaPlanner::Extent;
   Random random(0);

@@ -3,6 +3,7 @@
 from pith._library import Error, UnsupportedError, library
 from pith._packing import pack
 from pith._session import InferenceSession, ModelMetadata, NodeArg
+from pith._voxels import voxelize
 
 __version__: str = library.pith_version().decode()
-__all__ = ["Error", "InferenceSession", "ModelMetadata", "NodeArg", "UnsupportedError", "pack"]
+__all__ = ["Error", "InferenceSession", "ModelMetadata", "NodeArg", "UnsupportedError", "pack", "voxelize"]

@@ -3,7 +3,20 @@
 import ctypes
 import os
 import sys
-from ctypes import POINTER, Structure, c_char, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_uint32, c_void_p
+from ctypes import (
+    POINTER,
+    Structure,
+    c_char,
+    c_char_p,
+    c_double,
+    c_float,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_void_p,
+)
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +67,22 @@ class SessionOptions(Structure):
     _fields_ = (("size", c_size_t), ("threads", c_uint32))
 
 
+class VoxelOptions(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("voxel_size", c_float * 3),
+        ("range", c_float * 6),
+        ("max_points", c_int32),
+        ("max_voxels", c_int32),
+        ("columns", c_int32),
+        ("xyz", c_int32),
+    )
+
+
+class Voxels(Structure):
+    _fields_ = (("count", c_size_t), ("points", c_void_p), ("coordinates", c_void_p), ("point_counts", c_void_p))
+
+
 class PackOption(Structure):
     _fields_ = (("name", c_char_p), ("syntax", c_char_p), ("help", c_char_p), ("repeatable", c_int32))
 
@@ -74,6 +103,11 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "session_create": (c_int, c_void_p, c_void_p, c_void_p, c_void_p),
     "session_destroy": (None, c_void_p),
     "session_set_input": (c_int, c_void_p, c_size_t, c_int, c_void_p, c_size_t, c_void_p, c_void_p),
+    "model_voxel_options": (POINTER(VoxelOptions), c_void_p),
+    "voxelizer_create": (c_void_p,),
+    "voxelizer_destroy": (None, c_void_p),
+    "voxelizer_run": (c_int, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p, c_void_p),
+    "session_set_points": (c_int, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p),
     "session_run": (c_int, c_void_p, c_void_p),
     "session_output": (POINTER(Tensor), c_void_p, c_size_t),
     "pack_option_at": (POINTER(PackOption), c_size_t),

@@ -1,5 +1,6 @@
 """Turns ONNX models into .pith files."""
 
+import contextlib
 import ctypes
 import os
 import shutil
@@ -80,18 +81,25 @@ class Packed:
             raise failure(status, library.pith_packer_message(self._packer))
 
 
-def _replace(path: Path, contents: memoryview) -> None:
-    partial = path.with_name(f".pith-{uuid.uuid4().hex}.partial")
+def replace_file(path: Path, contents: memoryview) -> None:
+    """In one step: after any failure the old file is still whole."""
+    target = path.resolve()
+    partial = target.parent / f".pith-{uuid.uuid4().hex}.partial"
     try:
+        if target.exists() and not target.is_file():
+            raise Error(f'cannot write "{path}": it is not a regular file')
         with partial.open("xb") as file:
             file.write(contents)
             file.flush()
             os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, partial)
-        partial.replace(path)
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        raise Error(f'cannot write "{path}": {error.strerror}') from error
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 def pack(model: ModelSource, output: "str | os.PathLike[str] | None" = None, **options: object) -> Path:
@@ -105,12 +113,7 @@ def pack(model: ModelSource, output: "str | os.PathLike[str] | None" = None, **o
         raise Error("a model in memory needs an output path")
     packed = Packed(source, options)
     path = source.with_suffix(".pith") if output is None and isinstance(source, Path) else Path(output or "")
-    try:
-        if path.exists() and not path.is_file():
-            raise Error(f'cannot write "{path}": it is not a regular file')
-        if path.exists() and any(path.samefile(other) for other in packed.sources):
-            raise Error(f'the output "{path}" would replace a file of the model')
-        _replace(path.resolve(), memoryview(packed.contents))
-    except OSError as error:
-        raise Error(f'cannot write "{path}": {error.strerror}') from error
+    if path.exists() and any(path.samefile(other) for other in packed.sources):
+        raise Error(f'the output "{path}" would replace a file of the model')
+    replace_file(path, memoryview(packed.contents))
     return path

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pith._arrays import TYPE_NAMES, Array, copy_of, dense_array
+from pith._arrays import TYPE_NAMES, Array, OutputMemory, dense_array
 from pith._library import Error, ModelOptions, Port, SessionOptions, call, decode, encode, library, listed
 from pith._packing import ModelSource, Packed, path_or_bytes
+from pith._voxels import dense_points
 
 _MAGIC = b"PITH"
 _CPU = "CPUExecutionProvider"
@@ -88,6 +89,7 @@ class InferenceSession:
         ).atexit = False
         self._inputs = [port.contents for port in listed(library.pith_model_input, self._model)]
         self._outputs = [port.contents for port in listed(library.pith_model_output, self._model)]
+        self._output_memory = [OutputMemory() for _ in self._outputs]
         self._input_numbers = {decode(port.name): i for i, port in enumerate(self._inputs)}
         self._output_numbers = {decode(port.name): i for i, port in enumerate(self._outputs)}
 
@@ -137,6 +139,18 @@ class InferenceSession:
             self._feed(input_feed, set())
             return self._compute(wanted)
 
+    def run_points(
+        self, output_names: Sequence[str] | None, points: object, input_feed: Mapping[str, object] | None = None
+    ) -> list[Array]:
+        """Runs on a scan [N, columns], with the model's voxel settings. `input_feed` has any other inputs."""
+        settings = library.pith_model_voxel_options(self._model)
+        array = dense_points(points, settings.contents.columns if settings else None)
+        with self._lock:
+            wanted = self._find_outputs(output_names)
+            call(library.pith_session_set_points, self._session, array.ctypes.data, len(array), None)
+            self._feed(input_feed or {}, set(self._input_numbers))
+            return self._compute(wanted)
+
     def _find_outputs(self, names: Sequence[str] | None) -> Sequence[int]:
         for name in names or ():
             if name not in self._output_numbers:
@@ -171,4 +185,7 @@ class InferenceSession:
 
     def _compute(self, wanted: Sequence[int]) -> list[Array]:
         call(library.pith_session_run, self._session)
-        return [copy_of(library.pith_session_output(self._session, index).contents) for index in wanted]
+        return [
+            self._output_memory[index].copy_of(library.pith_session_output(self._session, index).contents)
+            for index in wanted
+        ]

@@ -166,6 +166,9 @@ PITH_API pith_status pith_session_set_input(pith_session* session, size_t index,
 PITH_API pith_status pith_session_map_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,
                                             size_t rank, void** data, pith_error* error);
 
+/* Nonzero if that input has been set. */
+PITH_API int pith_session_has_input(const pith_session* session, size_t index);
+
 /* Plans memory for the inputs' present shapes, which the next run would otherwise do. After it a run allocates
  * nothing, unless a size inside the model depends on data and has grown. */
 PITH_API pith_status pith_session_prepare(pith_session* session, pith_error* error);
@@ -246,6 +249,46 @@ typedef struct pith_placement {
 PITH_API pith_status pith_session_set_picture(pith_session* session, size_t index, const pith_picture* picture,
                                               const pith_picture_options* options, pith_placement* placement,
                                               pith_error* error);
+
+/* ---- Point clouds */
+
+/* Points become voxels as in spconv's PointToVoxel. Those outside the range, or not finite, are dropped. Voxels are
+ * numbered by first appearance, and each keeps its first points. Only `xyz` has a default. */
+typedef struct pith_voxel_options {
+  size_t size;
+  float voxel_size[3]; /* x, y, z */
+  float range[6];      /* The lowest x, y and z, then the highest. */
+  int32_t max_points;  /* In a voxel. */
+  int32_t max_voxels;
+  int32_t columns; /* The floats of a point. The first three are x, y and z. */
+  int32_t xyz;     /* Nonzero for coordinates in that order. The default is z, y, x. */
+} pith_voxel_options;
+
+/* What was stored at pack time, or null. */
+PITH_API const pith_voxel_options* pith_model_voxel_options(const pith_model* model);
+
+/* Voxelises one scan into the inputs that have a free number of rows. Features [N,F] get each voxel's mean and [N,P,F]
+ * its points, both of the first F columns; coordinates [N,4] get a batch column of zeros; [N] gets the point counts.
+ * Null options mean those stored at pack time. */
+PITH_API pith_status pith_session_set_points(pith_session* session, const float* points, size_t count,
+                                             const pith_voxel_options* options, pith_error* error);
+
+/* The voxeliser on its own. It holds the memory of its last result. */
+typedef struct pith_voxelizer pith_voxelizer;
+
+typedef struct pith_voxels {
+  size_t count;
+  const float* points;         /* [count, max_points, columns], padded with zeros. */
+  const int32_t* coordinates;  /* [count, 3] */
+  const int32_t* point_counts; /* [count] */
+} pith_voxels;
+
+/* Null if there is no memory. */
+PITH_API pith_voxelizer* pith_voxelizer_create(void);
+PITH_API void pith_voxelizer_destroy(pith_voxelizer* voxelizer);
+PITH_API pith_status pith_voxelizer_run(pith_voxelizer* voxelizer, const float* points, size_t count,
+                                        const pith_voxel_options* options, const pith_voxels** voxels,
+                                        pith_error* error);
 
 #ifdef __cplusplus
 }

@@ -191,6 +191,10 @@ class Session {
         [&](pith_error* e) { return pith_session_set_picture(get(), index, &picture, options, placement, e); });
   }
 
+  Status set_points(const float* points, size_t count, const pith_voxel_options* options = nullptr) {
+    return Status::of([&](pith_error* e) { return pith_session_set_points(get(), points, count, options, e); });
+  }
+  bool has_input(size_t index) const noexcept { return pith_session_has_input(get(), index) != 0; }
   Status prepare() {
     return Status::of([&](pith_error* e) { return pith_session_prepare(get(), e); });
   }

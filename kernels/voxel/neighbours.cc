@@ -1,0 +1,106 @@
+#include "kernels/voxel/neighbours.h"
+
+#include <new>
+
+namespace pith::kernels {
+namespace {
+
+constexpr int64_t kBlock = NeighbourMap::kBlock;
+
+// Finds the pairs of one block of outputs.
+class BlockSearch {
+ public:
+  BlockSearch(const KeyLayout& layout, const SiteWindow& window, const Sites& inputs, std::span<const uint64_t> outputs)
+      : layout_(layout), window_(window), inputs_(inputs), count_(static_cast<uint32_t>(outputs.size())) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      origins_[i].batch = layout.key(layout.field(outputs[i], 0), 0, 0, 0);
+      for (int axis = 0; axis < 3; ++axis) {
+        const int64_t cell = layout.field(outputs[i], axis + 1);
+        origins_[i].cell[axis] = window.transposed ? cell + window.axes[axis].pad : window.axes[axis].position(cell);
+      }
+    }
+  }
+
+  // One row of taps. The inputs that it reads rise as the outputs do, so one cursor passes over them.
+  template <bool kTransposed>
+  void find_row(int64_t tap_z, int64_t tap_y, uint32_t* counts, NeighbourMap::Pair* pairs) const {
+    const auto [depth, height, width] = window_.axes;
+    const int64_t reach = (width.kernel - 1) * width.dilation;
+    const uint64_t* keys = inputs_.keys.data();
+    const uint64_t* cursor = nullptr;
+    std::fill_n(counts, width.kernel, 0U);
+    for (uint32_t position = 0; position < count_; ++position) {
+      const auto [z0, y0, x0] = origins_[position].cell;
+      const int64_t z = input_under<kTransposed>(depth, z0, tap_z);
+      const int64_t y = input_under<kTransposed>(height, y0, tap_y);
+      const int64_t first = std::max<int64_t>(0, kTransposed ? divide_up(x0 - reach, width.stride) : x0);
+      const int64_t last = std::min(width.input - 1, kTransposed ? x0 / width.stride : x0 + reach);
+      if (!depth.contains(z) || !height.contains(y) || last < first) continue;
+
+      const uint64_t line = origins_[position].batch | layout_.key(0, z, y, 0);
+      const uint64_t low = line + static_cast<uint64_t>(first);
+      if (cursor == nullptr) cursor = std::lower_bound(keys, keys + inputs_.keys.size(), low);
+      while (*cursor < low) ++cursor;
+      for (const uint64_t* site = cursor; *site <= line + static_cast<uint64_t>(last); ++site) {
+        const auto x = static_cast<int64_t>(*site - line);
+        int64_t tap = kTransposed ? x0 - x * width.stride : x - x0;
+        if (width.dilation != 1) {
+          if (tap % width.dilation != 0) continue;
+          tap /= width.dilation;
+        }
+        pairs[tap * kBlock + counts[tap]++] = {inputs_.row(static_cast<size_t>(site - keys)) << 8 | position};
+      }
+    }
+  }
+
+ private:
+  // Where an output's first tap lies: on the input's grid, or on one that is finer by the stride if transposed.
+  struct Origin {
+    uint64_t batch;
+    std::array<int64_t, 3> cell;
+  };
+
+  // It may lie outside the grid.
+  template <bool kTransposed>
+  static int64_t input_under(const WindowAxis& axis, int64_t origin, int64_t tap) {
+    if (!kTransposed) return origin + tap * axis.dilation;
+    const int64_t fine = origin - tap * axis.dilation;
+    return fine % axis.stride == 0 ? fine / axis.stride : -1;
+  }
+
+  KeyLayout layout_;
+  SiteWindow window_;
+  Sites inputs_;
+  uint32_t count_;
+  std::array<Origin, kBlock> origins_;
+};
+
+}  // namespace
+
+int64_t neighbour_map_bytes(int64_t outputs, int64_t taps) {
+  const int64_t lists = divide_up(outputs, kBlock) * taps;
+  return padded_bytes<NeighbourMap>(1) + padded_bytes<uint32_t>(outputs) + padded_bytes<uint32_t>(lists) +
+         padded_bytes<NeighbourMap::Pair>(lists * kBlock);
+}
+
+void find_neighbours(const Machine& machine, const KeyLayout& layout, const SiteWindow& window, const Sites& inputs,
+                     const Sites& outputs, std::byte* memory) {
+  NeighbourMap& map = *new (take<NeighbourMap>(memory, 1))
+                          NeighbourMap{std::ssize(inputs.keys), std::ssize(outputs.keys), window.taps()};
+  map.all_rows = take<uint32_t>(memory, map.outputs);
+  map.counts = take<uint32_t>(memory, map.blocks() * map.taps);
+  map.all_pairs = reinterpret_cast<NeighbourMap::Pair*>(memory);
+  machine.threads->for_tasks(map.blocks(), [&](int, int64_t block) {
+    const auto start = static_cast<size_t>(block * kBlock);
+    const BlockSearch search(layout, window, inputs, outputs.keys.subspan(start, map.rows(block).size()));
+    for (size_t i = start; i < start + map.rows(block).size(); ++i) map.all_rows[i] = outputs.row(i);
+    const auto find_row = window.transposed ? &BlockSearch::find_row<true> : &BlockSearch::find_row<false>;
+    for (int64_t row = 0; row < window.axes[0].kernel * window.axes[1].kernel; ++row) {
+      const int64_t list = block * map.taps + row * window.axes[2].kernel;
+      (search.*find_row)(row / window.axes[1].kernel, row % window.axes[1].kernel, map.counts + list,
+                         map.all_pairs + list * kBlock);
+    }
+  });
+}
+
+}  // namespace pith::kernels
