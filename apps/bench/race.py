@@ -5,6 +5,7 @@ import os
 os.environ["OMP_NUM_THREADS"] = "1"  # Before spconv loads.
 
 import argparse
+import itertools
 import json
 import statistics
 import subprocess
@@ -13,9 +14,11 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+import onnx
 from cases import read_data_sets
 from peak import PEAK_FLOPS, peak_runner
 from peers import PEERS, checked_pith, pith_runner, race, working_peers
+from pruning import pruned_model
 from report import PAGE, geometric_mean, milliseconds, publish, table
 
 import pith
@@ -31,6 +34,16 @@ DENSE = [
     "ultraface",
     "yunet",
     "minilm",
+]
+
+
+PRUNED = [
+    "mobilenet_v1_90_4x1",
+    "mobilenet_v1_90_1x1",
+    "mobilenet_v2_80_4x1",
+    "mobilenet_v2_90_4x1",
+    "minilm_90_4x1",
+    "minilm_90_1x1",
 ]
 
 
@@ -104,6 +117,32 @@ def against_spconv(folders: list[Path]) -> str:
     )
 
 
+def by_sparsity(folders: list[Path]) -> str:
+    """Also draws docs/pruning.png."""
+    from matplotlib.figure import Figure
+
+    levels = [0, 20, 40, 50, 60, 70, 80, 90, 95]
+    figure = Figure(figsize=(6.4, 3.6), layout="tight")
+    axes = figure.subplots()
+    rows = []
+    for folder, block in itertools.product(folders, (4, 1)):
+        model, inputs = onnx.load(folder / "model.onnx"), read_data_sets(folder)[0][0]
+        speed_ups = []
+        for level in levels:
+            pruned = pruned_model(model, level / 100, block)
+            default, off = race(
+                {mode: pith_runner(pruned, inputs, sparse=mode) for mode in ("auto", "off")}, 9, 0.03
+            ).values()
+            speed_ups.append(off / default)
+        rows.append([f"{folder.name}, {block}x1", *(f"{ratio:.2f}" for ratio in speed_ups)])
+        axes.plot(levels, speed_ups, marker="o", linestyle="-" if block == 4 else "--", label=rows[-1][0])
+    axes.set(xlabel="Zeros in the 1x1 layers (%)", ylabel="Speed-up over --sparse off")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(PAGE.with_name("pruning.png"), metadata={"Software": None})
+    return table(["Zeros", *(f"{level}%" for level in levels)], rows, isa(folders[0]))
+
+
 def under_wine(folders: list[Path]) -> str:
     """Needs `./dev package windows-x64` to have run."""
     build = PAGE.parents[1] / "build"
@@ -124,6 +163,8 @@ def under_wine(folders: list[Path]) -> str:
 # For each section of the page: how it is measured, and on which models.
 SECTIONS: dict[str, tuple[Callable[[list[Path]], str], list[str]]] = {
     "dense": (against_peers, DENSE),
+    "pruned": (against_peers, PRUNED),
+    "sparsity": (by_sparsity, ["mobilenet_v1", "mobilenet_v2"]),
     "lidar": (against_spconv, ["second", "centerpoint"]),
     "windows": (under_wine, ["resnet50", "mobilenet_v2"]),
     "threads": (with_two_threads, ["resnet50", "mobilenet_v2", "unet", "minilm"]),

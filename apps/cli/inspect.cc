@@ -3,6 +3,7 @@
 
 #include "apps/cli/model.h"
 #include "apps/cli/table.h"
+#include "apps/io/array.h"
 #include "apps/io/text.h"
 
 namespace pith::cli {
@@ -55,10 +56,20 @@ Json voxels_of(const Model& model) {
           {"point_columns", voxels->columns},          {"voxel_order", voxels->xyz != 0 ? "xyz" : "zyx"}};
 }
 
+std::string block_of(const pith_layer& layer) {
+  return layer.block_rows > 0 ? io::text(layer.block_rows, "x", layer.block_columns) : "";
+}
+
 Json layers_of(const Model& model) {
   Json layers = Json::array();
   for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i) {
-    layers.push_back({{"name", layer->name}, {"op", layer->op}, {"kernel", layer->kernel}});
+    layers.push_back({{"name", layer->name},
+                      {"op", layer->op},
+                      {"kernel", layer->kernel},
+                      {"shape", layer->rank < 0 ? Json() : Json(std::vector(layer->shape, layer->shape + layer->rank))},
+                      {"zeros", layer->zeros < 0 ? Json() : Json(shortest(layer->zeros))},
+                      {"block", layer->block_rows > 0 ? Json(block_of(*layer)) : Json()},
+                      {"note", layer->note}});
   }
   return layers;
 }
@@ -97,11 +108,16 @@ void print_settings(const char* title, const Json& settings) {
 }
 
 void print_layers(const Model& model) {
-  std::vector<Row> rows = {{"#", "op", "kernel", "name"}};
-  for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i)
-    rows.push_back({io::text(i), layer->op, layer->kernel, layer->name});
+  std::vector<Row> rows = {{"#", "op", "output", "kernel", "zeros", "block", "name", "why dense"}};
+  for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i) {
+    std::string shape = layer->rank < 0 ? "" : io::shape_text({layer->shape, static_cast<size_t>(layer->rank)});
+    for (size_t free = 0; (free = shape.find("-1")) != std::string::npos;) shape.replace(free, 2, "?");
+    rows.push_back({io::text(i), layer->op, shape, layer->kernel,
+                    layer->zeros < 0 ? "" : fixed(100 * layer->zeros, 0) + "%", block_of(*layer), layer->name,
+                    layer->note});
+  }
   std::cout << "Layers, with their kernels on " << pith_model_isa(model.get()) << '\n';
-  print_table(rows, "rlll");
+  print_table(rows, "rlllrlll");
 }
 
 }  // namespace

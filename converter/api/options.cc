@@ -107,6 +107,13 @@ void set_grid(Options& options, std::string_view value) {
   options.grid = {parse_count(sizes[0]), parse_count(sizes[1]), parse_count(sizes[2])};
 }
 
+void set_block(Options& options, std::string_view value) {
+  const std::vector<std::string> sizes = split(value, 'x');
+  if (sizes.size() != 2) bad_option("it takes two numbers with an x between them");
+  options.block = {parse_count(sizes[0]), parse_count(sizes[1])};
+  if (std::max(options.block->rows, options.block->columns) > 128) bad_option("a side can be at most 128");
+}
+
 void set_point_range(Options& options, std::string_view value) {
   const std::vector<float>& range = voxels(options).range = parse_reals(value, 6, -HUGE_VALF);
   if (range[0] >= range[3] || range[1] >= range[4] || range[2] >= range[5])
@@ -142,6 +149,14 @@ constexpr Option kOptions[] = {
      [](Options& o, std::string_view v) { picture(o).margin = parse_real(v, 0, 255); }},
     {{"crop-fraction", "0.875", "How much of the shorter side a crop keeps (default: 1)", 0},
      [](Options& o, std::string_view v) { picture(o).crop_fraction = parse_real(v, kAboveZero, 1); }},
+    {{"sparse", "auto|on|off", "Whether pruned layers get the sparse kernel (default: where it is quicker)", 0},
+     [](Options& o, std::string_view v) {
+       o.sparse = static_cast<SparseMode>(parse_choice(v, {"auto", "on", "off"}));
+     }},
+    {{"sparsity-threshold", "0.8",
+      "Store weights as blocks if this share is zero (default: if that makes them smaller)", 0},
+     [](Options& o, std::string_view v) { o.sparsity_threshold = parse_real(v, 0, 1); }},
+    {{"block", "4x1", "The block's outputs by inputs (default: found for each layer)", 0}, set_block},
     {{"grid", "41,1440,1440", "Replace the grid of a sparse model's first layer", 0}, set_grid},
     {{"voxel-size", "X,Y,Z", "The size of a voxel, for feeding points to a sparse model", 0},
      [](Options& o, std::string_view v) { voxels(o).size = parse_reals(v, 3, kAboveZero); }},

@@ -5,10 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "converter/ir/failure.h"
+#include "converter/ir/weights.h"
 #include "format/pith_generated.h"
 
 namespace pith::converter {
+
+enum class SparseMode : uint8_t { kAuto, kOn, kOff };
 
 struct Options {
   std::map<std::string, Shape, std::less<>> shapes;  // -1 for a size that is to be free.
@@ -17,6 +19,9 @@ struct Options {
   std::vector<std::string> labels;
   std::optional<format::PictureT> picture;
   std::optional<format::VoxelsT> voxels;
+  SparseMode sparse = SparseMode::kAuto;
+  std::optional<float> sparsity_threshold;
+  std::optional<BlockShape> block;
   std::optional<std::array<int32_t, 3>> grid;
 
   // Takes an option as `pith pack` does. Throws if the name or the value is wrong.

@@ -45,6 +45,7 @@ void pack(pith_packer& packer, std::string_view onnx_bytes, onnx::Files& files) 
   ImportedModel model;
   import_model(onnx::parse_model(onnx_bytes), packer.options, files, model);
   optimize(model.graph);
+  if (packer.options.sparse != SparseMode::kOff) remove_channels(model.graph);
   packer.graph_text = print(model.graph);
   packer.sources = files.paths();
   packer.findings = model.findings;

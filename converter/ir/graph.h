@@ -57,6 +57,7 @@ void remove_dead_code(Graph& graph);
 // Where a layer keeps its activation. Null for the ops that are not layers.
 std::unique_ptr<format::UnaryT>* activation_slot(format::OpUnion& op);
 
+inline bool is_layer(const format::OpUnion& op) { return activation_slot(const_cast<format::OpUnion&>(op)) != nullptr; }
 // Null if the op has none.
 const format::UnaryT* activation_of(const format::OpUnion& op);
 

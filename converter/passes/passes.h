@@ -42,7 +42,11 @@ void fold_affine(Graph& graph);
 // Moves residual sums and activations into the layer before them.
 void fuse_epilogues(Graph& graph);
 
-// All of the above, in a good order.
+// Removes the channels between two layers that the first leaves constant or the second ignores. Like the sparse kernel,
+// it forgets that zero times infinity is NaN.
+void remove_channels(Graph& graph);
+
+// All of the above but the last, in a good order.
 void optimize(Graph& graph);
 
 }  // namespace pith::converter

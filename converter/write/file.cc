@@ -1,7 +1,10 @@
 #include "converter/write/file.h"
 #include <cstring>
+#include <deque>
+#include <set>
 #include <unordered_map>
 
+#include "converter/write/block_sparse.h"
 #include "format/header.h"
 
 namespace pith::converter {
@@ -13,16 +16,26 @@ uint64_t aligned(uint64_t offset) {
 
 class Writer {
  public:
+  explicit Writer(const Options& options) : options_(options) {}
+
   std::unique_ptr<format::GraphT> write_graph(const Graph& graph) {
     auto result = std::make_unique<format::GraphT>();
     std::unordered_map<const Value*, int32_t> numbers;
     const auto number = [&](const Value* value) {
       return numbers.try_emplace(value, static_cast<int32_t>(numbers.size())).second;
     };
+    std::unordered_map<const Node*, Sparsity> sparsities;
+    std::unordered_map<const Value*, BlockShape> blocks;
+    for (const Node* node : graph.nodes) {
+      const std::optional<Sparsity> sparsity = judge_sparsity(*node, options_);
+      if (sparsity) sparsities[node] = *sparsity;
+      if (sparsity && sparsity->block) blocks[node->inputs[1]] = *sparsity->block;
+    }
     const auto number_constants = [&](const std::vector<Value*>& values) {
       for (const Value* value : values) {
-        if (value != nullptr && value->constant && number(value))
-          result->constants.push_back(write_constant(*value->constant));
+        if (value == nullptr || !value->constant || !number(value)) continue;
+        result->constants.push_back(
+            write_constant(*value->constant, blocks.contains(value) ? &blocks.at(value) : nullptr));
       }
     };
     std::ranges::for_each(graph.inputs, number);
@@ -36,6 +49,12 @@ class Writer {
       stored.output_count = static_cast<int32_t>(node->outputs.size());
       stored.name = node->name;
       stored.origin = node->origin;
+      for (const Dim size : node->output()->shape.value_or(Shape{}))
+        stored.expected_shape.push_back(std::max<Dim>(size, -1));
+      if (const auto sparsity = sparsities.find(node); sparsity != sparsities.end()) {
+        stored.zeros = sparsity->second.zeros;
+        stored.note = sparsity->second.dense_reason;
+      }
       std::ranges::for_each(node->outputs, number);
       note_features(node->op);
     }
@@ -57,16 +76,22 @@ class Writer {
   }
 
  private:
-  std::unique_ptr<format::ConstantT> write_constant(const Array& array) {
+  std::unique_ptr<format::ConstantT> write_constant(const Array& array, const BlockShape* block) {
     auto constant = std::make_unique<format::ConstantT>();
     constant->type = static_cast<format::Type>(array.type());
     constant->shape.assign(array.shape().begin(), array.shape().end());
-    constant->bytes = array.bytes().size();
+    std::string_view bytes(reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size());
+    if (block != nullptr) {
+      const BlockSparse& sparse = encoded_.emplace_back(encode_blocks(array, *block));
+      constant->blocks = std::make_unique<format::BlocksT>(
+          format::BlocksT{{}, static_cast<uint8_t>(block->rows), static_cast<uint8_t>(block->columns), sparse.blocks});
+      bytes = sparse.bytes;
+    }
     // Equal constants are stored once.
-    const auto [place, is_new] = offsets_.try_emplace(
-        {reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size()}, weights_bytes_);
-    if (is_new) weights_bytes_ = aligned(weights_bytes_ + array.bytes().size());
+    const auto [place, is_new] = offsets_.try_emplace(bytes, weights_bytes_);
+    if (is_new) weights_bytes_ = aligned(weights_bytes_ + bytes.size());
     constant->offset = place->second;
+    constant->bytes = bytes.size();
     return constant;
   }
 
@@ -79,6 +104,8 @@ class Writer {
     if (op.AsReduce() != nullptr) features_.insert(text("Reduce.", format::EnumNameReduceKind(op.AsReduce()->kind)));
   }
 
+  const Options& options_;
+  std::deque<BlockSparse> encoded_;
   std::set<std::string> features_;
   std::unordered_map<std::string_view, uint64_t> offsets_;
   uint64_t weights_bytes_ = 0;
@@ -106,7 +133,7 @@ auto write_ports(flatbuffers::FlatBufferBuilder& builder, const std::vector<Port
 }  // namespace
 
 std::vector<std::byte> write_file(const ImportedModel& model, const Options& options) {
-  Writer writer;
+  Writer writer(options);
   flatbuffers::FlatBufferBuilder builder;
   const auto graph = format::CreateGraph(builder, writer.write_graph(model.graph).get());
   const auto features = builder.CreateVectorOfStrings(writer.features().begin(), writer.features().end());
@@ -120,7 +147,8 @@ std::vector<std::byte> write_file(const ImportedModel& model, const Options& opt
   const auto labels = builder.CreateVectorOfStrings(options.labels);
   const auto picture = options.picture ? format::CreatePicture(builder, &*options.picture) : 0;
   const auto voxels = options.voxels ? format::CreateVoxels(builder, &*options.voxels) : 0;
-  builder.Finish(format::CreateModel(builder, features, inputs, outputs, graph, metadata, labels, picture, voxels));
+  builder.Finish(format::CreateModel(builder, features, inputs, outputs, graph, metadata, labels, picture, voxels,
+                                     options.sparse == SparseMode::kOn));
   return writer.assemble({builder.GetBufferPointer(), builder.GetSize()});
 }
 

@@ -8,6 +8,8 @@
 
 #include <hwy/highway.h>
 
+#include <atomic>
+
 #include "kernels/base/dispatch.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -36,6 +38,9 @@ HWY_INLINE void store_up_to(Vec value, float* to, int64_t count) {
 HWY_INLINE Vec first_lanes(Vec value, int64_t count, Vec filler) {
   return hn::IfThenElse(hn::FirstN(kTag, static_cast<size_t>(count)), value, filler);
 }
+
+// Stops the compiler from moving later loads above this point, where it would run out of registers.
+HWY_INLINE void keep_order() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 
 // Bounds that keep a NaN in x.
 #if HWY_ARCH_X86

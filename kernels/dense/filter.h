@@ -14,6 +14,9 @@ struct FilterShape {
   int64_t group_inputs = 0;
   int64_t groups = 1;
   std::array<int64_t, 3> kernel = {1, 1, 1};
+  // For the pruned method.
+  int64_t block_rows = 1;
+  int64_t blocks = 0;
 
   [[nodiscard]] int64_t inputs() const { return groups * group_inputs; }
   [[nodiscard]] int64_t group_outputs() const { return outputs / groups; }

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "format/header.h"
+#include "runtime/load/block_sparse.h"
 
 namespace pith::runtime {
 
@@ -16,7 +17,7 @@ Status Constants::describe(const format::Constant& constant, Tensor& tensor) con
       constant.offset() % format::kWeightAlignment != 0) {
     return error_.fail(Status::kBadModel, "a constant of shape {} lies outside the model's weights", {tensor.shape});
   }
-  if (constant.bytes() == static_cast<uint64_t>(tensor.bytes())) return Status::kOk;
+  if (constant.blocks() != nullptr || constant.bytes() == static_cast<uint64_t>(tensor.bytes())) return Status::kOk;
   return error_.fail(Status::kBadModel, "a constant of shape {} has {} bytes instead of {}",
                      {tensor.shape, constant.bytes(), tensor.bytes()});
 }
@@ -24,6 +25,8 @@ Status Constants::describe(const format::Constant& constant, Tensor& tensor) con
 Status Constants::fetch(const format::Constant& constant, Tensor& tensor) const {
   if (tensor.data != nullptr) return Status::kOk;
   const auto bytes = stored(constant);
+  if (constant.blocks() != nullptr)
+    return expand_blocks(*constant.blocks(), bytes, memory_.allocator(), tensor, error_);
   if (reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<uintptr_t>(tensor.element_bytes()) == 0) {
     tensor.data = const_cast<std::byte*>(bytes.data());
     return Status::kOk;

@@ -91,12 +91,28 @@ class GraphLoader {
                  .machine = &context_.machine,
                  .allocator = &context_.memory.allocator()};
     PITH_TRY(check_node(*node.op, call));
-    Loading loading = {context_.memory};
+    describe(node);
+    Loading loading = {context_.memory, context_.model, node.expected, node.layer.block_rows};
     if (node.op->load != nullptr) PITH_TRY(node.op->load(call, loading));
     node.packed = loading.packed;
     node.layer.kernel = loading.kernel;
+    if (loading.note != nullptr) node.layer.note = loading.note;
     drop_absorbed(node, loading.absorbed);
     return Status::kOk;
+  }
+
+  void describe(Node& node) const {
+    const bool has_shape =
+        node.source->expected_shape() != nullptr && read_shape(node.source->expected_shape(), true, node.expected);
+    if (!has_shape) node.expected = {};
+    node.layer.rank = has_shape ? node.expected.rank : -1;
+    node.layer.shape = node.expected.begin();
+    node.layer.zeros = node.source->zeros();
+    node.layer.note = text_of(node.source->note());
+    const format::Constant* weights = node.inputs.size() > 1 ? constant_of(node.inputs[1]) : nullptr;
+    if (weights == nullptr || weights->blocks() == nullptr) return;
+    node.layer.block_rows = weights->blocks()->rows();
+    node.layer.block_columns = weights->blocks()->columns();
   }
 
   void drop_absorbed(const Node& node, uint32_t absorbed) {

@@ -6,6 +6,7 @@
 namespace pith::runtime {
 
 struct LoadContext {
+  const format::Model& model;
   const Constants& constants;
   const kernels::Machine& machine;
   Pool& memory;

@@ -62,7 +62,8 @@ Status load_main_graph(pith_model& model, Error& error) {
   const kernels::Machine machine = {model.cpu, &one_thread};
   const Constants constants(model.container, model.file, model.memory, error);
   constexpr int64_t kSpareOperands = 1 << 17;  // Outputs take no room in the file, and one Split can have many.
-  LoadContext context = {constants, machine, model.memory, error, model.container.graph_bytes / 4 + kSpareOperands};
+  LoadContext context = {*model.container.model, constants, machine,
+                         model.memory,           error,     model.container.graph_bytes / 4 + kSpareOperands};
   PITH_TRY(load_graph(context, *model.container.model->graph(), types, model.program));
 
   const auto has_its_type = [&](const pith_port& port, int32_t value) {

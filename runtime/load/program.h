@@ -30,6 +30,7 @@ struct Node {
   int output_count = 0;
   bool follows_shapes = false;  // Runs while preparing, instead of at every run.
   const void* packed = nullptr;
+  Shape expected;
   pith_layer layer = {};
 };
 

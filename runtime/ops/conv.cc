@@ -24,7 +24,13 @@ Status load(Call& call, Loading& loading) {
   if (!has_constant_weights(call)) return Status::kOk;
   PITH_TRY(check_weights(call, 3, 5, conv.groups()));
   PITH_TRY(check_window_rank(call, *conv.window(), kernel_of(call)));
-  return load_layer(call, loading, conv.groups());
+  const Shape kernel = kernel_of(call);
+  kernels::Window window;
+  for (int axis = 0; axis < kernel.rank; ++axis) {
+    const WindowRule rule(*conv.window(), kernel, axis);
+    window.axes[3 - kernel.rank + axis] = {1, 1, rule.kernel, rule.stride, rule.dilation};
+  }
+  return load_layer(call, loading, conv.groups(), window);
 }
 
 Status prepare(Call& call) {

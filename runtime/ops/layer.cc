@@ -1,14 +1,46 @@
 #include "runtime/ops/layer.h"
 
+#include <numeric>
+
+#include "kernels/pruned/method.h"
 #include "runtime/ops/activation.h"
+#include "runtime/plan/methods.h"
 
 namespace pith::runtime {
 namespace {
 
+// It has both forms if the choice between them depends on a free size.
 struct PackedLayer {
-  const kernels::FilterMethod* method;
-  const float* weights;
+  kernels::FilterShape shape;
+  const kernels::FilterMethod* dense_method = nullptr;
+  const float* dense = nullptr;
+  const float* pruned = nullptr;
 };
+
+constexpr Dim kTypicalSize = 56;
+
+// Gives a window the output sizes that are expected of it. A free batch is taken to be 1 if there are other axes.
+kernels::Window sized(kernels::Window window, const Shape& expected, Dim free_size) {
+  if (expected.rank == 0) window.axes[2].output = free_size;
+  for (int axis = expected.rank - 2, slot = 2; axis >= 0; --axis, --slot) {
+    const Dim size = is_known(expected[axis]) ? expected[axis] : axis == 0 && expected.rank > 2 ? 1 : free_size;
+    int64_t& target = axis == 0 || slot < 0 ? window.batch : window.axes[slot].output;
+    target = std::min<int64_t>(target * size, 1 << 12);
+  }
+  return window;
+}
+
+Status pack_with(const kernels::FilterMethod& method, const Call& call, const kernels::FilterShape& shape,
+                 Loading& loading, const float*& result) {
+  std::byte* memory = nullptr;
+  PITH_TRY(loading.memory.allocate(kernels::padded_bytes<float>(method.packed_floats(call.machine->cpu, shape)), memory,
+                                   *call.error));
+  auto* packed = reinterpret_cast<float*>(memory);
+  method.pack(call.machine->cpu, shape, call.input(1).as<float>(), call.optional_floats(2), packed);
+  result = packed;
+  loading.kernel = method.name;
+  return Status::kOk;
+}
 
 }  // namespace
 
@@ -50,50 +82,62 @@ bool has_constant_weights(const Call& call) {
   return call.input(1).data != nullptr && (call.optional(2) == nullptr || call.input(2).data != nullptr);
 }
 
-Status load_layer(Call& call, Loading& loading, int groups) {
+Status load_layer(Call& call, Loading& loading, int groups, kernels::Window window) {
   const kernels::Cpu& cpu = call.machine->cpu;
-  const kernels::FilterShape shape = filter_shape(call, groups);
-  if (shape.outputs == 0) return Status::kOk;
-  const kernels::FilterMethod& method = kernels::dense_method(shape);
-  std::span<PackedLayer> layer;
-  std::byte* weights = nullptr;
-  PITH_TRY(loading.memory.make(1, layer, *call.error));
-  PITH_TRY(
-      loading.memory.allocate(kernels::padded_bytes<float>(method.packed_floats(cpu, shape)), weights, *call.error));
-  method.pack(cpu, shape, call.input(1).as<float>(), call.optional_floats(2), reinterpret_cast<float*>(weights));
-  layer[0] = {&method, reinterpret_cast<float*>(weights)};
-  loading.packed = layer.data();
+  std::span<PackedLayer> layers;
+  if (call.input(1).shape[0] == 0) return Status::kOk;
+  PITH_TRY(loading.memory.make(1, layers, *call.error));
+  PackedLayer& layer = layers[0] = {filter_shape(call, groups)};
+
+  bool wants_dense = true;
+  bool wants_pruned = false;
+  if (loading.block_rows > 0 && groups == 1) {
+    layer.shape.block_rows = std::gcd(loading.block_rows, 4);
+    layer.shape.blocks = kernels::count_blocks(layer.shape, call.input(1).as<float>());
+    wants_dense = !loading.model.force_sparse() && !pruning_pays(cpu, layer.shape, sized(window, loading.expected, 1));
+    wants_pruned = !wants_dense || pruning_pays(cpu, layer.shape, sized(window, loading.expected, kTypicalSize));
+    if (wants_dense)
+      loading.note = wants_pruned ? "the input's size decides" : "the dense kernel is quicker on this CPU";
+  }
+  if (wants_dense) {
+    layer.dense_method = &best_dense_method(cpu, layer.shape, sized(window, loading.expected, kTypicalSize));
+    PITH_TRY(pack_with(*layer.dense_method, call, layer.shape, loading, layer.dense));
+  }
+  if (wants_pruned) PITH_TRY(pack_with(kernels::kPrunedMethod, call, layer.shape, loading, layer.pruned));
+  loading.packed = &layer;
   loading.absorbed = 0b110;
-  loading.kernel = method.name;
   return Status::kOk;
 }
 
 void prepare_layer(Call& call, int groups, const kernels::Window& window) {
-  const kernels::FilterShape shape = filter_shape(call, groups);
-  const auto* layer = static_cast<const PackedLayer*>(call.packed);
-  const kernels::FilterMethod& method = layer != nullptr ? *layer->method : kernels::dense_method(shape);
-  call.kept<LayerState>() = {shape, window};
-  call.scratch_bytes = method.scratch_bytes(*call.machine, shape, window);
-  if (layer == nullptr)
-    call.scratch_bytes += kernels::padded_bytes<float>(method.packed_floats(call.machine->cpu, shape));
+  const kernels::Cpu& cpu = call.machine->cpu;
+  LayerState& state = call.kept<LayerState>();
+  if (const auto* layer = static_cast<const PackedLayer*>(call.packed)) {
+    const bool is_pruned =
+        layer->pruned != nullptr && (layer->dense == nullptr || pruning_pays(cpu, layer->shape, window));
+    state = {layer->shape, window, is_pruned ? &kernels::kPrunedMethod : layer->dense_method,
+             is_pruned ? layer->pruned : layer->dense};
+  } else {
+    state = {filter_shape(call, groups), window, &kernels::dense_method(filter_shape(call, groups))};
+  }
+  call.scratch_bytes = state.method->scratch_bytes(*call.machine, state.shape, window);
+  if (state.weights == nullptr)
+    call.scratch_bytes += kernels::padded_bytes<float>(state.method->packed_floats(cpu, state.shape));
 }
 
 void run_layer(const Call& call, const format::Unary* activation) {
-  const auto& [shape, window] = call.kept<LayerState>();
+  const auto& state = call.kept<LayerState>();
   std::byte* scratch = call.scratch;
-  PackedLayer layer = {};
-  if (call.packed != nullptr) {
-    layer = *static_cast<const PackedLayer*>(call.packed);
-  } else {
-    const kernels::FilterMethod& method = kernels::dense_method(shape);
-    auto* weights = kernels::take<float>(scratch, method.packed_floats(call.machine->cpu, shape));
-    method.pack(call.machine->cpu, shape, call.input(1).as<float>(), call.optional_floats(2), weights);
-    layer = {&method, weights};
+  const float* weights = state.weights;
+  if (weights == nullptr) {
+    auto* packed = kernels::take<float>(scratch, state.method->packed_floats(call.machine->cpu, state.shape));
+    state.method->pack(call.machine->cpu, state.shape, call.input(1).as<float>(), call.optional_floats(2), packed);
+    weights = packed;
   }
-  layer.method->run({*call.machine,
-                     shape,
-                     window,
-                     layer.weights,
+  state.method->run({*call.machine,
+                     state.shape,
+                     state.window,
+                     weights,
                      call.input(0).as<float>(),
                      {activation_of(activation), call.optional_floats(3)},
                      call.output().as<float>(),

@@ -23,13 +23,16 @@ kernels::FilterShape filter_shape(const Call& call, int groups);
 bool has_constant_weights(const Call& call);
 
 // The three later steps of an ordinary layer. Weights that load_layer() did not pack are packed at each run.
-Status load_layer(Call& call, Loading& loading, int groups);
+// The window that it takes has the layer's strides and dilations, but no sizes.
+Status load_layer(Call& call, Loading& loading, int groups, kernels::Window window = {});
 void prepare_layer(Call& call, int groups, const kernels::Window& window);
 void run_layer(const Call& call, const format::Unary* activation);
 
 struct LayerState {
   kernels::FilterShape shape;
   kernels::Window window;
+  const kernels::FilterMethod* method = nullptr;
+  const float* weights = nullptr;  // Null if they are packed at each run.
 };
 
 }  // namespace pith::runtime

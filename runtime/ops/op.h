@@ -81,9 +81,13 @@ struct Call {
 // What load() works with. The inputs that have data are constants; the others have no shape yet.
 struct Loading {
   Pool& memory;
+  const format::Model& model;
+  Shape expected;      // Of the first output, with -1 for a free size. It is only a hint, and may have any rank.
+  int block_rows = 0;  // Of the second input, if the file has it as blocks.
   const void* packed = nullptr;
   uint32_t absorbed = 0;  // A bit for each input whose data run() will not read.
   const char* kernel = "";
+  const char* note = nullptr;  // Replaces the file's.
 };
 
 // An operand is a set of types, and flags.

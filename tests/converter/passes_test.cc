@@ -151,6 +151,18 @@ TEST_CASE("fold_affine moves a scale and an offset into the weights") {
   CHECK(contents(g.node(0).inputs[2]) == std::vector<float>{15, -95});
 }
 
+TEST_CASE("remove_channels folds a constant channel into the next bias") {
+  TestGraph g;
+  std::vector<float> column(9, 1);
+  column[4] = 0;
+  Value* hidden =
+      g.add(format::LinearT{}, {g.input({5, 1}), g.floats({9, 1}, column), g.floats({9}, std::vector<float>(9, 3))});
+  g.output(g.add(format::LinearT{}, {g.unary(UnaryKind::Neg, hidden), g.floats({1, 9}, {1, 2, 3, 4, 5, 6, 7, 8, 9})}));
+  REQUIRE(g.after(remove_channels) == "Linear Unary.Neg Linear");
+  CHECK(contents(g.node(2).inputs[1]) == std::vector<float>{1, 2, 3, 4, 6, 7, 8, 9});
+  CHECK(contents(g.node(2).inputs[2]) == std::vector<float>{-15});
+}
+
 TEST_CASE("fuse_epilogues takes a residual and an activation, unless something else reads the layer") {
   TestGraph g;
   Value* x = g.input({1, 5, 5, 2});

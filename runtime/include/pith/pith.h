@@ -131,9 +131,15 @@ PITH_API const char* pith_model_label(const pith_model* model, size_t index);
 
 /* A node of the packed graph. */
 typedef struct pith_layer {
-  const char* name;   /* Of the ONNX node that it came from. */
-  const char* op;     /* Such as "Conv". */
-  const char* kernel; /* How it runs on this CPU, such as "depthwise"; "" if there is only one way. */
+  const char* name;     /* Of the ONNX node that it came from. */
+  const char* op;       /* Such as "Conv". */
+  const char* kernel;   /* How it runs on this CPU, such as "depthwise"; "" if there is only one way. */
+  int32_t rank;         /* Of its first output, or -1 if that is not known ahead. Layers are channels-last. */
+  const int64_t* shape; /* -1 for a free size. */
+  float zeros;          /* The share of its weights that are zero, or -1 if it has none. */
+  int32_t block_rows;   /* Both 0 unless the file stores its weights as sparse blocks. */
+  int32_t block_columns;
+  const char* note; /* Why it does not have the sparse kernel, or "". */
 } pith_layer;
 
 PITH_API size_t pith_model_layer_count(const pith_model* model);

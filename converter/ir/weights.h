@@ -1,0 +1,34 @@
+#pragma once
+
+#include "converter/ir/array.h"
+
+namespace pith::converter {
+
+struct BlockShape {
+  int rows = 1;
+  int columns = 1;
+};
+
+// A layer's float32 weights, as a matrix with a row for each output.
+struct WeightRows {
+  explicit WeightRows(const Array& array)
+      : values(array.as<float>()), rows(array.shape()[0]), columns(array.shape().stride(0)) {}
+
+  // Zero outside the matrix.
+  [[nodiscard]] float at(int64_t row, int64_t column) const {
+    return row < rows && column < columns ? values[row * columns + column] : 0;
+  }
+  [[nodiscard]] bool is_zero(int64_t row, int64_t column, BlockShape block) const;
+  [[nodiscard]] int64_t index_bytes(BlockShape block) const {
+    return kernels::divide_up(columns, block.columns) <= 65536 ? 2 : 4;
+  }
+  [[nodiscard]] int64_t sparse_bytes(BlockShape block) const;
+  // Of the usual shapes, the one that stores them in the fewest bytes.
+  [[nodiscard]] BlockShape best_block() const;
+
+  std::span<const float> values;
+  int64_t rows;
+  int64_t columns;
+};
+
+}  // namespace pith::converter

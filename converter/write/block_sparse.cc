@@ -1,0 +1,63 @@
+#include "converter/write/block_sparse.h"
+
+#include "converter/ir/weights.h"
+
+namespace pith::converter {
+namespace {
+
+template <typename T>
+void append(std::string& bytes, T value) {
+  bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
+}
+
+const char* why_no_sparse_kernel(const Node& node) {
+  if (node.op.type == format::Op::Linear || (node.op.AsConv() != nullptr && node.op.AsConv()->groups == 1))
+    return nullptr;
+  return node.op.AsConv() != nullptr ? "grouped layers have no sparse kernel" : "this op has no sparse kernel";
+}
+
+}  // namespace
+
+std::optional<Sparsity> judge_sparsity(const Node& node, const Options& options) {
+  constexpr size_t kMostElements = size_t{1} << 30;
+  if (!is_layer(node.op) || !node.inputs[1]->constant) return {};
+  const Array& array = *node.inputs[1]->constant;
+  if (array.count() == 0 || array.count() > kMostElements) return {};
+  const WeightRows weights(array);
+  const auto zeros = static_cast<float>(static_cast<double>(std::ranges::count(array.as<float>(), 0.0F)) /
+                                        static_cast<double>(array.count()));
+  if (options.sparse == SparseMode::kOff) return {{zeros, {}, "packed with --sparse off"}};
+  if (const char* reason = why_no_sparse_kernel(node)) return {{zeros, {}, reason}};
+  if (zeros < options.sparsity_threshold.value_or(0)) return {{zeros, {}, "its zeros are below --sparsity-threshold"}};
+
+  constexpr float kWorthwhileSize = 0.9F;
+  const bool is_forced = options.sparse == SparseMode::kOn || options.sparsity_threshold;
+  if (!is_forced && 1 - zeros > kWorthwhileSize) return {{zeros, {}, "too few zeros"}};
+  const BlockShape block = options.block ? *options.block : weights.best_block();
+  if (is_forced ||
+      static_cast<float>(weights.sparse_bytes(block)) <= kWorthwhileSize * static_cast<float>(array.bytes().size()))
+    return {{zeros, block, ""}};
+  return {{zeros, {}, "too few blocks are all zero"}};
+}
+
+BlockSparse encode_blocks(const Array& weights, BlockShape block) {
+  const WeightRows matrix(weights);
+  BlockSparse encoded;
+  std::string starts;
+  std::string indices;
+  for (int64_t row = 0; row < matrix.rows; row += block.rows) {
+    append(starts, encoded.blocks);
+    for (int64_t column = 0; column < matrix.columns; column += block.columns) {
+      if (matrix.is_zero(row, column, block)) continue;
+      for (int i = 0; i < block.rows * block.columns; ++i)
+        append(encoded.bytes, matrix.at(row + i / block.columns, column + i % block.columns));
+      append(indices, static_cast<uint32_t>(column / block.columns));
+      indices.resize(++encoded.blocks * static_cast<size_t>(matrix.index_bytes(block)));
+    }
+  }
+  append(starts, encoded.blocks);
+  encoded.bytes += starts + indices;
+  return encoded;
+}
+
+}  // namespace pith::converter

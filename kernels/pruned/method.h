@@ -1,0 +1,15 @@
+// Layers whose weights are mostly zeros. Blocks of 1, 2 or 4 outputs by one input are skipped if they are all zero, so
+// an infinite input does not turn into NaN there.
+#pragma once
+
+#include "kernels/dense/filter.h"
+
+namespace pith::kernels {
+
+// For one group. The shape's block_rows and blocks must be set.
+extern const FilterMethod kPrunedMethod;
+
+// The blocks of shape.block_rows outputs by one input that have a weight other than zero.
+int64_t count_blocks(const FilterShape& shape, const float* weights);
+
+}  // namespace pith::kernels
