@@ -10,8 +10,14 @@ if(NOT MSVC)
 endif()
 if(NOT WIN32 AND NOT PITH_SANITIZE)
   # So that the allocation tests also see what bypasses the allocator.
-  target_compile_definitions(pith_tests PRIVATE PITH_WRAPS_MALLOC)
-  target_link_options(pith_tests PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign)
+  add_executable(pith_realtime_check realtime/check.cc support/counting_allocator.cc)
+  pith_own_target(pith_realtime_check)
+  target_link_libraries(pith_realtime_check PRIVATE pith_io)
+  foreach(target pith_tests pith_realtime_check)
+    target_compile_definitions(${target} PRIVATE PITH_WRAPS_MALLOC)
+    target_link_options(${target} PRIVATE
+      LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=pthread_mutex_lock)
+  endforeach()
 endif()
 
 foreach(folder kernels runtime converter apps)

@@ -157,6 +157,8 @@ constexpr Option kOptions[] = {
       "Store weights as blocks if this share is zero (default: if that makes them smaller)", 0},
      [](Options& o, std::string_view v) { o.sparsity_threshold = parse_real(v, 0, 1); }},
     {{"block", "4x1", "The block's outputs by inputs (default: found for each layer)", 0}, set_block},
+    {{"winograd", "auto|off", "off keeps 3x3 layers direct: slower, but in less memory (default: auto)", 0},
+     [](Options& o, std::string_view v) { o.winograd = parse_choice(v, {"auto", "off", "on"}) != 1; }},
     {{"grid", "41,1440,1440", "Replace the grid of a sparse model's first layer", 0}, set_grid},
     {{"voxel-size", "X,Y,Z", "The size of a voxel, for feeding points to a sparse model", 0},
      [](Options& o, std::string_view v) { voxels(o).size = parse_reals(v, 3, kAboveZero); }},

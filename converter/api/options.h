@@ -22,6 +22,7 @@ struct Options {
   SparseMode sparse = SparseMode::kAuto;
   std::optional<float> sparsity_threshold;
   std::optional<BlockShape> block;
+  bool winograd = true;
   std::optional<std::array<int32_t, 3>> grid;
 
   // Takes an option as `pith pack` does. Throws if the name or the value is wrong.

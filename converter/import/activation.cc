@@ -85,6 +85,10 @@ void hard_swish(Source& s) {
                                      : x * (x / 6 + 0.5).apply(UnaryKind::Clamp, 0, 1));
 }
 
+Term gelu(Source& s) {
+  return term(s, 0).apply(s.choice("approximate", {"none", "tanh"}) == 0 ? UnaryKind::Gelu : UnaryKind::GeluTanh);
+}
+
 void is_infinite(Source& s) {
   const Term x = term(s, 0);
   const Term positive = x.equals(x.number(s.flag("detect_positive", true) ? HUGE_VAL : NAN));
@@ -113,8 +117,8 @@ Importers activation_importers() {
       {"Exp", plain<Exp>},
       {"Expm1", plain<Expm1>},
       {"Floor", rounding<Floor>},
-      {"Gelu",
-       [](Source& s) { s.set(term(s, 0).apply(s.choice("approximate", {"none", "tanh"}) == 0 ? Gelu : GeluTanh)); }},
+      {"Gelu", [](Source& s) { s.set(gelu(s)); }},
+      {"GeGLU", [](Source& s) { s.set(gelu(s) * term(s, 1)); }},
       {"HardSigmoid",
        [](Source& s) { s.set(term(s, 0).apply(HardSigmoid, s.real("alpha", 0.2F), s.real("beta", 0.5F))); }},
       {"HardSwish", hard_swish},
@@ -137,6 +141,7 @@ Importers activation_importers() {
       {"Softplus", plain<Softplus>},
       {"Softsign", [](Source& s) { s.set(term(s, 0) / (term(s, 0).apply(Abs) + 1)); }},
       {"Sqrt", plain<Sqrt>},
+      {"SwiGLU", [](Source& s) { s.set(term(s, 0).apply(Silu, s.real("alpha", 1)) * term(s, 1)); }},
       {"Swish", [](Source& s) { s.set(term(s, 0).apply(Silu, s.real("alpha", 1))); }},
       {"Tan", plain<Tan>},
       {"Tanh", plain<Tanh>},

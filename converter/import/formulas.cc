@@ -64,6 +64,14 @@ Term along_channels(Builder& b, Value* vector, Value* x) {
   return {b, b.reshape(vector, b.concat({b.integers({-1}), ones}))};
 }
 
+Value* along_axis(Builder& b, Value* vector, int axis, int rank) {
+  Integers others;
+  for (int i = 0; i < rank; ++i) {
+    if (i != axis) others.push_back(i);
+  }
+  return b.unsqueeze(b.with_rank(vector, 1), others);
+}
+
 Term matrix_product(Builder& b, Value* left, Value* right) {
   const auto operand = [&](Value* x, int64_t axis) {
     x = x->type == Element::kUint64 ? b.cast(x, Element::kInt64) : widen(b, x);

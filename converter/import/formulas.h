@@ -67,6 +67,12 @@ Value* axes_from(Builder& b, Value* x, int64_t first);
 // Shapes a vector so that it broadcasts along axis 1 of x.
 Term along_channels(Builder& b, Value* vector, Value* x);
 
+// Shapes a vector so that it lies along that axis of a tensor of that rank.
+Value* along_axis(Builder& b, Value* vector, int axis, int rank);
+
+// To unit variance over the axes from `axis` on.
+Term standardize(Builder& b, Value* x, int axis, float epsilon, bool centered);
+
 // As numpy.matmul, for every number type.
 Term matrix_product(Builder& b, Value* left, Value* right);
 

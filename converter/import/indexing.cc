@@ -28,6 +28,12 @@ void non_zero(Source& s) {
   s.set(s.b.transpose(s.b.add(format::NonZeroT{}, {flags}), {1, 0}));
 }
 
+void compress(Source& s) {
+  Value* x = s.has("axis") ? s.input(0) : s.b.reshape(s.input(0), s.b.integers({-1}));
+  s.set(
+      s.b.gather(x, s.b.squeeze(s.b.add(format::NonZeroT{}, {s.b.with_rank(s.input(1), 1)}), {1}), s.small("axis", 0)));
+}
+
 void one_hot(Source& s) {
   Builder& b = s.b;
   const int rank = rank_of(s.input(0)) + 1;
@@ -47,11 +53,7 @@ void reverse_sequence(Source& s) {
   Value* x = s.input(0);
   const int rank = rank_of(x);
   const int time_axis = resolve_axis(s.integer("time_axis", 0), rank);
-  const auto along = [&](Value* vector, int axis) {
-    Integers sizes(rank, 1);
-    sizes[axis] = -1;
-    return Term(b, b.reshape(vector, b.integers(sizes)));
-  };
+  const auto along = [&](Value* vector, int axis) { return Term(b, along_axis(b, vector, axis, rank)); };
   const Term lengths = along(s.indices(1), resolve_axis(s.integer("batch_axis", 1), rank));
   const Term times = along(b.count_to(b.size_of(x, time_axis)), time_axis);
   const Term mirrored = lengths - 1 - times;
@@ -64,6 +66,7 @@ void reverse_sequence(Source& s) {
 Importers indexing_importers() {
   using enum Indexing;
   return {
+      {"Compress", compress},
       {"Gather", gather<Slices>},
       {"GatherElements", gather<Elements>},
       {"GatherND", gather<Tuples>},

@@ -111,6 +111,11 @@ void import_model(const onnx::Model& source, const Options& options, onnx::Files
   std::vector<std::string_view> names = onnx::output_names(source.graph);
   if (!options.outputs.empty()) names.assign(options.outputs.begin(), options.outputs.end());
   const std::vector<Operand> results = scope.import(names);
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (results[i].sequence || results[i].is_present != nullptr)
+      context.refusals.push_back(
+          text("output ", in_quotes(names[i]), ": Pith gives only tensors, not sequences or optionals"));
+  }
   report(context.refusals);
   if (options.grid && !context.sparse.used_grid_option)
     throw Failure(Status::kBadInput, "--grid is for sparse convolution on coordinates, which this model does not have");

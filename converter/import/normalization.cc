@@ -17,19 +17,6 @@ Moments moments(Term x, Value* axes) {
   return {mean, centered, (centered * centered).reduce(ReduceKind::Mean, axes)};
 }
 
-// To unit variance over the axes from `axis` on.
-Term standardize(Builder& b, Value* x, int axis, float epsilon, bool centered) {
-  const Term values(b, x);
-  if (x->type == Element::kFloat64) {
-    Value* axes = axes_from(b, x, axis);
-    const Term spread = centered ? moments(values, axes).centered : values;
-    return spread / ((spread * spread).reduce(ReduceKind::Mean, axes) + epsilon).apply(UnaryKind::Sqrt);
-  }
-  if (x->shape) axis = resolve_axis(axis, x->rank()) - x->rank();
-  Value* rows = b.add(format::NormalizeT{{}, epsilon, centered}, {axis == -1 ? x : b.flatten(x, axis)});
-  return {b, axis == -1 ? rows : b.reshape(rows, b.shape_of(x))};
-}
-
 void layer_normalization(Source& s) {
   s.ignore({"stash_type"});
   const Term x = term(s, 0);
@@ -143,6 +130,18 @@ Value* softmax_of(Builder& b, Value* x, int axis) {
 }
 
 }  // namespace
+
+Term standardize(Builder& b, Value* x, int axis, float epsilon, bool centered) {
+  const Term values(b, x);
+  if (x->type == Element::kFloat64) {
+    Value* axes = axes_from(b, x, axis);
+    const Term spread = centered ? moments(values, axes).centered : values;
+    return spread / ((spread * spread).reduce(ReduceKind::Mean, axes) + epsilon).apply(UnaryKind::Sqrt);
+  }
+  if (x->shape) axis = resolve_axis(axis, x->rank()) - x->rank();
+  Value* rows = b.add(format::NormalizeT{{}, epsilon, centered}, {axis == -1 ? x : b.flatten(x, axis)});
+  return {b, axis == -1 ? rows : b.reshape(rows, b.shape_of(x))};
+}
 
 Importers normalization_importers() {
   return {

@@ -72,6 +72,15 @@ void arg_extreme(Source& s) {
   s.set(s.flag("keepdims", true) ? positions : s.b.squeeze(positions, {axis}));
 }
 
+template <bool kProduct>
+void accumulate(Source& s) {
+  const Term x = term(s, 0);
+  Value* wide = x->type == Element::kUint64 ? x.to(Element::kInt64) : widen(s.b, x);
+  Value* result =
+      s.b.add(format::AccumulateT{{}, kProduct, s.flag("exclusive"), s.flag("reverse")}, {wide, s.indices(1)});
+  s.set(s.b.cast(result, x->type));
+}
+
 }  // namespace
 
 Importers reduction_importers() {
@@ -79,6 +88,8 @@ Importers reduction_importers() {
   return {
       {"ArgMax", arg_extreme<true>},
       {"ArgMin", arg_extreme<false>},
+      {"CumProd", accumulate<true>},
+      {"CumSum", accumulate<false>},
       {"ReduceL1", l1},
       {"ReduceL2", l2},
       {"ReduceLogSum", log_sum},

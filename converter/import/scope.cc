@@ -24,13 +24,14 @@ Scope::Scope(ImportContext& context, Builder& builder, const onnx::Graph& graph)
 
 void Scope::define(std::string_view name, const Operand& operand) {
   operands_[name] = operand;
-  int& bits = context_.findings.narrowest_bits;
-  if (operand.type != operand.value->type && !operand.value->constant) bits = std::min(bits, 16);
+  if (operand.value != nullptr && !operand.sequence && operand.type != operand.value->type && !operand.value->constant)
+    note_precision(16);
 }
 
 const Operand& Scope::find(std::string_view name) {
   if (const auto known = operands_.find(name); known != operands_.end()) return known->second;
   const auto initializer = initializers_.find(name);
+  if (initializer == initializers_.end() && outer_ != nullptr) return outer_->find(name);
   if (initializer == initializers_.end()) invalid("nothing in the model is called ", in_quotes(name));
   const Operand operand = carry(builder_, builder_.constant(onnx::decode(*initializer->second, context_.files)));
   return operands_[name] = operand;
@@ -38,7 +39,11 @@ const Operand& Scope::find(std::string_view name) {
 
 const onnx::Attribute* Scope::attribute(const onnx::Node& node, std::string_view name) const {
   const auto own = std::ranges::find(node.attributes, name, &onnx::Attribute::name);
-  return own != node.attributes.end() ? &*own : nullptr;
+  if (own == node.attributes.end()) return nullptr;
+  if (own->reference.empty() || frame_.function == nullptr) return &*own;
+  if (const onnx::Attribute* given = frame_.caller->attribute(*frame_.call, own->reference)) return given;
+  const auto fallback = std::ranges::find(frame_.function->defaults, own->reference, &onnx::Attribute::name);
+  return fallback != frame_.function->defaults.end() ? &*fallback : nullptr;
 }
 
 std::vector<Operand> Scope::import(const std::vector<std::string_view>& outputs) {
@@ -50,16 +55,52 @@ std::vector<Operand> Scope::import(const std::vector<std::string_view>& outputs)
   for (const onnx::Node* node : nodes) import_node(*node);
   std::vector<Operand> results;
   results.reserve(outputs.size());
-  for (const std::string_view name : outputs) results.push_back(find(name));
+  for (const std::string_view name : outputs) {
+    if (results.emplace_back(find(name)).value == nullptr)
+      invalid("the output ", in_quotes(name), " is an input that was not given");
+  }
   return results;
 }
 
+std::vector<Operand> Scope::import_body(const onnx::Graph& body, Builder& builder,
+                                        const std::vector<Operand>& arguments) {
+  Scope inner(context_, builder, body);
+  inner.outer_ = this;
+  inner.frame_ = frame_;
+  if (body.inputs.size() < arguments.size())
+    invalid("its body takes ", body.inputs.size(), " inputs, not ", arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) inner.define(body.inputs[i].name, arguments[i]);
+  return inner.import(onnx::output_names(body));
+}
+
+void Scope::inline_function(const onnx::Function& function, Source& source) {
+  constexpr int kDeepest = 64;
+  Scope inner(context_, builder_, function.body);
+  inner.frame_ = {&function, &source.node(), this, frame_.depth + 1};
+  if (inner.frame_.depth > kDeepest) invalid("its functions call each other more than ", kDeepest, " deep");
+  for (const onnx::Attribute& given : source.node().attributes) source.ignore({given.name});
+  for (size_t i = 0; i < function.body.inputs.size(); ++i)
+    inner.define(function.body.inputs[i].name, source.is_given(i) ? source.operand(i) : Operand());
+  std::vector<size_t> wanted;
+  std::vector<std::string_view> names;
+  for (size_t i = 0; i < function.body.outputs.size(); ++i) {
+    if (source.wants(i)) names.push_back(function.body.outputs[wanted.emplace_back(i)].name);
+  }
+  const std::vector<Operand> results = inner.import(names);
+  for (size_t i = 0; i < wanted.size(); ++i) source.set(wanted[i], results[i]);
+}
+
 int64_t Scope::opset_of(const onnx::Node& node) const {
-  const auto opset = std::ranges::find(context_.model.opsets, node.domain, &onnx::Opset::domain);
-  return opset != context_.model.opsets.end() ? opset->version : 1;
+  for (const auto* opsets :
+       {frame_.function != nullptr ? &frame_.function->opsets : &context_.model.opsets, &context_.model.opsets}) {
+    if (const auto opset = std::ranges::find(*opsets, node.domain, &onnx::Opset::domain); opset != opsets->end())
+      return opset->version;
+  }
+  return 1;
 }
 
 void Scope::import_node(const onnx::Node& node) {
+  if (--context_.nodes_left < 0) invalid("the model has too many nodes, once its functions and loops are spelled out");
   builder_.set_origin(name_of(node), std::string(node.op_type));
   const std::string subject = text("node ", in_quotes(name_of(node)), " (", type_of(node));
   try {
@@ -67,7 +108,11 @@ void Scope::import_node(const onnx::Node& node) {
   } catch (const Failure& failure) {
     const bool is_refusal = failure.status() == Status::kUnsupported;
     // A guess can make a sound node look wrong, and has no rank.
-    const bool excused = reads_a_guess(node) && (!is_refusal || dynamic_cast<const UnknownRank*>(&failure) != nullptr);
+    const bool excused =
+        dynamic_cast<const AlreadyRefused*>(&failure) != nullptr ||
+        (reads_a_guess(node) && (!is_refusal || dynamic_cast<const UnknownRank*>(&failure) != nullptr));
+    if (dynamic_cast<const SureToFail*>(&failure) != nullptr && !excused)
+      throw SureToFail(text(subject, "): ", failure.what()));
     if (!is_refusal && context_.refusals.empty()) throw Failure(failure.status(), text(subject, "): ", failure.what()));
     if (!excused) context_.refusals.push_back(text(subject, ", opset ", opset_of(node), "): ", failure.what()));
     guess_outputs(node);
@@ -76,8 +121,16 @@ void Scope::import_node(const onnx::Node& node) {
 
 void Scope::translate(const onnx::Node& node) {
   const Importer* importer = find_importer(node.domain, node.op_type);
-  if (importer == nullptr) unsupported("Pith does not have this operator");
   Source source(node, opset_of(node), *this);
+  const auto function = std::ranges::find_if(context_.model.functions, [&](const onnx::Function& f) {
+    return f.name == node.op_type && f.domain == node.domain && f.overload == node.overload;
+  });
+  if (function != context_.model.functions.end() && (importer == nullptr || !node.domain.empty())) {
+    inline_function(*function, source);
+    source.finish();
+    return;
+  }
+  if (importer == nullptr) unsupported("Pith does not have this operator");
   if (node.domain.empty() && (source.opset < kOldestOpset || source.opset > kNewestOpset)) {
     unsupported("Pith reads opsets ", kOldestOpset, " to ", kNewestOpset,
                 "; onnx.version_converter can move a model between them");
@@ -88,7 +141,9 @@ void Scope::translate(const onnx::Node& node) {
 
 bool Scope::reads_a_guess(const onnx::Node& node) const {
   return std::ranges::any_of(onnx::names_read(node), [&](std::string_view name) {
-    return operands_.contains(name) && operands_.at(name).guessed;
+    const Scope* scope = this;
+    while (scope != nullptr && !scope->operands_.contains(name)) scope = scope->outer_;
+    return scope != nullptr && scope->operands_.at(name).guessed;
   });
 }
 

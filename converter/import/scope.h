@@ -16,6 +16,9 @@ class UnknownRank : public Failure {
                 "the rank of its input is not known when packing (--shape can fix that of the model's inputs)") {}
 };
 
+// A node cannot be imported because of a refusal that is already on the list.
+class AlreadyRefused : public UnknownRank {};
+
 // What all the graphs of a model share.
 struct ImportContext {
   const onnx::Model& model;
@@ -24,6 +27,7 @@ struct ImportContext {
   Findings& findings;
   std::vector<std::string> refusals;  // A line for each unsupported node so far.
   SparseContext sparse;
+  int64_t nodes_left = int64_t{1} << 21;  // Functions and nested loops could otherwise multiply without end.
 };
 
 class Scope {
@@ -34,6 +38,8 @@ class Scope {
   [[nodiscard]] Builder& builder() const { return builder_; }
 
   void define(std::string_view name, const Operand& operand);
+  // The model passes on numbers of that many bits.
+  void note_precision(int bits) { context_.findings.narrowest_bits = std::min(context_.findings.narrowest_bits, bits); }
   [[nodiscard]] bool is_needed(std::string_view name) const { return needed_.contains(name); }
 
   // Throws if nothing has that name.
@@ -46,7 +52,19 @@ class Scope {
   // refusals; an invalid one throws.
   std::vector<Operand> import(const std::vector<std::string_view>& outputs);
 
+  // Imports a subgraph, which sees this scope's names, into that builder's graph.
+  std::vector<Operand> import_body(const onnx::Graph& body, Builder& builder, const std::vector<Operand>& arguments);
+
  private:
+  // The call of the function that this scope lies in.
+  struct Frame {
+    const onnx::Function* function = nullptr;
+    const onnx::Node* call = nullptr;
+    const Scope* caller = nullptr;
+    int depth = 0;
+  };
+
+  void inline_function(const onnx::Function& function, Source& source);
   void import_node(const onnx::Node& node);
   void translate(const onnx::Node& node);
   void guess_outputs(const onnx::Node& node);
@@ -56,6 +74,8 @@ class Scope {
   ImportContext& context_;
   Builder& builder_;
   const onnx::Graph& graph_;
+  Scope* outer_ = nullptr;
+  Frame frame_;
   std::unordered_map<std::string_view, Operand> operands_;
   std::unordered_map<std::string_view, const onnx::Tensor*> initializers_;
   std::unordered_set<std::string_view> needed_;

@@ -43,13 +43,22 @@ Source::Source(const onnx::Node& node, int64_t opset_version, Scope& scope)
       inputs_read_(node.inputs.size()),
       results_(node.outputs.size()) {}
 
+bool Source::is_given(size_t i) const {
+  return i < input_count() && !node_.inputs[i].empty() && scope_.find(node_.inputs[i]).value != nullptr;
+}
+
+Value* Source::input(size_t i) {
+  if (operand(i).sequence || operand(i).is_present != nullptr) invalid("its input ", i, " is not a tensor");
+  return operand(i).value;
+}
+
 const Operand& Source::operand(size_t i) {
-  if (i >= input_count() || node_.inputs[i].empty()) invalid("its input ", i, " is missing");
+  if (!is_given(i)) invalid("its input ", i, " is missing");
   inputs_read_[i] = true;
   return scope_.find(node_.inputs[i]);
 }
 
-Value* Source::optional(size_t i) { return i < input_count() && !node_.inputs[i].empty() ? input(i) : nullptr; }
+Value* Source::optional(size_t i) { return is_given(i) ? input(i) : nullptr; }
 
 Value* Source::indices(size_t i) {
   Value* value = input(i);
@@ -169,7 +178,7 @@ void Source::set(size_t output, const Operand& result) {
 
 void Source::set(size_t output, Value* value, std::optional<Element> type) {
   for (size_t i = 0; !type && value->type == Element::kFloat32 && i < input_count(); ++i) {
-    if (inputs_read_[i] && input(i) != nullptr && input(i)->type == Element::kFloat32) type = operand(i).type;
+    if (inputs_read_[i] && operand(i).value->type == Element::kFloat32) type = operand(i).type;
   }
   set(output, is_half(value->type) ? carry(b, value) : Operand{value, type.value_or(value->type)});
 }
@@ -183,7 +192,7 @@ void Source::finish() {
   }
   bool guessed = false;
   for (size_t i = 0; i < input_count(); ++i) {
-    if (node_.inputs[i].empty()) continue;
+    if (!is_given(i)) continue;
     if (!inputs_read_[i]) unsupported("Pith does not know its input ", i, " in opset ", opset);
     guessed = guessed || operand(i).guessed;
   }

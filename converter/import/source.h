@@ -8,6 +8,7 @@
 
 namespace pith::converter {
 
+struct Sequence;
 struct Sites;
 
 // What an ONNX name stands for. Sixteen-bit floats are carried as float32, so `type` may differ from the value's.
@@ -15,7 +16,9 @@ struct Operand {
   Value* value = nullptr;
   Element type = Element::kFloat32;
   bool guessed = false;  // It comes from a node that was refused, and stands in so that later nodes can be checked.
-  std::shared_ptr<const Sites> sites;  // In the dialects where rows and their sites are one value.
+  std::shared_ptr<const Sites> sites;        // In the dialects where rows and their sites are one value.
+  std::shared_ptr<const Sequence> sequence;  // If it is one. `value` is then only its length.
+  Value* is_present = nullptr;               // If it is an optional.
 };
 
 // Gives an operand of that ONNX type for a value of it.
@@ -36,7 +39,8 @@ class Source {
 
   [[nodiscard]] size_t input_count() const { return node_.inputs.size(); }
   const Operand& operand(size_t i);
-  Value* input(size_t i) { return operand(i).value; }
+  [[nodiscard]] bool is_given(size_t i) const;
+  Value* input(size_t i);
   Value* optional(size_t i);
   Value* indices(size_t i);           // As int64.
   Value* optional_indices(size_t i);  // Likewise.
@@ -78,6 +82,8 @@ class Source {
   void set(size_t output, Value* value, std::optional<Element> type = {});
   void set(Value* value) { set(0, value); }
   void set(size_t output, const Operand& result);
+
+  [[nodiscard]] Value* result(size_t output) const { return results_.at(output).value().value; }
 
   // Throws if anything was left unread, or a wanted output unset. Otherwise defines the outputs in the scope.
   void finish();

@@ -39,21 +39,46 @@ void Builder::set_origin(std::string name, std::string op_type) {
 }
 
 Value* Builder::placeholder(Element type, const std::optional<Shape>& shape) {
-  return &graph_.value_storage.emplace_back(Value{.type = type, .shape = shape});
+  return &graph_.value_storage.emplace_back(Value{.type = type, .shape = shape, .owner = &graph_});
 }
 
 Value* Builder::input(Element type, const std::optional<Shape>& shape) {
   return graph_.inputs.emplace_back(placeholder(type, shape));
 }
 
+Value* Builder::local(Value* value) {
+  if (value == nullptr || value->owner == &graph_) return value;
+  if (graph_.outer == nullptr) unsupported("it uses a value of another graph's sparse layers");
+  Value*& stand_in = graph_.stand_ins[value];
+  if (stand_in != nullptr) return stand_in;
+  if (value->constant) return stand_in = constant(*value->constant);
+  graph_.captures.push_back(Builder(*graph_.outer).local(value));
+  stand_in = input(value->type, value->shape);
+  stand_in->elements = value->elements;
+  return stand_in;
+}
+
+void Builder::add_with_bodies(format::OpUnion op, std::vector<Value*> inputs,
+                              std::vector<std::shared_ptr<Graph>> bodies, std::vector<Value*> outputs) {
+  for (Value*& input : inputs) input = local(input);
+  for (const auto& body : bodies) inputs.insert(inputs.end(), body->captures.begin(), body->captures.end());
+  if (!outputs.empty())
+    store({std::move(op), std::move(inputs), std::move(outputs), name_, origin_, std::move(bodies)});
+}
+
 std::vector<Value*> Builder::add(format::OpUnion op, std::vector<Value*> inputs, size_t output_count) {
   while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
+  for (Value*& input : inputs) input = local(input);
   Node node = {std::move(op), std::move(inputs), {}, name_, origin_};
   for (size_t i = 0; i < output_count; ++i) node.outputs.push_back(placeholder(Element::kFloat32, {}));
-  evaluate(node, *graph_.symbols, graph_.may_not_run);
+  evaluate(node, *graph_.symbols);
   if (std::ranges::all_of(node.outputs, [](const Value* output) { return output->constant.has_value(); }))
     return node.outputs;
 
+  return store(std::move(node));
+}
+
+std::vector<Value*> Builder::store(Node node) {
   Node& stored = *graph_.nodes.emplace_back(&graph_.node_storage.emplace_back(std::move(node)));
   for (Value* input : stored.inputs) {
     if (input != nullptr) ++input->readers;
@@ -94,11 +119,15 @@ Permutation inverse(const Permutation& permutation) {
   return result;
 }
 
-Permutation to_channels_last(int rank) {
+Permutation moving(int rank, int from, int to) {
   Permutation permutation(rank);
   std::iota(permutation.begin(), permutation.end(), 0);
-  if (rank > 2) std::rotate(permutation.begin() + 1, permutation.begin() + 2, permutation.end());
+  if (rank == 0) return permutation;
+  permutation.erase(permutation.begin() + from);
+  permutation.insert(permutation.begin() + to, from);
   return permutation;
 }
+
+Permutation to_channels_last(int rank) { return moving(rank, std::min(1, rank - 1), rank - 1); }
 
 }  // namespace pith::converter

@@ -20,6 +20,10 @@ class Builder {
   // Later nodes are named after this ONNX node.
   void set_origin(std::string name, std::string op_type);
 
+  void copy_origin(const Builder& other) { set_origin(other.name_, other.origin_); }
+
+  // What stands in this graph for a value of it, or of one around it.
+  Value* local(Value* value);
   Value* input(Element type, const std::optional<Shape>& shape);
   // A value of which nothing but this is known, and that nothing computes.
   Value* placeholder(Element type, const std::optional<Shape>& shape);
@@ -37,6 +41,10 @@ class Builder {
   Value* add(Table table, std::vector<Value*> inputs) {
     return add(std::move(table), std::move(inputs), 1)[0];
   }
+
+  // The outputs are placeholders with the right types and shapes.
+  void add_with_bodies(format::OpUnion op, std::vector<Value*> inputs, std::vector<std::shared_ptr<Graph>> bodies,
+                       std::vector<Value*> outputs);
 
   // Within a rewrite: everything that reads `old`, an output of the visited node, reads `replacement` instead.
   void replace(Value* old, Value* replacement);
@@ -61,12 +69,17 @@ class Builder {
   Value* unsqueeze(Value* x, const Integers& axes);
   Value* transpose(Value* x, const Permutation& permutation);
   Value* slice(Value* x, int64_t axis, int64_t start, int64_t end);
+  Value* reversed(Value* x, int64_t axis);
+  // x, with its rank made known if it was not. A run fails if it is another.
+  Value* with_rank(Value* x, int rank);
   Value* concat(std::vector<Value*> parts, int axis = 0);
   Value* expand(Value* x, Value* sizes);
   Value* gather(Value* x, Value* indices, int axis = 0, format::Indexing indexing = format::Indexing::Slices);
   Value* count_to(Value* limit);  // 0, 1, ... as int64.
 
  private:
+  std::vector<Value*> store(Node node);
+
   Graph& graph_;
   std::string name_;
   std::string origin_;
@@ -79,6 +92,8 @@ void rewrite(Graph& graph, const std::function<void(Builder&, Node&)>& visit);
 
 Permutation inverse(const Permutation& permutation);
 
+// Takes one axis out, and puts it in at another place.
+Permutation moving(int rank, int from, int to);
 // From [batch, channels, ...] to [batch, ..., channels].
 Permutation to_channels_last(int rank);
 

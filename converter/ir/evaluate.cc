@@ -136,6 +136,7 @@ class Evaluation {
 
   // A result much larger than its inputs is cheaper to compute once at run time than to store.
   [[nodiscard]] bool is_worth_folding() const {
+    if (op_.has(runtime::kVaries)) return false;
     int64_t allowance = int64_t{1} << 20;
     for (const Value* input : node_.inputs) {
       if (input != nullptr && !input->constant) return false;
@@ -213,13 +214,14 @@ class Evaluation {
 
 }  // namespace
 
-void evaluate(Node& node, SymbolTable& symbols, bool may_not_run) {
+void evaluate(Node& node, SymbolTable& symbols) {
   Evaluation evaluation(node, symbols);
   evaluation.find_types();
   try {
     evaluation.find_shapes_and_contents();
   } catch (const Failure& failure) {
-    if (!may_not_run || failure.status() != Status::kBadModel) throw;
+    if (failure.status() != Status::kBadModel) throw;
+    throw SureToFail(failure.what());
   }
 }
 

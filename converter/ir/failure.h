@@ -1,6 +1,7 @@
 // The converter's one exception. The C API turns it into a status and a message.
 #pragma once
 
+#include <cmath>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -21,6 +22,12 @@ class Failure : public std::runtime_error {
 
  private:
   Status status_;
+};
+
+// A node whose shapes or constants would make it fail at every run. In a branch, that is no fault until it is taken.
+class SureToFail : public Failure {
+ public:
+  explicit SureToFail(const std::string& message) : Failure(Status::kBadModel, message) {}
 };
 
 inline std::string to_text(std::string_view text) { return std::string(text); }

@@ -3,12 +3,14 @@
 
 #include <deque>
 #include <optional>
+#include <unordered_map>
 
 #include "converter/ir/array.h"
 #include "converter/ir/symbols.h"
 
 namespace pith::converter {
 
+struct Graph;
 struct Node;
 
 struct Value {
@@ -16,6 +18,7 @@ struct Value {
   std::optional<Shape> shape;  // Absent if even the rank is unknown.
   std::optional<Array> constant;
   std::optional<Array> elements;  // Of a small integer tensor, as int64, with codes for the unknown ones.
+  Graph* owner = nullptr;
   Node* producer = nullptr;
   int readers = 0;               // Inputs of nodes, and outputs of the graph.
   Value* replacement = nullptr;  // Stands in for it in the nodes that a rewrite has yet to visit.
@@ -31,6 +34,7 @@ struct Node {
   std::vector<Value*> outputs;
   std::string name;
   std::string origin;
+  std::vector<std::shared_ptr<Graph>> bodies;  // What they capture comes last among the inputs.
   bool dead = false;
 
   [[nodiscard]] Value* input(size_t i) const { return i < inputs.size() ? inputs[i] : nullptr; }
@@ -44,8 +48,10 @@ struct Graph {
 
   std::vector<Value*> inputs;
   std::vector<Value*> outputs;
-  std::vector<Node*> nodes;  // Each after those that it reads.
-  bool may_not_run = false;  // As in a branch, where shapes that do not fit are no fault until it is taken.
+  std::vector<Node*> nodes;      // Each after those that it reads.
+  Graph* outer = nullptr;        // Of a body.
+  std::vector<Value*> captures;  // The outer values that its last inputs stand for. Only while it is being built.
+  std::unordered_map<const Value*, Value*> stand_ins;  // Likewise: for those values, and for outer constants.
   std::shared_ptr<SymbolTable> symbols = std::make_shared<SymbolTable>();
   std::deque<Value> value_storage;
   std::deque<Node> node_storage;

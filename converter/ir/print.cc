@@ -1,4 +1,5 @@
 #include <flatbuffers/minireflect.h>
+#include <sstream>
 #include <unordered_map>
 
 #include "converter/ir/graph.h"
@@ -43,6 +44,11 @@ class Printer {
     const std::string attributes = flatbuffers::FlatBufferToString(serialize(node.op).data(), table);
     result_ += attributes.find(':') != std::string::npos ? ") " + attributes : ")";
     result_ += node.name.empty() ? "\n" : "  # " + in_quotes(node.name) + "\n";
+    for (const auto& body : node.bodies) {
+      std::istringstream lines(converter::print(*body));
+      result_ += "  body\n";
+      for (std::string line; std::getline(lines, line);) result_ += "    " + line + "\n";
+    }
   }
 
   std::unordered_map<const Value*, size_t> numbers_;

@@ -71,6 +71,20 @@ Value* Builder::slice(Value* x, int64_t axis, int64_t start, int64_t end) {
   return add(format::SliceT{}, {x, integers({start}), integers({end}), integers({axis})});
 }
 
+Value* Builder::reversed(Value* x, int64_t axis) {
+  return add(format::SliceT{}, {x, integers({-1}), integers({-kToTheEnd}), integers({axis}), integers({-1})});
+}
+
+Value* Builder::with_rank(Value* x, int rank) {
+  if (x->shape) return x;
+  Value* sizes = reshape(shape_of(x), integers({rank}));
+  sizes->shape = Shape{rank};
+  Value* result = reshape(x, sizes);
+  result->shape.emplace();
+  for (int axis = 0; axis < rank; ++axis) result->shape->push_back(graph_.symbols->fresh());
+  return result;
+}
+
 Value* Builder::concat(std::vector<Value*> parts, int axis) { return add(format::ConcatT{{}, axis}, std::move(parts)); }
 
 Value* Builder::expand(Value* x, Value* sizes) { return add(format::ExpandT{}, {x, sizes}); }

@@ -50,6 +50,14 @@ ValueInfo parse_value_info(std::string_view message) {
   return info;
 }
 
+void parse_type(std::string_view message, Attribute& attribute) {
+  const std::string_view sequence = find_bytes(message, 4);
+  attribute.is_sequence = !sequence.empty();
+  for (Fields field(find_bytes(attribute.is_sequence ? find_bytes(sequence, 1) : message, 1)); field.next();) {
+    if (field.number() == 1) attribute.element_type = static_cast<int32_t>(field.integer());
+  }
+}
+
 Graph parse_graph(std::string_view message, int depth);
 
 Attribute parse_attribute(std::string_view message, int depth) {
@@ -65,6 +73,7 @@ Attribute parse_attribute(std::string_view message, int depth) {
       case 9: attribute.strings.push_back(field.bytes()); break;
       case 5: attribute.tensor = parse_tensor(field.bytes(), false); break;
       case 6: attribute.graphs.push_back(parse_graph(field.bytes(), depth + 1)); break;
+      case 14: parse_type(field.bytes(), attribute); break;
       case 20: attribute.type = static_cast<int32_t>(field.integer()); break;
       case 21: attribute.reference = field.bytes(); break;
       case 22: attribute.tensor = parse_tensor(field.bytes(), true); break;

@@ -42,6 +42,8 @@ struct Attribute {
   std::vector<float> floats;
   std::vector<std::string_view> strings;
   std::optional<Tensor> tensor;
+  int32_t element_type = 0;  // These two describe an attribute that is a type.
+  bool is_sequence = false;
   std::vector<Graph> graphs;
 };
 

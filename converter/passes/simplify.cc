@@ -4,7 +4,10 @@
 namespace pith::converter {
 namespace {
 
-bool is_view(const Node* node) { return node != nullptr && runtime::find_op(node->op.type)->has(runtime::kView); }
+bool is_view(const Node* node) {
+  return node != nullptr && node->op.type != format::Op::Require &&
+         runtime::find_op(node->op.type)->has(runtime::kView);
+}
 
 bool keeps_shape(const Node& node) { return node.output()->shape && node.output()->shape == node.inputs[0]->shape; }
 
@@ -62,6 +65,7 @@ Value* simplified(Builder& b, const Node& node) {
   switch (node.op.type) {
     case format::Op::Cast: return simplify_cast(b, node);
     case format::Op::Transpose: return simplify_transpose(b, node);
+    case format::Op::Require: return node.inputs[1]->constant && node.inputs[0]->shape ? x : nullptr;
     case format::Op::Concat: return node.inputs.size() == 1 ? x : nullptr;
     case format::Op::Pad: return all_equal(node.inputs[1], 0) ? x : nullptr;
     case format::Op::Slice: return keeps_shape(node) && all_equal(node.input(4), 1) ? x : nullptr;

@@ -57,6 +57,11 @@ class Writer {
       }
       std::ranges::for_each(node->outputs, number);
       note_features(node->op);
+      for (const auto& body : node->bodies) {
+        stored.bodies.push_back(write_graph(*body));
+        for (const Value* input : body->inputs)
+          stored.bodies.back()->input_types.push_back(static_cast<format::Type>(input->type));
+      }
     }
     for (const Value* output : graph.outputs) result->outputs.push_back(numbers.at(output));
     return result;
@@ -148,7 +153,7 @@ std::vector<std::byte> write_file(const ImportedModel& model, const Options& opt
   const auto picture = options.picture ? format::CreatePicture(builder, &*options.picture) : 0;
   const auto voxels = options.voxels ? format::CreateVoxels(builder, &*options.voxels) : 0;
   builder.Finish(format::CreateModel(builder, features, inputs, outputs, graph, metadata, labels, picture, voxels,
-                                     options.sparse == SparseMode::kOn));
+                                     options.sparse == SparseMode::kOn, !options.winograd));
   return writer.assemble({builder.GetBufferPointer(), builder.GetSize()});
 }
 

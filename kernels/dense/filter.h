@@ -47,6 +47,10 @@ struct FilterMethod {
 
 extern const FilterMethod kGemmMethod;
 extern const FilterMethod kDepthwiseMethod;
+// For one group and a 3x3 kernel without stride or dilation, on tiles of 2x2 or 4x4 outputs. A NaN or an infinity
+// spreads over its tiles.
+extern const FilterMethod kWinograd2Method;
+extern const FilterMethod kWinograd4Method;
 
 inline const FilterMethod& dense_method(const FilterShape& shape) {
   const bool depthwise = shape.groups > 1 && shape.group_inputs == 1 && shape.outputs == shape.groups;

@@ -46,9 +46,7 @@ void run_task(const Convolution& job, const Panels& panels, const Task& task, in
   if (!pointwise) patches.attach(job.scratch + thread * patches.scratch_bytes());
 
   for (int64_t pixel = task.begin; pixel < task.end;) {
-    const int64_t left = task.end - pixel;
-    // The last two tiles share their rows, because a very short tile is no quicker than a half-full one.
-    const int64_t rows = left >= 2 * kernels.rows() ? kernels.rows() : left > kernels.rows() ? (left + 1) / 2 : left;
+    const int64_t rows = kernels.next_rows(task.end - pixel);
     const int64_t offset = pixel * stride + task.group * panels.outputs + task.first_output;
     if (pointwise) {
       kernels.multiply(rows, task.outputs, panels.depth, input + pixel * job.shape.inputs(), job.shape.inputs(),

@@ -64,12 +64,8 @@ void matmul(const Machine& machine, const MatMul& product, const void* a, const 
     batches.for_rows(batch / batches.columns(), batch / batches.columns() + 1, [&](Walk<3>::Offsets at, int64_t) {
       batches.move(at, 0, batch % batches.columns());
       panels.pack(machine.cpu, columns_from(product, static_cast<const float*>(b) + at[1], column), nullptr, packed);
-      for (int64_t row = 0; row < product.rows; row += panels.kernels.rows()) {
-        panels.kernels.multiply(std::min(panels.kernels.rows(), product.rows - row), panels.outputs, product.depth,
-                                static_cast<const float*>(a) + at[0] + row * product.depth, product.depth, packed,
-                                static_cast<float*>(output) + at[2] + row * product.columns + column, product.columns,
-                                {});
-      }
+      panels.multiply(machine.cpu, product.rows, static_cast<const float*>(a) + at[0], product.depth, packed,
+                      static_cast<float*>(output) + at[2] + column, product.columns);
     });
   });
 }

@@ -29,6 +29,10 @@ struct Panels {
   // The bias may be null. `packed` has room for floats() and is aligned to a vector.
   void pack(const Cpu& cpu, WeightMatrix weights, const float* bias, float* packed) const;
 
+  // output[rows, outputs] = input[rows, depth] * packed + bias, for any number of rows. Strides count floats.
+  void multiply(const Cpu& cpu, int64_t rows, const float* input, int64_t input_stride, const float* packed,
+                float* output, int64_t output_stride) const;
+
   Microkernels kernels;
   int64_t outputs = 0;
   int64_t depth = 0;

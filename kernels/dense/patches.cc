@@ -1,5 +1,8 @@
 #include "kernels/dense/patches.h"
 
+#include <span>
+#include <utility>
+
 namespace pith::kernels {
 
 Patches::Patches(const FilterShape& shape, const Window& window, int64_t most_pixels)
@@ -64,8 +67,22 @@ void Patches::locate_run(const float* input, const Window::Line& line, int64_t x
 }
 
 const float** Patches::locate(const float* input, int64_t first, int64_t count, int64_t width) {
+  const WindowAxis& across = window_.axes[2];
+  const bool follows = first == std::exchange(next_pixel_, first + count);
+  if (std::exchange(last_count_, count) == count && follows && pixels_inside_ >= count) {
+    pixels_inside_ -= count;
+    const int64_t step = count * across.stride * channels_;
+    const float* zeros = zeros_;
+    for (const float*& entry : std::span(table_, static_cast<size_t>(segments_ * width)))
+      entry += entry != zeros ? step : 0;
+    return table_;
+  }
   next_border_ = borders_;
-  const int64_t line_length = window_.axes[2].output;
+  const int64_t line_length = across.output;
+  const int64_t start = first % line_length;
+  const int64_t end_of_inside =
+      std::min(line_length, divide_up(across.input - across.position(0, across.kernel - 1), across.stride));
+  pixels_inside_ = across.position(start) >= 0 ? end_of_inside - start - count : 0;
   for (int64_t done = 0; done < count;) {
     const int64_t x = (first + done) % line_length;
     const int64_t run = std::min(count - done, line_length - x);

@@ -20,7 +20,7 @@ class Patches {
   void attach(std::byte* scratch);
 
   // Returns table[segment][width] for `count` output pixels from `first`; the rest of each row repeats the last.
-  // The table lasts until the next call.
+  // The table lasts until the next call. `input` is the same at every call.
   const float** locate(const float* input, int64_t first, int64_t count, int64_t width);
 
  private:
@@ -38,6 +38,10 @@ class Patches {
   float* zeros_ = nullptr;
   float* borders_ = nullptr;  // Copies of the rows of taps that hang over the left or right edge.
   float* next_border_ = nullptr;
+  // While tiles follow each other along the inside of a line, the last table only has to be moved.
+  int64_t next_pixel_ = -1;
+  int64_t last_count_ = 0;
+  int64_t pixels_inside_ = 0;  // From next_pixel_ on.
 };
 
 }  // namespace pith::kernels

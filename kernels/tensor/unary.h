@@ -13,7 +13,8 @@ namespace pith::kernels {
 #define PITH_UNARY_KINDS(X) \
   X(Identity) X(Clamp) X(LeakyRelu) X(HardSigmoid) X(HardSwish) X(Sigmoid) X(Silu) X(Tanh) X(Gelu) X(GeluTanh) X(Erf) \
   X(Exp) X(Sqrt) X(Reciprocal) X(Abs) X(Neg) X(Sign) X(Floor) X(Ceil) X(Round) X(Elu) X(Softplus) X(Log) X(Log1p) \
-  X(Expm1) X(Sin) X(Cos) X(Tan) X(Asin) X(Acos) X(Atan) X(Sinh) X(Cosh) X(Asinh) X(Acosh) X(Atanh)
+  X(Expm1) X(Sin) X(Cos) X(Tan) X(Asin) X(Acos) X(Atan) X(Sinh) X(Cosh) X(Asinh) X(Acosh) X(Atanh) \
+  X(Affine) X(Threshold) X(ScaledTanh) X(Softsign)
 // clang-format on
 
 enum class UnaryKind : uint8_t {

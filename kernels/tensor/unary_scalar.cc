@@ -49,6 +49,10 @@ double evaluate(const Activation& function, double x) {
     case kAsinh: return std::asinh(x);
     case kAcosh: return std::acosh(x);
     case kAtanh: return std::atanh(x);
+    case kAffine: return alpha * x + beta;
+    case kThreshold: return x > alpha ? x : 0;
+    case kScaledTanh: return alpha * std::tanh(beta * x);
+    case kSoftsign: return x / (1 + std::fabs(x));
   }
   return x;
 }

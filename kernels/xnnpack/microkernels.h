@@ -22,6 +22,12 @@ class Microkernels {
   [[nodiscard]] int64_t rows() const { return rows_; }
   [[nodiscard]] int64_t columns() const { return columns_; }
 
+  // How many of the rows that are left to take next. The last two tiles share theirs, because a very short tile is no
+  // quicker than a half-full one.
+  [[nodiscard]] int64_t next_rows(int64_t left) const {
+    return left >= int64_t{2} * rows_ ? rows_ : left > rows_ ? (left + 1) / 2 : left;
+  }
+
   // Pointers in each row of the table that multiply_gathered reads for a tile of `rows` rows.
   [[nodiscard]] int64_t table_width(int64_t rows) const;
 

@@ -42,6 +42,15 @@ Status map_input(pith_session& session, size_t index, const pith_type& type, con
 
 }  // namespace
 
+Status check_input_shape(const pith_port& port, const Shape& shape, Error& error) {
+  if (fits(port, shape)) return Status::kOk;
+  const Status status =
+      error.fail(Status::kBadInput, "input \"{}\" has shape {}, but the model takes ", {port.name, shape});
+  append_declared_shape(port, error);
+  error.append(hint_for(port, shape));
+  return status;
+}
+
 void append_declared_shape(const pith_port& port, Error& error) {
   error.append("[");
   for (int axis = 0; axis < port.rank; ++axis) {
@@ -76,13 +85,9 @@ Status pith_session::bind_input(size_t index, Element type, const Shape& shape) 
     return error.fail(Status::kBadInput, "input \"{}\" is {}, but the model takes {}", {port->name, type, tensor.type});
   if (!shape.is_static() || !shape.is_possible())
     return error.fail(Status::kBadInput, "input \"{}\" cannot have shape {}", {port->name, shape});
-  if (!fits(*port, shape)) {
-    const Status status =
-        error.fail(Status::kBadInput, "input \"{}\" has shape {}, but the model takes ", {port->name, shape});
-    append_declared_shape(*port, error);
-    error.append(hint_for(*port, shape));
-    return status;
-  }
+  PITH_TRY(check_input_shape(*port, shape, error));
+  ties[index].is_due = false;
+  ties[index].given_shape = shape;
   for (size_t i = 0; i < results.size(); ++i) {
     if (model.program.values[model.program.outputs[i]].root == static_cast<int>(index)) results[i].data = nullptr;
   }

@@ -26,6 +26,7 @@ Status initialize(pith_session& session, uint32_t threads) {
   session.environment.allocator = &model.allocator;
   session.environment.machine = {model.cpu, &session.threads};
   PITH_TRY(session.memory.make(std::ssize(model.inputs), session.input_is_set, error));
+  PITH_TRY(session.memory.make(std::ssize(model.inputs), session.ties, error));
   PITH_TRY(session.memory.make(std::ssize(model.outputs), session.results, error));
   PITH_TRY(session.execution.initialize(model.program, session.environment, session.memory));
   return reserve_inputs(session);
@@ -59,9 +60,26 @@ Status with_inputs(pith_session& session, const Compute& compute) {
       return session.environment.error.fail(Status::kBadArgument, "input \"{}\" has not been set",
                                             {session.model.inputs[i].name});
   }
+  PITH_TRY(session.carry_state());
   const FloatMode float_mode;
   const Status status = compute();
   session.threads.rest();
+  return status;
+}
+
+Status rehearse(pith_session& session) {
+  Environment& environment = session.environment;
+  const uint64_t random_state = environment.random_state;
+  Status status = Status::kOk;
+  for (const Rehearsal rehearsal : {Rehearsal::kOtherBranches, Rehearsal::kTakenBranches}) {
+    const bool has_bodies =
+        std::ranges::any_of(session.model.program.nodes, [](const Node& node) { return node.bodies != nullptr; });
+    environment.rehearsal = rehearsal;
+    if (has_bodies || rehearsal == Rehearsal::kTakenBranches) status = session.execution.run();
+    environment.random_state = random_state;
+  }
+  environment.rehearsal = Rehearsal::kNone;
+  session.execution.touch_memory();
   return status;
 }
 
@@ -86,13 +104,13 @@ void pith_session_destroy(pith_session* session) {
 uint32_t pith_session_threads(const pith_session* session) { return session != nullptr ? session->threads.count() : 0; }
 
 pith_status pith_session_prepare(pith_session* session, pith_error* error) {
-  return with_session(session, error,
-                      [&] { return with_inputs(*session, [&] { return session->execution.prepare(); }); });
+  return with_session(session, error, [&] { return with_inputs(*session, [&] { return rehearse(*session); }); });
 }
 
 pith_status pith_session_run(pith_session* session, pith_error* error) {
   return with_session(session, error, [&] {
     PITH_TRY(with_inputs(*session, [&] { return session->execution.run(session->observer); }));
+    for (pith_session::Tie& tie : session->ties) tie.is_due = tie.output >= 0;
     for (size_t i = 0; i < session->results.size(); ++i) {
       const Tensor& tensor = session->execution.output(i);
       session->results[i] = {static_cast<pith_type>(tensor.type), tensor.rank(), tensor.shape.begin(), tensor.data,
@@ -105,6 +123,10 @@ pith_status pith_session_run(pith_session* session, pith_error* error) {
 const pith_tensor* pith_session_output(const pith_session* session, size_t index) {
   const bool valid = session != nullptr && index < session->results.size() && session->results[index].data != nullptr;
   return valid ? &session->results[index] : nullptr;
+}
+
+void pith_session_seed(pith_session* session, uint64_t seed) {
+  if (session != nullptr) session->environment.random_state = seed;
 }
 
 void pith_session_observe(pith_session* session, pith_observer observer, void* context) {

@@ -12,6 +12,15 @@ struct pith_session {
   // Checks a shape against the model's declaration, and makes room for it. The input then counts as set.
   pith::runtime::Status bind_input(size_t index, pith::runtime::Element type, const pith::runtime::Shape& shape);
 
+  // Hands the last run's tied outputs to their inputs.
+  pith::runtime::Status carry_state();
+
+  struct Tie {
+    int output = -1;
+    bool is_due = false;               // The output is newer than the input.
+    pith::runtime::Shape given_shape;  // What the caller last set.
+  };
+
   pith_model& model;
   pith::kernels::Threads threads;
   pith::runtime::Environment environment;
@@ -19,6 +28,7 @@ struct pith_session {
   pith::runtime::Execution execution;
   pith::runtime::Observer observer;
   std::span<bool> input_is_set;
+  std::span<Tie> ties;             // One for each input.
   std::span<pith_tensor> results;  // Those without data are not valid.
 };
 
@@ -32,6 +42,8 @@ pith_status with_session(pith_session* session, pith_error* error, const Work& w
   session->environment.error = report;
   return to_c(work());
 }
+
+Status check_input_shape(const pith_port& port, const Shape& shape, Error& error);
 
 // Adds the port's shape to a message, as in [N,3,224,224].
 void append_declared_shape(const pith_port& port, Error& error);

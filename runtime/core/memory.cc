@@ -35,6 +35,22 @@ Status Buffer::reserve(const pith_allocator& allocator, int64_t bytes, Error& er
   return Status::kOk;
 }
 
+Status Buffer::extend(const pith_allocator& allocator, int64_t kept, int64_t bytes, Error& error) {
+  if (block_ != nullptr && bytes <= capacity_) return Status::kOk;
+  Buffer larger;
+  PITH_TRY(larger.reserve(allocator, std::max(bytes, 2 * kept), error));
+  std::copy_n(data_, kept, larger.data_);
+  swap(larger);
+  return Status::kOk;
+}
+
+void Buffer::swap(Buffer& other) noexcept {
+  std::swap(allocator_, other.allocator_);
+  std::swap(block_, other.block_);
+  std::swap(data_, other.data_);
+  std::swap(capacity_, other.capacity_);
+}
+
 void Buffer::release() {
   if (block_ != nullptr) allocator_->release(allocator_->context, block_, block_bytes(capacity_));
   block_ = data_ = nullptr;

@@ -23,7 +23,11 @@ class Buffer {
 
   // Growing loses the contents. The allocator must outlive the buffer.
   Status reserve(const pith_allocator& allocator, int64_t bytes, Error& error);
+  // The same, but the first `kept` bytes survive.
+  Status extend(const pith_allocator& allocator, int64_t kept, int64_t bytes, Error& error);
   void release();
+  void swap(Buffer& other) noexcept;
+  [[nodiscard]] int64_t capacity() const { return capacity_; }
 
   [[nodiscard]] std::byte* data() const { return data_; }
 

@@ -38,16 +38,37 @@ Status Execution::initialize(const Program& program, Environment& environment, P
                       .allocator = environment.allocator,
                       .packed = node.packed,
                       .state = states,
-                      .workspaces = environment.workspaces};
+                      .workspaces = environment.workspaces,
+                      .environment = &environment,
+                      .programs = node.bodies};
+    std::span<Execution> bodies;
+    if (node.op->bodies > 0) PITH_TRY(memory.make(node.op->bodies, bodies, error));
+    for (size_t body = 0; body < bodies.size(); ++body)
+      PITH_TRY(bodies[body].initialize(node.bodies[body], environment, memory));
+    steps_[i].call.bodies = bodies.data();
     operands = operands.subspan(count);
     states += state_bytes(node);
   }
   return Status::kOk;
 }
 
-Status Execution::prepare() {
-  publish_inputs();
-  return stages_.empty() || program_->stages[0].data_dependent ? Status::kOk : make_ready(0);
+Status Execution::renew(Tensor& owner) {
+  const Status status = owner.own(*environment_->allocator, environment_->error);
+  if (status != Status::kOk) std::ranges::fill(stages_, StageState{});
+  return status;
+}
+
+void Execution::touch_memory() const {
+  constexpr int64_t kPage = 4096;
+  std::fill_n(arena_.data(), arena_.capacity(), std::byte{});
+  for (const Tensor& constant : program_->tensors) {
+    for (int64_t at = 0; constant.data != nullptr && at < constant.bytes() + kPage; at += kPage) {
+      [[maybe_unused]] const char byte = constant.as<const volatile char>()[std::min(at, constant.bytes())];
+    }
+  }
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    for (const Execution& body : std::span(steps_[i].call.bodies, program_->nodes[i].op->bodies)) body.touch_memory();
+  }
 }
 
 Status Execution::run(Observer observer) {

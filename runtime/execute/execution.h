@@ -5,12 +5,18 @@
 
 namespace pith::runtime {
 
+// A run whose only purpose is to give every node its memory. Each If runs both branches, and goes on with the results
+// of the one named here.
+enum class Rehearsal : uint8_t { kNone, kTakenBranches, kOtherBranches };
+
 // What the graphs of one session share.
 struct Environment {
   const pith_allocator* allocator = nullptr;
   kernels::Machine machine;
   Error error;
   std::array<Buffer, kWorkspaces> workspaces;
+  Rehearsal rehearsal = Rehearsal::kNone;
+  uint64_t random_state = 0;
 };
 
 struct Observer {
@@ -27,8 +33,15 @@ class Execution {
   [[nodiscard]] Tensor& input(size_t index) const { return slots_[index].tensor; }
   [[nodiscard]] const Tensor& output(size_t index) const { return slots_[program_->outputs[index]].tensor; }
 
-  // Prepares as far as is possible without running.
-  Status prepare();
+  // The tensor whose memory an output uses.
+  [[nodiscard]] Tensor& owner_of_output(size_t index) const {
+    return slots_[program_->values[program_->outputs[index]].root].tensor;
+  }
+  // Makes room again for such a tensor, after its memory was exchanged.
+  Status renew(Tensor& owner);
+
+  // Makes the system supply each page of the arena and the constants, in the bodies too.
+  void touch_memory() const;
   Status run(Observer observer = {});
 
  private:

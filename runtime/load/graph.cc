@@ -84,12 +84,14 @@ class GraphLoader {
     }
     for (int i = 0; i < node.output_count; ++i) operands_[count++] = &program_.tensors[defined_++];
 
+    PITH_TRY(load_bodies(node));
     Call call = {.attributes = node.source->op(),
                  .inputs = operands_.first(node.inputs.size()),
                  .outputs = operands_.subspan(node.inputs.size(), node.output_count),
                  .error = &context_.error,
                  .machine = &context_.machine,
-                 .allocator = &context_.memory.allocator()};
+                 .allocator = &context_.memory.allocator(),
+                 .programs = node.bodies};
     PITH_TRY(check_node(*node.op, call));
     describe(node);
     Loading loading = {context_.memory, context_.model, node.expected, node.layer.block_rows};
@@ -98,6 +100,30 @@ class GraphLoader {
     node.layer.kernel = loading.kernel;
     if (loading.note != nullptr) node.layer.note = loading.note;
     drop_absorbed(node, loading.absorbed);
+    return Status::kOk;
+  }
+
+  Status load_bodies(Node& node) {
+    constexpr int kDeepest = 28;
+    if (size_of(node.source->bodies()) != node.op->bodies)
+      return context_.error.fail(Status::kBadModel, "it has the wrong number of bodies");
+    if (node.op->bodies == 0) return Status::kOk;
+    if (++context_.depth > kDeepest)
+      return context_.error.fail(Status::kBadModel, "its bodies nest more than {} deep", {kDeepest});
+    std::span<Program> bodies;
+    PITH_TRY(context_.memory.make(node.op->bodies, bodies, context_.error));
+    node.bodies = bodies.data();
+    for (int i = 0; i < node.op->bodies; ++i) {
+      const format::Graph& body = *node.source->bodies()->Get(i);
+      // The op checks these against its own inputs.
+      const std::span types(
+          body.input_types() != nullptr ? reinterpret_cast<const Element*>(body.input_types()->Data()) : nullptr,
+          size_of(body.input_types()));
+      if (std::ranges::any_of(types, [](Element type) { return kernels::element_size(type) == 0; }))
+        return context_.error.fail(Status::kBadModel, "its body has an input of an unknown type");
+      PITH_TRY(load_graph(context_, body, types, bodies[i]));
+    }
+    --context_.depth;
     return Status::kOk;
   }
 

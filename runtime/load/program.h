@@ -22,6 +22,8 @@ struct Value {
   int stage = -1;               // Where it is made.
 };
 
+struct Program;
+
 struct Node {
   const format::Node* source = nullptr;
   const Op* op = nullptr;
@@ -30,6 +32,7 @@ struct Node {
   int output_count = 0;
   bool follows_shapes = false;  // Runs while preparing, instead of at every run.
   const void* packed = nullptr;
+  Program* bodies = nullptr;  // As many as its op has.
   Shape expected;
   pith_layer layer = {};
 };

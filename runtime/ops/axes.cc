@@ -28,6 +28,15 @@ Status require_rank_fits(const Call& call, int64_t rank) {
   return call.error->fail(Status::kUnsupported, "its result would have rank {}, but the limit is {}", {rank, kMaxRank});
 }
 
+Status read_sizes(const Call& call, const Tensor& list, Shape& sizes) {
+  PITH_TRY(require_rank_fits(call, list.count()));
+  for (const int64_t element : list.integers()) {
+    PITH_TRY(call.require(element >= 0 || !call.knows(element), "a size cannot be {}", {element}));
+    sizes.push_back(call.size_from(element));
+  }
+  return Status::kOk;
+}
+
 Status broadcast(const Call& call, const Shape& a, const Shape& b, Shape& result) {
   Shape merged = a.rank >= b.rank ? a : b;
   for (int back = 1; back <= std::min(a.rank, b.rank); ++back) {

@@ -23,6 +23,8 @@ inline kernels::AxisView view_along(const Shape& shape, int axis) {
 }
 
 Status require_rank_fits(const Call& call, int64_t rank);
+// Appends a list of sizes to an empty shape.
+Status read_sizes(const Call& call, const Tensor& list, Shape& sizes);
 
 Status broadcast(const Call& call, const Shape& a, const Shape& b, Shape& result);
 

@@ -15,9 +15,8 @@ struct PackedLayer {
   const kernels::FilterMethod* dense_method = nullptr;
   const float* dense = nullptr;
   const float* pruned = nullptr;
+  bool allows_winograd = false;
 };
-
-constexpr Dim kTypicalSize = 56;
 
 // Gives a window the output sizes that are expected of it. A free batch is taken to be 1 if there are other axes.
 kernels::Window sized(kernels::Window window, const Shape& expected, Dim free_size) {
@@ -82,6 +81,22 @@ bool has_constant_weights(const Call& call) {
   return call.input(1).data != nullptr && (call.optional(2) == nullptr || call.input(2).data != nullptr);
 }
 
+Status Packing::load(const Call& call, Loading& loading) const {
+  std::byte* packed = nullptr;
+  PITH_TRY(loading.memory.allocate(kernels::padded_bytes<float>(floats(call)), packed, *call.error));
+  pack(call, reinterpret_cast<float*>(packed));
+  loading.packed = packed;
+  loading.absorbed = 0b110;
+  return Status::kOk;
+}
+
+const float* Packing::weights(const Call& call, std::byte*& scratch) const {
+  if (call.packed != nullptr) return static_cast<const float*>(call.packed);
+  auto* packed = kernels::take<float>(scratch, floats(call));
+  pack(call, packed);
+  return packed;
+}
+
 Status load_layer(Call& call, Loading& loading, int groups, kernels::Window window) {
   const kernels::Cpu& cpu = call.machine->cpu;
   std::span<PackedLayer> layers;
@@ -89,18 +104,25 @@ Status load_layer(Call& call, Loading& loading, int groups, kernels::Window wind
   PITH_TRY(loading.memory.make(1, layers, *call.error));
   PackedLayer& layer = layers[0] = {filter_shape(call, groups)};
 
+  // A free size is guessed from the channels, as networks trade one for the other. Winograd's methods know only 2-D
+  // windows.
+  const bool is_planar = call.input(1).rank() == 4;
+  const Dim typical = is_planar ? std::clamp<Dim>(3584 / std::max<Dim>(layer.shape.inputs(), 1), 7, 112) : 64;
+  layer.allows_winograd = is_planar && !loading.model.avoid_winograd();
+  const Workload smallest = {cpu, layer.shape, sized(window, loading.expected, 1), layer.allows_winograd};
+  const Workload usual = {cpu, layer.shape, sized(window, loading.expected, typical), layer.allows_winograd};
   bool wants_dense = true;
   bool wants_pruned = false;
   if (loading.block_rows > 0 && groups == 1) {
     layer.shape.block_rows = std::gcd(loading.block_rows, 4);
     layer.shape.blocks = kernels::count_blocks(layer.shape, call.input(1).as<float>());
-    wants_dense = !loading.model.force_sparse() && !pruning_pays(cpu, layer.shape, sized(window, loading.expected, 1));
-    wants_pruned = !wants_dense || pruning_pays(cpu, layer.shape, sized(window, loading.expected, kTypicalSize));
+    wants_dense = !loading.model.force_sparse() && !pruning_pays(smallest);
+    wants_pruned = !wants_dense || pruning_pays(usual);
     if (wants_dense)
       loading.note = wants_pruned ? "the input's size decides" : "the dense kernel is quicker on this CPU";
   }
   if (wants_dense) {
-    layer.dense_method = &best_dense_method(cpu, layer.shape, sized(window, loading.expected, kTypicalSize));
+    layer.dense_method = &best_dense_method(usual);
     PITH_TRY(pack_with(*layer.dense_method, call, layer.shape, loading, layer.dense));
   }
   if (wants_pruned) PITH_TRY(pack_with(kernels::kPrunedMethod, call, layer.shape, loading, layer.pruned));
@@ -114,7 +136,8 @@ void prepare_layer(Call& call, int groups, const kernels::Window& window) {
   LayerState& state = call.kept<LayerState>();
   if (const auto* layer = static_cast<const PackedLayer*>(call.packed)) {
     const bool is_pruned =
-        layer->pruned != nullptr && (layer->dense == nullptr || pruning_pays(cpu, layer->shape, window));
+        layer->pruned != nullptr &&
+        (layer->dense == nullptr || pruning_pays({cpu, layer->shape, window, layer->allows_winograd}));
     state = {layer->shape, window, is_pruned ? &kernels::kPrunedMethod : layer->dense_method,
              is_pruned ? layer->pruned : layer->dense};
   } else {

@@ -28,6 +28,19 @@ Status load_layer(Call& call, Loading& loading, int groups, kernels::Window wind
 void prepare_layer(Call& call, int groups, const kernels::Window& window);
 void run_layer(const Call& call, const format::Unary* activation);
 
+// For an op with one way to pack its weights and bias, its second and third inputs: at load if they are constants, and
+// otherwise at each run.
+struct Packing {
+  int64_t (*floats)(const Call&);
+  void (*pack)(const Call&, float* packed);
+
+  Status load(const Call& call, Loading& loading) const;
+  [[nodiscard]] int64_t scratch_bytes(const Call& call) const {
+    return call.packed != nullptr ? 0 : kernels::padded_bytes<float>(floats(call));
+  }
+  const float* weights(const Call& call, std::byte*& scratch) const;
+};
+
 struct LayerState {
   kernels::FilterShape shape;
   kernels::Window window;

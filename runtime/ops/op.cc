@@ -31,7 +31,8 @@ Status check_node(const Op& op, Call& call) {
     const Tensor* input = call.optional(i);
     if (operand == 0) return call.fail("has {} inputs, but takes at most {}", {call.inputs.size(), described});
     if (input == nullptr) {
-      PITH_TRY(call.require((operand & kOptional) != 0, "input {} is missing", {i}));
+      PITH_TRY(call.require((operand & kOptional) != 0 || ((operand & kMayBeNone) != 0 && i >= call.inputs.size()),
+                            "input {} is missing", {i}));
     } else if ((operand & kLikeFirst) != 0 && input->type != call.input(0).type) {
       return call.fail("input {} is {}, but the first is {}", {i, input->type, call.input(0).type});
     } else if ((operand & type_bit(input->type)) == 0) {

@@ -23,6 +23,10 @@ class Symbols {
 
 inline constexpr size_t kWorkspaces = 3;
 
+struct Environment;
+struct Program;
+class Execution;
+
 // One node, as its op's functions see it.
 struct Call {
   const void* attributes = nullptr;
@@ -37,6 +41,9 @@ struct Call {
   int64_t scratch_bytes = 0;     // Set by prepare().
   std::byte* scratch = nullptr;  // That much memory, for the length of run().
   std::span<Buffer> workspaces;
+  Environment* environment = nullptr;  // Null in the converter.
+  const Program* programs = nullptr;   // As many as the op has bodies.
+  Execution* bodies = nullptr;
 
   template <typename Table>
   [[nodiscard]] const Table& as() const {
@@ -101,16 +108,19 @@ inline constexpr uint32_t kLikeFirst = 1U << 25;     // Has the type of the firs
 inline constexpr uint32_t kDecidesShape = 1U << 26;  // infer() reads its elements.
 inline constexpr uint32_t kMayOverwrite = 1U << 27;  // The output may share its memory, if they are alike.
 inline constexpr uint32_t kRepeats = 1U << 28;       // Describes all later inputs too.
+inline constexpr uint32_t kMayBeNone = 1U << 29;     // With kRepeats: there may be no such input.
 
 // Traits of an op.
 inline constexpr uint32_t kView = 1;  // The output is the first input's memory, and there is no run().
 inline constexpr uint32_t kReadsOnlyShape = 2;
 inline constexpr uint32_t kSizesItself = 4;    // The outputs' sizes depend on data, and run() sets them.
 inline constexpr uint32_t kMovesElements = 8;  // Output elements are copies of elements of the data inputs.
+inline constexpr uint32_t kVaries = 16;        // It gives other results at each run.
 
 struct Op {
   std::array<uint32_t, 8> operands;
   int most_outputs = 1;
+  int bodies = 0;
   uint32_t traits = 0;
   size_t state_bytes = 0;
 

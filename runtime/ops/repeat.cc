@@ -5,18 +5,9 @@
 namespace pith::runtime {
 namespace {
 
-Status read_sizes(const Call& call, Shape& sizes) {
-  PITH_TRY(require_rank_fits(call, call.input(1).count()));
-  for (const int64_t element : call.input(1).integers()) {
-    PITH_TRY(call.require(element >= 0 || !call.knows(element), "a size cannot be {}", {element}));
-    sizes.push_back(call.size_from(element));
-  }
-  return Status::kOk;
-}
-
 Status infer_expand(Call& call) {
   Shape sizes;
-  PITH_TRY(read_sizes(call, sizes));
+  PITH_TRY(read_sizes(call, call.input(1), sizes));
   return broadcast(call, call.input(0).shape, sizes, call.output().shape);
 }
 
@@ -28,7 +19,7 @@ Status prepare_expand(Call& call) {
 
 Status infer_tile(Call& call) {
   Shape repeats;
-  PITH_TRY(read_sizes(call, repeats));
+  PITH_TRY(read_sizes(call, call.input(1), repeats));
   Shape& result = call.output().shape = call.input(0).shape;
   PITH_TRY(call.require(repeats.rank == result.rank, "cannot repeat {} by {}", {result, repeats}));
   for (int axis = 0; axis < result.rank; ++axis) result[axis] = call.product(result[axis], repeats[axis]);

@@ -27,41 +27,29 @@ Status infer_conv(Call& call) {
   return infer_channels(call, 1);
 }
 
-void pack(const Call& call, float* packed) {
-  kernels::pack_voxel_filter(call.machine->cpu, filter_shape(call, 1), call.input(1).as<float>(),
-                             call.optional_floats(2), packed);
-}
-
-int64_t packed_floats(const Call& call) {
-  return kernels::voxel_packed_floats(call.machine->cpu, filter_shape(call, 1));
-}
+constexpr Packing kPacking = {
+    [](const Call& call) { return kernels::voxel_packed_floats(call.machine->cpu, filter_shape(call, 1)); },
+    [](const Call& call, float* packed) {
+      kernels::pack_voxel_filter(call.machine->cpu, filter_shape(call, 1), call.input(1).as<float>(),
+                                 call.optional_floats(2), packed);
+    }};
 
 Status load_conv(Call& call, Loading& loading) {
   if (!has_constant_weights(call) || call.input(1).count() == 0) return Status::kOk;
   PITH_TRY(check_weights(call, 5, 5, 1));
-  std::byte* packed = nullptr;
-  PITH_TRY(loading.memory.allocate(kernels::padded_bytes<float>(packed_floats(call)), packed, *call.error));
-  pack(call, reinterpret_cast<float*>(packed));
-  loading.packed = packed;
-  loading.absorbed = 0b110;
-  return Status::kOk;
+  return kPacking.load(call, loading);
 }
 
 Status prepare_conv(Call& call) {
-  call.scratch_bytes = kernels::voxel_scratch_bytes(*call.machine, filter_shape(call, 1));
-  if (call.packed == nullptr) call.scratch_bytes += kernels::padded_bytes<float>(packed_floats(call));
+  call.scratch_bytes =
+      kernels::voxel_scratch_bytes(*call.machine, filter_shape(call, 1)) + kPacking.scratch_bytes(call);
   return Status::kOk;
 }
 
 Status run_conv(Call& call) {
   PITH_TRY(check_rows(call, call.input(kConvMap)));
   std::byte* scratch = call.scratch;
-  const auto* weights = static_cast<const float*>(call.packed);
-  if (weights == nullptr) {
-    auto* packed = kernels::take<float>(scratch, packed_floats(call));
-    pack(call, packed);
-    weights = packed;
-  }
+  const float* weights = kPacking.weights(call, scratch);
   const kernels::Epilogue epilogue = {activation_of(call.as<format::SparseConv>().activation()),
                                       call.optional_floats(3)};
   kernels::convolve_voxels({*call.machine,

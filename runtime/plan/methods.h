@@ -5,11 +5,17 @@
 
 namespace pith::runtime {
 
-// The dense method that suits the window.
-const kernels::FilterMethod& best_dense_method(const kernels::Cpu& cpu, const kernels::FilterShape& shape,
-                                               const kernels::Window& window);
+// What a layer's method is chosen for.
+struct Workload {
+  const kernels::Cpu& cpu;
+  const kernels::FilterShape& shape;
+  kernels::Window window;
+  bool allows_winograd;
+};
+
+const kernels::FilterMethod& best_dense_method(const Workload& work);
 
 // Whether the pruned method is clearly quicker than that.
-bool pruning_pays(const kernels::Cpu& cpu, const kernels::FilterShape& shape, const kernels::Window& window);
+bool pruning_pays(const Workload& work);
 
 }  // namespace pith::runtime

@@ -12,7 +12,7 @@ bool is_data_dependent(const Program& program, const Node& node) {
 }
 
 bool follows_shapes(const Program& program, const Node& node) {
-  if (node.op->has(kSizesItself)) return false;
+  if (node.op->has(kSizesItself | kVaries)) return false;
   return node.op->has(kReadsOnlyShape) || std::ranges::all_of(node.inputs, [&](int32_t input) {
            return input < 0 || program.values[input].follows_shapes;
          });

@@ -26,7 +26,7 @@ TEST_CASE("convolution on GEMM equals a plain loop") {
     Random random(seed);
     const int rank = 1 + seed % 3;
     const FilterShape shape = random_shape(random, rank);
-    check_method(RandomLayer(random, shape, random_window(random, shape, rank)), kGemmMethod);
+    check_method(RandomLayer(random, shape, random_window(random, shape, rank, rank == 1 ? 60 : 26)), kGemmMethod);
   }
 }
 
@@ -50,6 +50,23 @@ TEST_CASE("depthwise convolution equals a plain loop") {
     FilterShape shape = {channels, 1, channels};
     std::fill(shape.kernel.end() - rank, shape.kernel.end(), random.among({2, 3, 3, 5, 7}));
     check_method(RandomLayer(random, shape, random_window(random, shape, rank, 19)), kDepthwiseMethod);
+  }
+}
+
+TEST_CASE("Winograd equals a plain loop") {
+  for (int seed = 0; seed < rounds(40); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const FilterShape shape = {random.between(1, 50), random.among({1, 8, 19, 64}), 1, {1, 3, 3}};
+    Window window = {random.between(1, 2)};
+    for (const size_t i : {1, 2}) {
+      const int64_t output = random.between(1, seed % 4 == 0 ? 40 : 11);
+      const int64_t pad = random.between(0, 2);
+      window.axes[i] = {std::max<int64_t>(1, output + 2 - pad - random.between(0, 2)), output, 3, 1, 1, pad};
+    }
+    const RandomLayer layer(random, shape, window);
+    check_method(layer, kWinograd2Method);
+    check_method(layer, kWinograd4Method);
   }
 }
 

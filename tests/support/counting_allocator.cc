@@ -20,6 +20,7 @@ PITH_COUNT(void*, malloc, (size_t a), (a))
 PITH_COUNT(void*, calloc, (size_t a, size_t b), (a, b))
 PITH_COUNT(void*, realloc, (void* a, size_t b), (a, b))
 PITH_COUNT(int, posix_memalign, (void** a, size_t b, size_t c), (a, b, c))
+PITH_COUNT(int, pthread_mutex_lock, (void* a), (a))
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 #endif
 

@@ -20,7 +20,7 @@ struct CountingAllocator {
   pith_model_options options;
 };
 
-// Calls of malloc and its kin by anything in the program. It stays zero where the linker cannot count them.
+// Calls of malloc, its kin and pthread_mutex_lock. It stays zero where the linker cannot count them.
 int64_t system_allocations();
 
 }  // namespace pith::tests

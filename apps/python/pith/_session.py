@@ -75,6 +75,7 @@ class InferenceSession:
         if isa_limit not in _ISA_LIMITS:
             raise Error(f'isa_limit must be "baseline", "avx2" or "avx512", not {isa_limit!r}')
         self._lock = threading.RLock()
+        self._tied: set[str] = set()
         self._model = ctypes.c_void_p()
         self._session = ctypes.c_void_p()
         self._open(path_or_bytes(model), _ISA_LIMITS[isa_limit], pack_options)
@@ -133,10 +134,10 @@ class InferenceSession:
         return ModelMetadata(metadata, [decode(label) for label in listed(library.pith_model_label, self._model)])
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, object]) -> list[Array]:
-        """Returns copies of the named outputs, or of all of them. Every input is given at every run."""
+        """Returns copies of the named outputs, or of all of them. Every input that is not tied is given at every run."""
         with self._lock:
             wanted = self._find_outputs(output_names)
-            self._feed(input_feed, set())
+            self._feed(input_feed, self._tied)
             return self._compute(wanted)
 
     def run_points(
@@ -150,6 +151,35 @@ class InferenceSession:
             call(library.pith_session_set_points, self._session, array.ctypes.data, len(array), None)
             self._feed(input_feed or {}, set(self._input_numbers))
             return self._compute(wanted)
+
+    def tie(self, output_name: str, input_name: str, first_value: object = None) -> None:
+        """From now on the input takes what the output held after the last run. It starts as `first_value`, or zeros."""
+        with self._lock:
+            if first_value is not None:
+                self._feed({input_name: first_value}, set(self._input_numbers))
+            call(
+                library.pith_session_tie,
+                self._session,
+                self._find_outputs([output_name])[0],
+                self._find_input(input_name),
+            )
+            self._tied.add(input_name)
+
+    def reset(self) -> None:
+        """Sets each tied input to zeros, in the shape that it was last given."""
+        with self._lock:
+            call(library.pith_session_reset, self._session)
+
+    def prepare(self, input_feed: Mapping[str, object]) -> None:
+        """Does ahead of time what the first run with these shapes would, and changes no state."""
+        with self._lock:
+            self._feed(input_feed, self._tied)
+            call(library.pith_session_prepare, self._session)
+
+    def seed(self, seed: int) -> None:
+        """Restarts the random operators. A new session has the seed 0."""
+        with self._lock:
+            library.pith_session_seed(self._session, seed)
 
     def _find_outputs(self, names: Sequence[str] | None) -> Sequence[int]:
         for name in names or ():

@@ -59,7 +59,7 @@ bool lacks_coordinates(const onnx::Graph& graph) {
 std::shared_ptr<const Sites> sites_after(Source& s, const Value* result) {
   std::shared_ptr<const Sites> sites;
   for (size_t i = 0; i < s.input_count() && !is_sparse(s.node()); ++i) {
-    if (s.optional(i) == nullptr || !s.operand(i).sites) continue;
+    if (!s.is_given(i) || !s.operand(i).sites) continue;
     if (sites && sites->coordinates != s.operand(i).sites->coordinates)
       unsupported("it combines sparse values whose sites differ");
     sites = s.operand(i).sites;

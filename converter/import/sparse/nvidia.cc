@@ -1,5 +1,4 @@
 // The dialect of NVIDIA's Lidar_AI_Solution, in ONNX's own domain. The batch is 1, and the graph has no coordinates.
-#include <cmath>
 
 #include "converter/import/scope.h"
 #include "converter/import/sparse/dialects.h"

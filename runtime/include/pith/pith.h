@@ -175,8 +175,10 @@ PITH_API pith_status pith_session_map_input(pith_session* session, size_t index,
 /* Nonzero if that input has been set. */
 PITH_API int pith_session_has_input(const pith_session* session, size_t index);
 
-/* Plans memory for the inputs' present shapes, which the next run would otherwise do. After it a run allocates
- * nothing, unless a size inside the model depends on data and has grown. */
+/* Gets everything ready for the inputs' present shapes, by rehearsing a run through both branches of each If. It
+ * changes no state. After it, on one thread, setting inputs, running and resetting do not allocate, lock, call the
+ * system or touch a new page, unless a size inside the model depends on data and has grown. Call it once for each set
+ * of shapes that you will use. */
 PITH_API pith_status pith_session_prepare(pith_session* session, pith_error* error);
 
 /* After a failure the session can still be used. */
@@ -193,6 +195,16 @@ typedef struct pith_tensor {
 /* A result of the last run, valid until the next prepare or run, so it can be fed back as an input. (If the model
  * passes an input straight to this output, setting that input ends it too.) Null if there is none. */
 PITH_API const pith_tensor* pith_session_output(const pith_session* session, size_t index);
+
+/* From now on, each run starts with the input holding what the output held after the last run that succeeded. They
+ * exchange memory, so nothing is copied. The first run gets what was set; an input of fixed shape that was not set
+ * starts as zeros. Setting the input later overrides the carried value once. */
+PITH_API pith_status pith_session_tie(pith_session* session, size_t output, size_t input, pith_error* error);
+/* Sets each tied input to zeros, in the shape that it was last given. */
+PITH_API pith_status pith_session_reset(pith_session* session, pith_error* error);
+
+/* Restarts the random operators. A new session has the seed 0. */
+PITH_API void pith_session_seed(pith_session* session, uint64_t seed);
 
 /* Is called on the running thread just before each layer (finished = 0) and just after it (1). Null removes it. */
 typedef void (*pith_observer)(void* context, size_t layer, int finished);

@@ -195,6 +195,13 @@ class Session {
     return Status::of([&](pith_error* e) { return pith_session_set_points(get(), points, count, options, e); });
   }
   bool has_input(size_t index) const noexcept { return pith_session_has_input(get(), index) != 0; }
+  Status tie(size_t output, size_t input) {
+    return Status::of([&](pith_error* e) { return pith_session_tie(get(), output, input, e); });
+  }
+  Status reset() {
+    return Status::of([&](pith_error* e) { return pith_session_reset(get(), e); });
+  }
+  void seed(uint64_t value) noexcept { pith_session_seed(get(), value); }
   Status prepare() {
     return Status::of([&](pith_error* e) { return pith_session_prepare(get(), e); });
   }

@@ -1,0 +1,22 @@
+// Choosing the best elements along an axis, and the best boxes.
+#pragma once
+
+#include "kernels/tensor/reduce.h"
+
+namespace pith::kernels {
+
+// In order, with ties by position. NaN counts as the largest. `scratch` has room for view.length.
+void top_k(Element element, AxisView view, int64_t k, bool largest, const void* input, void* values, int64_t* positions,
+           int64_t* scratch);
+
+struct Suppression {
+  int64_t most_boxes;
+  float most_overlap;
+  float least_score;  // Exclusive.
+  bool centered;      // Boxes are x, y, width and height, instead of two corners.
+};
+
+// Leaves the boxes that stay at the start of `order`, best first, and returns how many. `order` has room for `count`.
+int64_t suppress(const Suppression& rule, int64_t count, const float* boxes, const float* scores, int64_t* order);
+
+}  // namespace pith::kernels
