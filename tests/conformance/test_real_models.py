@@ -214,8 +214,10 @@ MODELS = {
     "keras_magika": from_wheel(
         "magika==0.6.2", "model.onnx", [[(tokens(n, 2048) % 256).astype(np.int32)] for n in (1, 3)]
     ),
+    # It normalizes by the logarithm of its weakest bin. In loud noise that is rounding error, on which ONNX Runtime
+    # differs from itself by more than the tolerance; in quiet noise it is the model's own floor.
     "tensorflow_basic_pitch": from_wheel(
-        "basic-pitch==0.4.0", "nmp.onnx", [[noise(n, 43844, 1) - 0.5] for n in (1, 2)]
+        "basic-pitch==0.4.0", "nmp.onnx", [[(noise(n, 43844, 1) - 0.5) / 1000] for n in (1, 2)]
     ),
 }
 MODELS |= {f"{name}_optimized": optimized(name) for name in ("distilbert", "mobilenet_v3")}

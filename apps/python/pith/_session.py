@@ -134,7 +134,7 @@ class InferenceSession:
         return ModelMetadata(metadata, [decode(label) for label in listed(library.pith_model_label, self._model)])
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, object]) -> list[Array]:
-        """Returns copies of the named outputs, or of all of them. Every input that is not tied is given at every run."""
+        """Returns copies of the named outputs, or of all of them. Each run is given every input that is not tied."""
         with self._lock:
             wanted = self._find_outputs(output_names)
             self._feed(input_feed, self._tied)
