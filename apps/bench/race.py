@@ -15,6 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import onnx
+import others
 from cases import read_data_sets
 from peak import PEAK_FLOPS, peak_runner
 from peers import PEERS, checked_pith, pith_runner, race, working_peers
@@ -34,9 +35,11 @@ DENSE = [
     "ultraface",
     "yunet",
     "minilm",
+    "piper",
+    "silero_vad",
+    "gtcrn",
 ]
-
-
+QUANTIZED = ["resnet50_int8", "mobilenet_v2_int8", "minilm_int8"]
 PRUNED = [
     "mobilenet_v1_90_4x1",
     "mobilenet_v1_90_1x1",
@@ -163,6 +166,8 @@ def under_wine(folders: list[Path]) -> str:
 # For each section of the page: how it is measured, and on which models.
 SECTIONS: dict[str, tuple[Callable[[list[Path]], str], list[str]]] = {
     "dense": (against_peers, DENSE),
+    "others": (against_peers, list(others.INPUTS)),
+    "quantized": (against_peers, QUANTIZED),
     "pruned": (against_peers, PRUNED),
     "sparsity": (by_sparsity, ["mobilenet_v1", "mobilenet_v2"]),
     "lidar": (against_spconv, ["second", "centerpoint"]),

@@ -2,6 +2,7 @@
 #include "kernels/dense/filter.h"
 #include "kernels/dense/panels.h"
 #include "kernels/dense/patches.h"
+#include "kernels/dense/streamed.h"
 
 namespace pith::kernels {
 namespace {
@@ -61,6 +62,56 @@ void run_task(const Convolution& job, const Panels& panels, const Task& task, in
   }
 }
 
+void stream_task(const Convolution& job, Panels panels, const Task& task, int thread) {
+  const float* weights = job.packed + task.group * panels.floats() + panels.offset(task.first_output);
+  const float* input = job.input + task.group * job.shape.group_inputs;
+  const int64_t start = task.begin * job.shape.outputs + task.group * panels.outputs + task.first_output;
+  const bool pointwise = job.window.is_pointwise();
+  const PlainRows plain(input, job.shape.inputs(), panels.depth);
+  Patches patches(job.shape, job.window, Microkernels::kMaxRows);
+  if (!pointwise) patches.attach(job.scratch + thread * patches.scratch_bytes());
+  const auto locate = [&](int64_t row, int64_t count, int64_t width) -> GatheredRows {
+    if (pointwise) return plain(task.begin + row, count, width);
+    return {patches.locate(input, task.begin + row, count, width), patches.segments(), patches.length(),
+            patches.zeros()};
+  };
+  panels.outputs = task.outputs;
+  multiply_streamed(job.machine.cpu, panels, weights, task.end - task.begin, locate, job.output + start,
+                    job.shape.outputs, job.epilogue.bounds(), [&](Block block, int64_t offset) {
+                      job.epilogue.finish(job.machine.cpu, block, job.output, start + offset);
+                    });
+}
+
+// The weights pass by a block of pixels, which stays in the cache.
+void run_streamed(const Convolution& job, const Panels& panels) {
+  const Cpu& cpu = job.machine.cpu;
+  const int64_t pixels = job.window.output_pixels();
+  const int64_t strides = job.window.axes[1].stride * job.window.axes[2].stride;
+  const int64_t pixel_bytes = job.shape.group_inputs * std::min(strides, job.shape.taps()) * int64_t{sizeof(float)};
+  const int64_t tiles = divide_up(pixels, streamed_rows(cpu));
+  const int64_t blocks = divide_up(tiles, std::max<int64_t>(12, cpu.l2_bytes / 2 / pixel_bytes / streamed_rows(cpu)));
+  const int64_t threads = job.machine.threads->count();
+  const int64_t share = threads > 1 && blocks < 4 * threads
+                            ? round_up(divide_up(panels.outputs, 2 * threads), panels.kernels.columns())
+                            : panels.outputs;
+  const int64_t shares = divide_up(panels.outputs, share);
+  job.machine.threads->for_tasks(job.shape.groups * blocks * shares, [&](int thread, int64_t number) {
+    const int64_t first_output = number % shares * share;
+    const int64_t block = number / shares % blocks;
+    const auto start_of = [&](int64_t b) { return pixels * (tiles * b / blocks) / tiles; };
+    stream_task(job, panels,
+                {number / (shares * blocks), first_output, std::min(share, panels.outputs - first_output),
+                 start_of(block), start_of(block + 1)},
+                thread);
+  });
+}
+
+// Widely dilated taps often lie wholly in the padding, which only the streamed kernel can skip.
+bool reaches_far(const Window& window) {
+  return std::ranges::any_of(window.axes,
+                             [](const WindowAxis& axis) { return axis.dilation > 1 && 4 * axis.pad > axis.input; });
+}
+
 // With no input channels there is only the bias, and the microkernels cannot run zero steps.
 void write_bias(const Convolution& job, const Panels& panels) {
   const int64_t pixels = job.window.output_pixels();
@@ -81,6 +132,11 @@ void run(const Convolution& job) {
     return;
   }
   const int64_t pixels = job.window.output_pixels();
+  if (can_stream(job.machine.cpu, panels, pixels) &&
+      (streaming_pays(job.machine.cpu, panels.floats()) || reaches_far(job.window))) {
+    run_streamed(job, panels);
+    return;
+  }
   const int64_t block = 16 * panels.kernels.rows();
   const int64_t blocks = std::max<int64_t>(1, pixels / block);  // The last takes the remainder.
   int64_t slice = panels.slice_outputs(job.machine.cpu);

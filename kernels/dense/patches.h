@@ -15,6 +15,8 @@ class Patches {
   [[nodiscard]] int64_t segments() const { return segments_; }
   [[nodiscard]] int64_t length() const { return length_; }
   [[nodiscard]] int64_t scratch_bytes() const;
+  // What a table has for a segment of padding.
+  [[nodiscard]] const float* zeros() const { return zeros_; }
 
   // Call once before locate(), with memory that no other thread uses.
   void attach(std::byte* scratch);

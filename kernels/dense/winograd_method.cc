@@ -1,7 +1,7 @@
 // 3x3 convolution as F(m, 3): each m x m tile of outputs takes (m + 2)^2 products for each pair of channels instead of
 // 9 m^2. Tiles are transformed in blocks, and each of the (m + 2)^2 positions is then a matrix product.
 #include "kernels/dense/filter.h"
-#include "kernels/dense/panels.h"
+#include "kernels/dense/streamed.h"
 #include "kernels/tensor/transpose.h"
 
 #ifndef PITH_KERNELS_WINOGRAD_ONCE
@@ -291,8 +291,14 @@ class Winograd {
     });
     threads.for_tasks(kPositions, [&](int, int64_t position) {
       const float* weights = job.packed + bias_floats(job.shape) + position * panels_.floats();
-      panels_.multiply(cpu, count, inputs + position * inputs_.row, inputs_.tile, weights,
-                       products + position * products_.row, products_.tile);
+      const float* rows = inputs + position * inputs_.row;
+      float* results = products + position * products_.row;
+      if (can_stream(cpu, panels_, count) && streaming_pays(cpu, kPositions * panels_.floats())) {
+        multiply_streamed(cpu, panels_, weights, count, PlainRows(rows, inputs_.tile, panels_.depth), results,
+                          products_.tile, {}, [](Block, int64_t) {});
+      } else {
+        panels_.multiply(cpu, count, rows, inputs_.tile, weights, results, products_.tile);
+      }
     });
     threads.for_tasks(count, [&](int, int64_t i) {
       PITH_SIMD(cpu, transform_output<kSize>)(job, corner_of(first + i), products_.row, products + i * products_.tile);
