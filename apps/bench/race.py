@@ -18,7 +18,7 @@ import onnx
 import others
 from cases import read_data_sets
 from peak import PEAK_FLOPS, peak_runner
-from peers import PEERS, checked_pith, pith_runner, race, working_peers
+from peers import PEERS, WRONG, checked_pith, pith_runner, race, working_peers
 from pruning import pruned_model
 from report import PAGE, geometric_mean, milliseconds, publish, table
 
@@ -54,6 +54,10 @@ def isa(folder: Path) -> str:
     return pith.InferenceSession(folder / "model.onnx").isa
 
 
+def cell(times: dict[str, float], name: str) -> str:
+    return milliseconds(times[name + WRONG]) + WRONG if name + WRONG in times else milliseconds(times.get(name))
+
+
 def against_peers(folders: list[Path]) -> str:
     rows, ratios = [], []
     for folder in folders:
@@ -62,8 +66,8 @@ def against_peers(folders: list[Path]) -> str:
         rows.append(
             [
                 folder.name,
-                *(milliseconds(times.get(name)) for name in ["Pith", *PEERS]),
-                f"{times['ONNX Runtime'] / times['Pith']:.2f}",
+                *(cell(times, name) for name in ["Pith", *PEERS]),
+                f"{(times.get('ONNX Runtime') or times['ONNX Runtime' + WRONG]) / times['Pith']:.2f}",
                 f"{ratios[-1]:.2f}",
             ]
         )

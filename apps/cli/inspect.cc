@@ -69,7 +69,8 @@ Json layers_of(const Model& model) {
                       {"shape", layer->rank < 0 ? Json() : Json(std::vector(layer->shape, layer->shape + layer->rank))},
                       {"zeros", layer->zeros < 0 ? Json() : Json(shortest(layer->zeros))},
                       {"block", layer->block_rows > 0 ? Json(block_of(*layer)) : Json()},
-                      {"note", layer->note}});
+                      {"note", layer->note},
+                      {"float_reason", layer->float_reason}});
   }
   return layers;
 }
@@ -108,16 +109,16 @@ void print_settings(const char* title, const Json& settings) {
 }
 
 void print_layers(const Model& model) {
-  std::vector<Row> rows = {{"#", "op", "output", "kernel", "zeros", "block", "name", "why dense"}};
+  std::vector<Row> rows = {{"#", "op", "output", "kernel", "zeros", "block", "name", "why dense", "why float"}};
   for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i) {
     std::string shape = layer->rank < 0 ? "" : io::shape_text({layer->shape, static_cast<size_t>(layer->rank)});
     for (size_t free = 0; (free = shape.find("-1")) != std::string::npos;) shape.replace(free, 2, "?");
     rows.push_back({io::text(i), layer->op, shape, layer->kernel,
                     layer->zeros < 0 ? "" : fixed(100 * layer->zeros, 0) + "%", block_of(*layer), layer->name,
-                    layer->note});
+                    layer->note, layer->float_reason});
   }
   std::cout << "Layers, with their kernels on " << pith_model_isa(model.get()) << '\n';
-  print_table(rows, "rlllrlll");
+  print_table(rows, "rlllrllll");
 }
 
 }  // namespace

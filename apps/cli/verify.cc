@@ -89,7 +89,11 @@ Json check_case(const std::string& folder, const Request& request) {
       io::fail(io::is_folder(folder) ? "the folder has no model.onnx" : "there is no such folder");
     const std::vector<std::string> data_sets = numbered(folder, "test_data_set_", "");
     if (data_sets.empty()) io::fail("the folder has no test_data_set_N");
-    const OpenModel opened(folder + "/model.onnx", request.pack_options);
+    PackOptions options = request.pack_options;
+    if (io::is_file(folder + "/model.encodings") &&
+        std::ranges::count(options, "encodings", &PackOptions::value_type::first) == 0)
+      options.emplace_back("encodings", folder + "/model.encodings");
+    const OpenModel opened(folder + "/model.onnx", options);
     if (!opened.packed) io::fail("its model.onnx is a packed model");
     const io::Tolerance tolerance = tolerance_of(folder, *opened.packed);
     Session session;

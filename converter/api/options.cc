@@ -87,6 +87,16 @@ void set_labels(Options& options, std::string_view path) {
   if (options.labels.empty()) bad_option(in_quotes(path), " has no labels");
 }
 
+void set_encodings(Options& options, std::string_view path) {
+  onnx::Files files;
+  const std::string_view json = files.read(options.encodings_path = path);
+  try {
+    options.encodings = onnx::parse_encodings(json);
+  } catch (const Failure& failure) {
+    throw Failure(failure.status(), text(in_quotes(path), ": ", failure.what()));
+  }
+}
+
 format::PictureT& picture(Options& options) {
   if (!options.picture)
     options.picture = {.scale = 1.0F / 255, .mean = {0, 0, 0}, .deviation = {1, 1, 1}, .crop_fraction = 1};
@@ -157,6 +167,11 @@ constexpr Option kOptions[] = {
       "Store weights as blocks if this share is zero (default: if that makes them smaller)", 0},
      [](Options& o, std::string_view v) { o.sparsity_threshold = parse_real(v, 0, 1); }},
     {{"block", "4x1", "The block's outputs by inputs (default: found for each layer)", 0}, set_block},
+    {{"encodings", "FILE", "Quantize the model as this file of AIMET's says", 0}, set_encodings},
+    {{"weights", "fp32|fp16|int8", "Store float weights in fewer bits; they still run as float32 (default: fp32)", 0},
+     [](Options& o, std::string_view v) {
+       o.weights = static_cast<WeightFormat>(parse_choice(v, {"fp32", "fp16", "int8"}));
+     }},
     {{"winograd", "auto|off", "off keeps 3x3 layers direct: slower, but in less memory (default: auto)", 0},
      [](Options& o, std::string_view v) { o.winograd = parse_choice(v, {"auto", "off", "on"}) != 1; }},
     {{"grid", "41,1440,1440", "Replace the grid of a sparse model's first layer", 0}, set_grid},

@@ -6,11 +6,14 @@
 #include <vector>
 
 #include "converter/ir/weights.h"
+#include "converter/onnx/encodings.h"
 #include "format/pith_generated.h"
 
 namespace pith::converter {
 
 enum class SparseMode : uint8_t { kAuto, kOn, kOff };
+
+enum class WeightFormat : uint8_t { kFloat32, kFloat16, kInt8 };
 
 struct Options {
   std::map<std::string, Shape, std::less<>> shapes;  // -1 for a size that is to be free.
@@ -23,6 +26,9 @@ struct Options {
   std::optional<float> sparsity_threshold;
   std::optional<BlockShape> block;
   bool winograd = true;
+  std::string encodings_path;
+  onnx::Encodings encodings;
+  WeightFormat weights = WeightFormat::kFloat32;
   std::optional<std::array<int32_t, 3>> grid;
 
   // Takes an option as `pith pack` does. Throws if the name or the value is wrong.

@@ -48,13 +48,28 @@ void pack(pith_packer& packer, std::string_view onnx_bytes, onnx::Files& files) 
   if (packer.options.sparse != SparseMode::kOff) remove_channels(model.graph);
   packer.graph_text = print(model.graph);
   packer.sources = files.paths();
+  if (!packer.options.encodings_path.empty()) packer.sources.push_back(packer.options.encodings_path);
   packer.findings = model.findings;
+  if (packer.options.weights != WeightFormat::kFloat32)
+    packer.findings.narrowest_bits =
+        std::min(model.findings.narrowest_bits, packer.options.weights == WeightFormat::kInt8 ? 8 : 16);
   packer.bytes = write_file(model, packer.options);
 }
 
 std::string folder_of(const std::string& path) {
   const size_t separator = path.find_last_of(pith::runtime::kPathSeparators);
   return separator == std::string::npos ? "" : path.substr(0, std::max<size_t>(separator, 1));
+}
+
+void point_out_encodings(pith_packer& packer, const std::string& model_path) {
+  const size_t dot = model_path.find_last_of("./\\");
+  const std::string path =
+      model_path.substr(0, dot != std::string::npos && model_path[dot] == '.' ? dot : model_path.size()) + ".encodings";
+  pith::runtime::Error ignored(nullptr);
+  if (packer.options.encodings_path.empty() &&
+      pith::runtime::MappedFile().open(path.c_str(), pith::runtime::system_allocator(), ignored) == Status::kOk)
+    packer.findings.warnings.push_back(text(
+        in_quotes(path), " lies beside the model, but is not used: give it with --encodings to quantize the model"));
 }
 
 struct OwnedTensor : pith_onnx_tensor {
@@ -81,6 +96,7 @@ pith_status pith_packer_pack_file(pith_packer* packer, const char* path) {
     if (path == nullptr) bad_option("`path` is null");
     onnx::Files files(folder_of(path));
     pack(*packer, files.read(path), files);
+    point_out_encodings(*packer, path);
   });
 }
 

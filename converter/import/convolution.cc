@@ -1,4 +1,6 @@
 // Convolution and pooling. Each is wrapped in transposes to channels-last and back, which a pass later cancels.
+#include "converter/import/convolution.h"
+
 #include "converter/import/formulas.h"
 #include "converter/import/importers.h"
 
@@ -18,20 +20,6 @@ std::unique_ptr<format::WindowT> read_window(Source& s) {
   return window;
 }
 
-// The rank of the weights, checked against the kernel_shape attribute.
-int weights_rank(Source& s) {
-  const Integers declared = s.integers("kernel_shape");
-  const Value* weights = s.input(1);
-  const int rank = weights->shape || declared.empty() ? rank_of(weights->shape ? weights : s.input(0))
-                                                      : static_cast<int>(declared.size()) + 2;
-  if (rank < 3) invalid("its weights cannot have rank ", rank);
-  if (rank > 5) unsupported("it has ", rank - 2, " spatial axes, but Pith takes one to three");
-  if (!declared.empty() && weights->shape && conflict(checked_shape(declared), weights->shape->slice(2, rank))) {
-    invalid("its kernel_shape does not match its weights of shape ", *weights->shape);
-  }
-  return rank;
-}
-
 template <typename Table>
 void add_layer(Source& s, Table layer, Value* weights, int rank) {
   const Permutation inward = to_channels_last(rank);
@@ -41,10 +29,7 @@ void add_layer(Source& s, Table layer, Value* weights, int rank) {
 
 void conv(Source& s) {
   const int rank = weights_rank(s);
-  format::ConvT layer;
-  layer.window = read_window(s);
-  layer.groups = s.small("group", 1);
-  add_layer(s, std::move(layer), s.b.transpose(s.input(1), to_channels_last(rank)), rank);
+  add_layer(s, read_convolution(s), s.b.transpose(s.input(1), to_channels_last(rank)), rank);
 }
 
 // From [inputs, outputs of a group, kernel...] to [outputs, kernel..., inputs of a group].
@@ -132,6 +117,26 @@ void local_response_normalization(Source& s) {
 }
 
 }  // namespace
+
+int weights_rank(Source& s) {
+  const Integers declared = s.integers("kernel_shape");
+  const Value* weights = s.input(1);
+  const int rank = weights->shape || declared.empty() ? rank_of(weights->shape ? weights : s.input(0))
+                                                      : static_cast<int>(declared.size()) + 2;
+  if (rank < 3) invalid("its weights cannot have rank ", rank);
+  if (rank > 5) unsupported("it has ", rank - 2, " spatial axes, but Pith takes one to three");
+  if (!declared.empty() && weights->shape && conflict(checked_shape(declared), weights->shape->slice(2, rank))) {
+    invalid("its kernel_shape does not match its weights of shape ", *weights->shape);
+  }
+  return rank;
+}
+
+format::ConvT read_convolution(Source& s) {
+  format::ConvT layer;
+  layer.window = read_window(s);
+  layer.groups = s.small("group", 1);
+  return layer;
+}
 
 Importers convolution_importers() {
   constexpr std::string_view kLimits = "One to three spatial axes. No float64.";

@@ -26,6 +26,7 @@ Importers einsum_importers();
 Importers loss_importers();
 Importers microsoft_importers();
 Importers quantization_importers();
+Importers integer_operator_importers();
 Importers recurrent_importers();
 Importers sequence_importers();
 Importers signal_importers();

@@ -1,4 +1,5 @@
 #include "converter/import/model.h"
+#include "converter/import/encodings.h"
 #include "converter/import/scope.h"
 #include "converter/import/sparse/dialects.h"
 #include "converter/onnx/order.h"
@@ -117,6 +118,7 @@ void import_model(const onnx::Model& source, const Options& options, onnx::Files
           text("output ", in_quotes(names[i]), ": Pith gives only tensors, not sequences or optionals"));
   }
   report(context.refusals);
+  report_stray_encodings(context);
   if (options.grid && !context.sparse.used_grid_option)
     throw Failure(Status::kBadInput, "--grid is for sparse convolution on coordinates, which this model does not have");
   for (size_t i = 0; i < names.size(); ++i) {

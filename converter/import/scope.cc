@@ -1,4 +1,5 @@
 #include "converter/import/scope.h"
+#include "converter/import/encodings.h"
 #include "converter/import/importers.h"
 #include "converter/onnx/order.h"
 
@@ -23,7 +24,7 @@ Scope::Scope(ImportContext& context, Builder& builder, const onnx::Graph& graph)
 }
 
 void Scope::define(std::string_view name, const Operand& operand) {
-  operands_[name] = operand;
+  operands_[name] = frame_.function == nullptr ? with_encoding(*this, name, operand) : operand;
   if (operand.value != nullptr && !operand.sequence && operand.type != operand.value->type && !operand.value->constant)
     note_precision(16);
 }
@@ -34,7 +35,7 @@ const Operand& Scope::find(std::string_view name) {
   if (initializer == initializers_.end() && outer_ != nullptr) return outer_->find(name);
   if (initializer == initializers_.end()) invalid("nothing in the model is called ", in_quotes(name));
   const Operand operand = carry(builder_, builder_.constant(onnx::decode(*initializer->second, context_.files)));
-  return operands_[name] = operand;
+  return operands_[name] = with_encoding(*this, name, operand);
 }
 
 const onnx::Attribute* Scope::attribute(const onnx::Node& node, std::string_view name) const {

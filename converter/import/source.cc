@@ -43,7 +43,13 @@ Source::Source(const onnx::Node& node, int64_t opset_version, Scope& scope)
       inputs_read_(node.inputs.size()),
       results_(node.outputs.size()) {}
 
+void Source::substitute_inputs(const std::vector<Value*>& values) {
+  substitutes_.clear();
+  for (Value* value : values) substitutes_.push_back({value});
+}
+
 bool Source::is_given(size_t i) const {
+  if (!substitutes_.empty()) return i < substitutes_.size() && substitutes_[i].value != nullptr;
   return i < input_count() && !node_.inputs[i].empty() && scope_.find(node_.inputs[i]).value != nullptr;
 }
 
@@ -54,6 +60,7 @@ Value* Source::input(size_t i) {
 
 const Operand& Source::operand(size_t i) {
   if (!is_given(i)) invalid("its input ", i, " is missing");
+  if (!substitutes_.empty()) return substitutes_[i];
   inputs_read_[i] = true;
   return scope_.find(node_.inputs[i]);
 }

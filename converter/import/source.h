@@ -37,7 +37,9 @@ class Source {
   [[nodiscard]] Scope& scope() const { return scope_; }
   [[nodiscard]] const onnx::Node& node() const { return node_; }
 
-  [[nodiscard]] size_t input_count() const { return node_.inputs.size(); }
+  [[nodiscard]] size_t input_count() const { return substitutes_.empty() ? node_.inputs.size() : substitutes_.size(); }
+  // Until it is called with none, these are the node's inputs.
+  void substitute_inputs(const std::vector<Value*>& values);
   const Operand& operand(size_t i);
   [[nodiscard]] bool is_given(size_t i) const;
   Value* input(size_t i);
@@ -100,6 +102,7 @@ class Source {
   Scope& scope_;
   std::set<std::string_view> attributes_read_;
   std::vector<bool> inputs_read_;
+  std::vector<Operand> substitutes_;
   std::vector<std::optional<Operand>> results_;
 };
 

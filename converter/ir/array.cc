@@ -1,5 +1,7 @@
 #include "converter/ir/array.h"
 
+#include "kernels/tensor/cast.h"
+
 namespace pith::converter {
 
 Array::Array(Element type, const Shape& shape)
@@ -11,6 +13,14 @@ Array Array::viewed_as(const Shape& shape) const {
   Array view = *this;
   view.shape_ = shape;
   return view;
+}
+
+Array converted(const Array& array, Element type) {
+  if (array.type() == type) return array;
+  Array result(type, array.shape());
+  kernels::Threads alone;
+  kernels::cast({{}, &alone}, array.shape().count(), array.type(), array.bytes().data(), type, result.bytes().data());
+  return result;
 }
 
 Shape checked_shape(std::span<const int64_t> sizes) {

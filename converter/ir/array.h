@@ -41,6 +41,9 @@ class Array {
   std::shared_ptr<std::vector<std::byte>> memory_;  // With slack for kernels.
 };
 
+// As the Cast op would.
+Array converted(const Array& array, Element type);
+
 // Throws unless `sizes` are a possible shape.
 Shape checked_shape(std::span<const int64_t> sizes);
 

@@ -23,10 +23,15 @@ std::unique_ptr<format::UnaryT>* activation_slot(format::OpUnion& op) {
   if (op.AsConvTranspose() != nullptr) return &op.AsConvTranspose()->activation;
   if (op.AsLinear() != nullptr) return &op.AsLinear()->activation;
   if (op.AsSparseConv() != nullptr) return &op.AsSparseConv()->activation;
+  if (format::IntegerLayerT* layer = op.AsIntegerLayer())
+    return layer->conv     ? &layer->conv->activation
+           : layer->linear ? &layer->linear->activation
+                           : &layer->conv_transpose->activation;
   return nullptr;
 }
 
 const format::UnaryT* activation_of(const format::OpUnion& op) {
+  if (op.AsRequantize() != nullptr) return op.AsRequantize()->activation.get();
   const auto* slot = activation_slot(const_cast<format::OpUnion&>(op));
   return slot != nullptr ? slot->get() : nullptr;
 }

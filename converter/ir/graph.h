@@ -36,6 +36,7 @@ struct Node {
   std::string origin;
   std::vector<std::shared_ptr<Graph>> bodies;  // What they capture comes last among the inputs.
   bool dead = false;
+  std::string float_reason;  // Why a layer of a quantized model does not run as integers.
 
   [[nodiscard]] Value* input(size_t i) const { return i < inputs.size() ? inputs[i] : nullptr; }
   [[nodiscard]] Value* output() const { return outputs[0]; }
@@ -49,6 +50,7 @@ struct Graph {
   std::vector<Value*> inputs;
   std::vector<Value*> outputs;
   std::vector<Node*> nodes;      // Each after those that it reads.
+  bool is_quantized = false;     // The model rounds some of its tensors to levels.
   Graph* outer = nullptr;        // Of a body.
   std::vector<Value*> captures;  // The outer values that its last inputs stand for. Only while it is being built.
   std::unordered_map<const Value*, Value*> stand_ins;  // Likewise: for those values, and for outer constants.

@@ -19,7 +19,7 @@ int64_t WeightRows::sparse_bytes(BlockShape block) const {
   for (int64_t row = 0; row < rows; row += block.rows) {
     for (int64_t column = 0; column < columns; column += block.columns) blocks += is_zero(row, column, block) ? 0 : 1;
   }
-  return blocks * (int64_t{4} * block.rows * block.columns + index_bytes(block)) +
+  return blocks * (element_bytes * block.rows * block.columns + index_bytes(block)) +
          4 * (kernels::divide_up(rows, block.rows) + 1);
 }
 

@@ -11,13 +11,13 @@ struct BlockShape {
 
 // A layer's float32 weights, as a matrix with a row for each output.
 struct WeightRows {
-  explicit WeightRows(const Array& array)
-      : values(array.as<float>()), rows(array.shape()[0]), columns(array.shape().stride(0)) {}
+  explicit WeightRows(const Array& array, int64_t stored_bytes = sizeof(float))
+      : values(array.as<float>()),
+        rows(array.shape()[0]),
+        columns(array.shape().stride(0)),
+        element_bytes(stored_bytes) {}
 
-  // Zero outside the matrix.
-  [[nodiscard]] float at(int64_t row, int64_t column) const {
-    return row < rows && column < columns ? values[row * columns + column] : 0;
-  }
+  [[nodiscard]] float at(int64_t row, int64_t column) const { return values[row * columns + column]; }
   [[nodiscard]] bool is_zero(int64_t row, int64_t column, BlockShape block) const;
   [[nodiscard]] int64_t index_bytes(BlockShape block) const {
     return kernels::divide_up(columns, block.columns) <= 65536 ? 2 : 4;
@@ -29,6 +29,7 @@ struct WeightRows {
   std::span<const float> values;
   int64_t rows;
   int64_t columns;
+  int64_t element_bytes;  // In the file.
 };
 
 }  // namespace pith::converter

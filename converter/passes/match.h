@@ -89,9 +89,10 @@ inline Value* float_vector(Builder& b, const std::vector<float>& values) {
 }
 
 // The layer that makes a value for one reader, if nothing has been put after its sum yet.
-inline Node* open_layer(const Value* value) {
+inline Node* open_layer(const Value* value, bool of_integers = false) {
   Node* node = value != nullptr && value->readers == 1 ? value->producer : nullptr;
-  return node != nullptr && activation_slot(node->op) != nullptr && activation_of(node->op) == nullptr ? node : nullptr;
+  const bool is_open = node != nullptr && is_layer(node->op) && activation_of(node->op) == nullptr;
+  return is_open && (node->op.type == format::Op::IntegerLayer) == of_integers ? node : nullptr;
 }
 
 // A node's inputs, with one set that may have been absent.

@@ -25,9 +25,10 @@ void optimize_bodies(Node& node) {
 
 void optimize(Graph& graph) {
   for (Node* node : graph.nodes) optimize_bodies(*node);
-  for (const auto pass : {simplify, merge_duplicates, recognize_activations, recognize_normalization, recognize_softmax,
-                          sink_transposes, fold_into_densify, merge_duplicates, lower_matrix_products,
-                          view_trivial_transposes, simplify, fold_padding, fold_affine, fuse_epilogues}) {
+  for (const auto pass :
+       {simplify, merge_duplicates, recognize_activations, recognize_normalization, recognize_softmax, sink_transposes,
+        fold_into_densify, merge_duplicates, lower_matrix_products, view_trivial_transposes, simplify,
+        recognize_attention, fold_padding, fold_affine, fuse_epilogues, make_integer_layers, keep_levels}) {
     pass(graph);
   }
 }

@@ -33,6 +33,9 @@ void view_trivial_transposes(Graph& graph);
 // Turns products with a constant matrix into Linear, and lets the others read a transposed operand in place.
 void lower_matrix_products(Graph& graph);
 
+// Turns products around a softmax into Attention.
+void recognize_attention(Graph& graph);
+
 // Moves zero padding into the convolution after it.
 void fold_padding(Graph& graph);
 
@@ -41,6 +44,12 @@ void fold_affine(Graph& graph);
 
 // Moves residual sums and activations into the layer before them.
 void fuse_epilogues(Graph& graph);
+
+// Turns the layers whose input and weights are 8-bit into IntegerLayer, and notes why the others stay float.
+void make_integer_layers(Graph& graph);
+
+// Moves each Quantize into the layer, sum, pool or concatenation before it, so that no float tensor lies between.
+void keep_levels(Graph& graph);
 
 // Removes the channels between two layers that the first leaves constant or the second ignores. Like the sparse kernel,
 // it forgets that zero times infinity is NaN.

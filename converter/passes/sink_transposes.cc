@@ -43,6 +43,8 @@ class Sinker {
   // Changes op_ and inputs_. Returns false if the node cannot work in the other layout.
   bool adapt() {
     switch (op_.type) {
+      case Op::Quantize:
+      case Op::Dequantize:
       case Op::Unary:
       case Op::Cast: return move_first();
       case Op::Binary:

@@ -11,9 +11,11 @@ void append(std::string& bytes, T value) {
 }
 
 const char* why_no_sparse_kernel(const Node& node) {
-  if (node.op.type == format::Op::Linear || (node.op.AsConv() != nullptr && node.op.AsConv()->groups == 1))
-    return nullptr;
-  return node.op.AsConv() != nullptr ? "grouped layers have no sparse kernel" : "this op has no sparse kernel";
+  const format::IntegerLayerT* integer = node.op.AsIntegerLayer();
+  const format::ConvT* conv = integer != nullptr ? integer->conv.get() : node.op.AsConv();
+  if (conv != nullptr) return conv->groups == 1 ? nullptr : "grouped layers have no sparse kernel";
+  return node.op.type == format::Op::Linear || (integer != nullptr && integer->linear) ? nullptr
+                                                                                       : "this op has no sparse kernel";
 }
 
 }  // namespace
@@ -21,9 +23,10 @@ const char* why_no_sparse_kernel(const Node& node) {
 std::optional<Sparsity> judge_sparsity(const Node& node, const Options& options) {
   constexpr size_t kMostElements = size_t{1} << 30;
   if (!is_layer(node.op) || !node.inputs[1]->constant) return {};
-  const Array& array = *node.inputs[1]->constant;
-  if (array.count() == 0 || array.count() > kMostElements) return {};
-  const WeightRows weights(array);
+  const Array& stored = *node.inputs[1]->constant;
+  if (stored.count() == 0 || stored.count() > kMostElements || stored.shape().rank < 2) return {};
+  const Array array = converted(stored, Element::kFloat32);
+  const WeightRows weights(array, kernels::element_size(stored.type()));
   const auto zeros = static_cast<float>(static_cast<double>(std::ranges::count(array.as<float>(), 0.0F)) /
                                         static_cast<double>(array.count()));
   if (options.sparse == SparseMode::kOff) return {{zeros, {}, "packed with --sparse off"}};
@@ -35,12 +38,13 @@ std::optional<Sparsity> judge_sparsity(const Node& node, const Options& options)
   if (!is_forced && 1 - zeros > kWorthwhileSize) return {{zeros, {}, "too few zeros"}};
   const BlockShape block = options.block ? *options.block : weights.best_block();
   if (is_forced ||
-      static_cast<float>(weights.sparse_bytes(block)) <= kWorthwhileSize * static_cast<float>(array.bytes().size()))
+      static_cast<float>(weights.sparse_bytes(block)) <= kWorthwhileSize * static_cast<float>(stored.bytes().size()))
     return {{zeros, block, ""}};
   return {{zeros, {}, "too few blocks are all zero"}};
 }
 
-BlockSparse encode_blocks(const Array& weights, BlockShape block) {
+BlockSparse encode_blocks(const Array& weights, const Array& stored, BlockShape block) {
+  const auto size = static_cast<size_t>(kernels::element_size(stored.type()));
   const WeightRows matrix(weights);
   BlockSparse encoded;
   std::string starts;
@@ -49,8 +53,13 @@ BlockSparse encode_blocks(const Array& weights, BlockShape block) {
     append(starts, encoded.blocks);
     for (int64_t column = 0; column < matrix.columns; column += block.columns) {
       if (matrix.is_zero(row, column, block)) continue;
-      for (int i = 0; i < block.rows * block.columns; ++i)
-        append(encoded.bytes, matrix.at(row + i / block.columns, column + i % block.columns));
+      for (int64_t r = row; r < row + block.rows; ++r) {
+        const size_t width = r < matrix.rows ? std::min<int64_t>(block.columns, matrix.columns - column) : 0;
+        if (width > 0)
+          encoded.bytes.append(reinterpret_cast<const char*>(&stored.bytes()[(r * matrix.columns + column) * size]),
+                               width * size);
+        encoded.bytes.append((block.columns - width) * size, '\0');
+      }
       append(indices, static_cast<uint32_t>(column / block.columns));
       indices.resize(++encoded.blocks * static_cast<size_t>(matrix.index_bytes(block)));
     }

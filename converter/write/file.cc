@@ -4,7 +4,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "converter/write/block_sparse.h"
+#include "converter/write/constants.h"
 #include "format/header.h"
 
 namespace pith::converter {
@@ -25,17 +25,15 @@ class Writer {
       return numbers.try_emplace(value, static_cast<int32_t>(numbers.size())).second;
     };
     std::unordered_map<const Node*, Sparsity> sparsities;
-    std::unordered_map<const Value*, BlockShape> blocks;
+
     for (const Node* node : graph.nodes) {
-      const std::optional<Sparsity> sparsity = judge_sparsity(*node, options_);
-      if (sparsity) sparsities[node] = *sparsity;
-      if (sparsity && sparsity->block) blocks[node->inputs[1]] = *sparsity->block;
+      if (const std::optional<Sparsity> sparsity = judge_sparsity(*node, options_)) sparsities[node] = *sparsity;
     }
+    std::unordered_map<const Value*, Storage> storage = plan_storage(graph, sparsities);
     const auto number_constants = [&](const std::vector<Value*>& values) {
       for (const Value* value : values) {
         if (value == nullptr || !value->constant || !number(value)) continue;
-        result->constants.push_back(
-            write_constant(*value->constant, blocks.contains(value) ? &blocks.at(value) : nullptr));
+        result->constants.push_back(write_constant(*value->constant, storage[value]));
       }
     };
     std::ranges::for_each(graph.inputs, number);
@@ -49,6 +47,7 @@ class Writer {
       stored.output_count = static_cast<int32_t>(node->outputs.size());
       stored.name = node->name;
       stored.origin = node->origin;
+      stored.float_reason = node->float_reason;
       for (const Dim size : node->output()->shape.value_or(Shape{}))
         stored.expected_shape.push_back(std::max<Dim>(size, -1));
       if (const auto sparsity = sparsities.find(node); sparsity != sparsities.end()) {
@@ -81,17 +80,12 @@ class Writer {
   }
 
  private:
-  std::unique_ptr<format::ConstantT> write_constant(const Array& array, const BlockShape* block) {
+  std::unique_ptr<format::ConstantT> write_constant(const Array& array, const Storage& storage) {
     auto constant = std::make_unique<format::ConstantT>();
-    constant->type = static_cast<format::Type>(array.type());
-    constant->shape.assign(array.shape().begin(), array.shape().end());
+
     std::string_view bytes(reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size());
-    if (block != nullptr) {
-      const BlockSparse& sparse = encoded_.emplace_back(encode_blocks(array, *block));
-      constant->blocks = std::make_unique<format::BlocksT>(
-          format::BlocksT{{}, static_cast<uint8_t>(block->rows), static_cast<uint8_t>(block->columns), sparse.blocks});
-      bytes = sparse.bytes;
-    }
+    if (std::optional<std::string> encoded = encode(array, storage, options_.weights, *constant))
+      bytes = encoded_.emplace_back(std::move(*encoded));
     // Equal constants are stored once.
     const auto [place, is_new] = offsets_.try_emplace(bytes, weights_bytes_);
     if (is_new) weights_bytes_ = aligned(weights_bytes_ + bytes.size());
@@ -110,7 +104,7 @@ class Writer {
   }
 
   const Options& options_;
-  std::deque<BlockSparse> encoded_;
+  std::deque<std::string> encoded_;
   std::set<std::string> features_;
   std::unordered_map<std::string_view, uint64_t> offsets_;
   uint64_t weights_bytes_ = 0;

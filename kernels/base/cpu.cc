@@ -35,6 +35,9 @@ Cpu detect_cpu(Isa limit) {
   if (!cpuinfo_initialize()) return cpu;  // Its getters would abort.
   cpu.isa = std::min(best_isa(), limit);
   cpu.core = first_core();
+  cpu.has_dot_product = cpu.isa == Isa::kAvx512 ? cpuinfo_has_x86_avx512vnni()
+                        : cpu.isa == Isa::kAvx2 ? cpuinfo_has_x86_avxvnni()
+                                                : cpuinfo_has_arm_neon_dot();
   if (const cpuinfo_cache* l2 = cpuinfo_get_l2_cache(0)) {
     // Virtual machines report sizes that no core has to itself.
     cpu.l2_bytes = std::clamp<int64_t>(l2->size, int64_t{128} * 1024, int64_t{2048} * 1024);

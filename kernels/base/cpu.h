@@ -14,6 +14,7 @@ enum class Core : uint8_t { kOther, kCortexA53, kCortexA55, kCortexA73 };
 struct Cpu {
   Isa isa = Isa::kBaseline;
   Core core = Core::kOther;
+  bool has_dot_product = false;            // Of four bytes at a time: VNNI at the width of `isa`, or Arm's SDOT.
   int64_t l2_bytes = int64_t{256} * 1024;  // One core's share.
 
   // Floats in a vector.

@@ -6,11 +6,13 @@
 #define PITH_KERNELS_SIMD_INL_H_
 #endif
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <atomic>
 
 #include "kernels/base/dispatch.h"
+#include "kernels/platform/compiler.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
@@ -41,6 +43,22 @@ HWY_INLINE Vec first_lanes(Vec value, int64_t count, Vec filler) {
 
 // Stops the compiler from moving later loads above this point, where it would run out of registers.
 HWY_INLINE void keep_order() { std::atomic_signal_fence(std::memory_order_seq_cst); }
+
+// Stops the compiler from regrouping integer sums, which also costs registers.
+template <typename V>
+HWY_INLINE void keep_in_register([[maybe_unused]] V& sums) {
+  PITH_PIN_VECTOR(sums.raw);
+}
+
+HWY_INLINE void fetch_to_second_level(uintptr_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside every object.
+  const auto* pointer = reinterpret_cast<const char*>(address);
+#if HWY_ARCH_X86
+  _mm_prefetch(pointer, _MM_HINT_T1);
+#else
+  hwy::Prefetch(pointer);
+#endif
+}
 
 // Bounds that keep a NaN in x.
 #if HWY_ARCH_X86

@@ -44,6 +44,14 @@ struct Walk {
     return count;
   }
 
+  [[nodiscard]] int64_t count() const { return rows() * columns(); }
+
+  [[nodiscard]] Offsets offsets_of(int64_t element) const {
+    Offsets offsets{};
+    for (int i = 0; i < rank; element /= axes[i++].size) move(offsets, i, element % axes[i].size);
+    return offsets;
+  }
+
   // Calls visit(offsets, count) for each run of rows in [begin, end) that lies along the second axis.
   template <typename Visit>
   void for_rows(int64_t begin, int64_t end, const Visit& visit) const {

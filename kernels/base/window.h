@@ -35,12 +35,35 @@ struct WindowAxis {
   }
 
   [[nodiscard]] Range taps_inside(int64_t o) const { return taps_within(o, 0, input); }
+
+  // How many inputs lie under that many outputs.
+  [[nodiscard]] int64_t reach(int64_t outputs) const { return (outputs - 1) * stride + (kernel - 1) * dilation + 1; }
+
+  struct Part;
+  [[nodiscard]] Part part(int64_t first_output, int64_t outputs) const;
 };
+
+// Some outputs, as an axis of their own over just the inputs that they read.
+struct WindowAxis::Part {
+  WindowAxis axis;
+  int64_t top;  // The first of those inputs.
+};
+
+inline WindowAxis::Part WindowAxis::part(int64_t first_output, int64_t outputs) const {
+  const int64_t start = position(first_output);
+  const int64_t top = std::clamp<int64_t>(start, 0, input);
+  return {{std::clamp(start + reach(outputs), top, input) - top, outputs, kernel, stride, dilation, top - start}, top};
+}
 
 // Depth, height and width. With fewer dimensions, the leading axes keep their defaults.
 struct Window {
   int64_t batch = 1;
   std::array<WindowAxis, 3> axes;
+  // The lines of a 2-D input may lie in a ring: line n is then in slot (start + n) % lines.
+  struct Ring {
+    int64_t start = 0;
+    int64_t lines = 0;
+  } ring;
 
   [[nodiscard]] int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
   [[nodiscard]] int64_t output_lines() const { return batch * axes[0].output * axes[1].output; }
@@ -48,9 +71,9 @@ struct Window {
 
   // Whether each output pixel reads just the input pixel of the same number.
   [[nodiscard]] bool is_pointwise() const {
-    return std::ranges::all_of(axes, [](const WindowAxis& axis) {
-      return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
-    });
+    return ring.start == 0 && std::ranges::all_of(axes, [](const WindowAxis& axis) {
+             return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
+           });
   }
 
   // A row of output pixels along the width.
@@ -68,7 +91,9 @@ struct Window {
   // The number of the first input pixel in the row that these taps read. Both are inside the input.
   [[nodiscard]] int64_t input_row(const Line& at, int64_t tap_z, int64_t tap_y) const {
     const int64_t plane = at.image * axes[0].input + axes[0].position(at.z, tap_z);
-    return (plane * axes[1].input + axes[1].position(at.y, tap_y)) * axes[2].input;
+    int64_t row = plane * axes[1].input + axes[1].position(at.y, tap_y) + ring.start;
+    if (row >= ring.lines) row -= ring.lines;
+    return row * axes[2].input;
   }
 };
 

@@ -194,7 +194,7 @@ void run(const Convolution& job) {
 
 }  // namespace
 
-const FilterMethod kDepthwiseMethod = {"depthwise", packed_floats, pack, scratch_bytes, run};
+const FilterMethod kDepthwiseMethod = {"depthwise", packed_floats, pack, scratch_bytes, run, true};
 
 }  // namespace pith::kernels
 #endif

@@ -43,10 +43,13 @@ struct FilterMethod {
   void (*pack)(const Cpu& cpu, const FilterShape& shape, const float* weights, const float* bias, float* packed);
   int64_t (*scratch_bytes)(const Machine& machine, const FilterShape& shape, const Window& window);
   void (*run)(const Convolution& convolution);
+  // It can run on a few lines of a window, whose input may be a ring, in the scratch memory of the whole.
+  bool suits_bands = false;
 };
 
 extern const FilterMethod kGemmMethod;
 extern const FilterMethod kDepthwiseMethod;
+extern const FilterMethod kDotMethod;  // For one group.
 // For one group and a 3x3 kernel without stride or dilation, on tiles of 2x2 or 4x4 outputs. A NaN or an infinity
 // spreads over its tiles.
 extern const FilterMethod kWinograd2Method;
@@ -54,7 +57,10 @@ extern const FilterMethod kWinograd4Method;
 
 inline const FilterMethod& dense_method(const FilterShape& shape) {
   const bool depthwise = shape.groups > 1 && shape.group_inputs == 1 && shape.outputs == shape.groups;
-  return depthwise ? kDepthwiseMethod : kGemmMethod;
+  if (depthwise) return kDepthwiseMethod;
+  return shape.groups == 1 && shape.outputs <= 3 && shape.depth() >= 24 * shape.outputs && shape.group_inputs >= 8
+             ? kDotMethod
+             : kGemmMethod;
 }
 
 }  // namespace pith::kernels

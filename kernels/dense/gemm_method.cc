@@ -46,10 +46,29 @@ void run_task(const Convolution& job, const Panels& panels, const Task& task, in
   Patches patches(job.shape, job.window, Microkernels::kMaxRows);
   if (!pointwise) patches.attach(job.scratch + thread * patches.scratch_bytes());
 
+  const Cpu& cpu = job.machine.cpu;
+  constexpr int64_t kShallow = 128;
+  const int64_t full = tile_rows(cpu);
+  const bool is_shallow = cpu.isa != Isa::kBaseline && tile_reads(cpu, panels) && panels.depth <= kShallow;
+  // The epilogue follows while the results are in the first-level cache.
+  const int64_t most_tiles =
+      job.epilogue.is_just_bounds() ? task.end : std::max<int64_t>(1, 2048 / (full * task.outputs));
+  const PlainRows plain(input, job.shape.inputs(), panels.depth);
+
   for (int64_t pixel = task.begin; pixel < task.end;) {
-    const int64_t rows = kernels.next_rows(task.end - pixel);
+    const int64_t left = task.end - pixel;
+    int64_t rows = kernels.next_rows(left);
     const int64_t offset = pixel * stride + task.group * panels.outputs + task.first_output;
-    if (pointwise) {
+    if (is_shallow && left >= 2 * full) {
+      int64_t tiles = std::min(most_tiles, left / full - (left % full != 0 ? 1 : 0));
+      const GatheredRows first =
+          pointwise ? plain(pixel, full, full)
+                    : GatheredRows{patches.locate(input, pixel, full, full), patches.segments(), patches.length()};
+      if (!pointwise) tiles = 1 + patches.take_repeats(tiles - 1);
+      multiply_repeatedly(cpu, {first, full, task.outputs, weights, job.output + offset, stride, bounds}, tiles,
+                          pointwise ? full * job.shape.inputs() : patches.shift());
+      rows = tiles * full;
+    } else if (pointwise) {
       kernels.multiply(rows, task.outputs, panels.depth, input + pixel * job.shape.inputs(), job.shape.inputs(),
                        weights, job.output + offset, stride, bounds);
     } else {
@@ -88,8 +107,8 @@ void run_streamed(const Convolution& job, const Panels& panels) {
   const int64_t pixels = job.window.output_pixels();
   const int64_t strides = job.window.axes[1].stride * job.window.axes[2].stride;
   const int64_t pixel_bytes = job.shape.group_inputs * std::min(strides, job.shape.taps()) * int64_t{sizeof(float)};
-  const int64_t tiles = divide_up(pixels, streamed_rows(cpu));
-  const int64_t blocks = divide_up(tiles, std::max<int64_t>(12, cpu.l2_bytes / 2 / pixel_bytes / streamed_rows(cpu)));
+  const int64_t tiles = divide_up(pixels, tile_rows(cpu));
+  const int64_t blocks = divide_up(tiles, std::max<int64_t>(12, cpu.l2_bytes / 2 / pixel_bytes / tile_rows(cpu)));
   const int64_t threads = job.machine.threads->count();
   const int64_t share = threads > 1 && blocks < 4 * threads
                             ? round_up(divide_up(panels.outputs, 2 * threads), panels.kernels.columns())
@@ -137,7 +156,7 @@ void run(const Convolution& job) {
     run_streamed(job, panels);
     return;
   }
-  const int64_t block = 16 * panels.kernels.rows();
+  const int64_t block = 32 * panels.kernels.rows();
   const int64_t blocks = std::max<int64_t>(1, pixels / block);  // The last takes the remainder.
   int64_t slice = panels.slice_outputs(job.machine.cpu);
   if (const int64_t threads = job.machine.threads->count(); threads > 1 && blocks < 4 * threads) {
@@ -160,6 +179,6 @@ void run(const Convolution& job) {
 
 }  // namespace
 
-const FilterMethod kGemmMethod = {"gemm", packed_floats, pack, scratch_bytes, run};
+const FilterMethod kGemmMethod = {"gemm", packed_floats, pack, scratch_bytes, run, true};
 
 }  // namespace pith::kernels

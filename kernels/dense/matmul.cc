@@ -55,18 +55,16 @@ void matmul(const Machine& machine, const MatMul& product, const void* a, const 
 
   const Panels whole_slice = slice_panels(machine.cpu, product);
   const int64_t slices = divide_up(product.columns, whole_slice.outputs);
-  machine.threads->for_tasks(batches.rows() * batches.columns() * slices, [&](int thread, int64_t task) {
-    const int64_t batch = task / slices;
+  machine.threads->for_tasks(batches.count() * slices, [&](int thread, int64_t task) {
+    const Walk<3>::Offsets at = batches.offsets_of(task / slices);
     const int64_t column = task % slices * whole_slice.outputs;
     Panels panels = whole_slice;
     panels.outputs = std::min(panels.outputs, product.columns - column);
     auto* packed = reinterpret_cast<float*>(scratch + thread * padded_bytes<float>(whole_slice.floats()));
-    batches.for_rows(batch / batches.columns(), batch / batches.columns() + 1, [&](Walk<3>::Offsets at, int64_t) {
-      batches.move(at, 0, batch % batches.columns());
-      panels.pack(machine.cpu, columns_from(product, static_cast<const float*>(b) + at[1], column), nullptr, packed);
-      panels.multiply(machine.cpu, product.rows, static_cast<const float*>(a) + at[0], product.depth, packed,
-                      static_cast<float*>(output) + at[2] + column, product.columns);
-    });
+
+    panels.pack(machine.cpu, columns_from(product, static_cast<const float*>(b) + at[1], column), nullptr, packed);
+    panels.multiply(machine.cpu, product.rows, static_cast<const float*>(a) + at[0], product.depth, packed,
+                    static_cast<float*>(output) + at[2] + column, product.columns);
   });
 }
 

@@ -66,12 +66,23 @@ void Patches::locate_run(const float* input, const Window::Line& line, int64_t x
   }
 }
 
+int64_t Patches::take_repeats(int64_t most) {
+  const int64_t repeats = std::min(most, pixels_inside_ / last_count_);
+  if (repeats <= 0 || std::find(table_, table_ + segments_ * last_width_, zeros_) != table_ + segments_ * last_width_)
+    return 0;
+  next_pixel_ = -1;
+  return repeats;
+}
+
 const float** Patches::locate(const float* input, int64_t first, int64_t count, int64_t width) {
   const WindowAxis& across = window_.axes[2];
   const bool follows = first == std::exchange(next_pixel_, first + count);
-  if (std::exchange(last_count_, count) == count && follows && pixels_inside_ >= count) {
+  const bool is_alike = last_count_ == count && last_width_ == width;
+  last_count_ = count;
+  last_width_ = width;
+  if (is_alike && follows && pixels_inside_ >= count) {
     pixels_inside_ -= count;
-    const int64_t step = count * across.stride * channels_;
+    const int64_t step = shift();
     const float* zeros = zeros_;
     for (const float*& entry : std::span(table_, static_cast<size_t>(segments_ * width)))
       entry += entry != zeros ? step : 0;

@@ -25,6 +25,10 @@ class Patches {
   // The table lasts until the next call. `input` is the same at every call.
   const float** locate(const float* input, int64_t first, int64_t count, int64_t width);
 
+  // How many more tiles, up to `most`, are the last one moved along by shift(). They then count as located.
+  int64_t take_repeats(int64_t most);
+  [[nodiscard]] int64_t shift() const { return last_count_ * window_.axes[2].stride * channels_; }
+
  private:
   void locate_run(const float* input, const Window::Line& line, int64_t x, int64_t count, int64_t width,
                   const float** table);
@@ -43,6 +47,7 @@ class Patches {
   // While tiles follow each other along the inside of a line, the last table only has to be moved.
   int64_t next_pixel_ = -1;
   int64_t last_count_ = 0;
+  int64_t last_width_ = 0;
   int64_t pixels_inside_ = 0;  // From next_pixel_ on.
 };
 

@@ -14,6 +14,9 @@ struct Pooling {
   int64_t channels;
   Window window;
   std::array<int64_t, 3> pad_after;  // An average counts this, but not what a last window overhangs beyond it.
+
+  // For some lines of the window.
+  [[nodiscard]] Pooling part(const Window& lines) const { return {kind, channels, lines, pad_after}; }
 };
 
 void pool(const Machine& machine, const Pooling& pooling, const float* input, float* output);

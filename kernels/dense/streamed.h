@@ -3,39 +3,13 @@
 // ones.
 #pragma once
 
-#include <algorithm>
-
-#include "kernels/dense/panels.h"
+#include "kernels/dense/tile.h"
 
 namespace pith::kernels {
 
-// Some rows of the input, each in pieces of `length` floats, at table[segment][row].
-struct GatheredRows {
-  const float* const* table;
-  int64_t segments;
-  int64_t length;
-  const float* zeros = nullptr;  // A segment in which all rows are these is skipped.
-};
-
-struct StreamedTile {
-  GatheredRows input;
-  int64_t rows;
-  int64_t outputs;
-  const float* panels;
-  float* output;
-  int64_t output_stride;
-  Bounds bounds;
-  uintptr_t ahead;     // What to fetch. It may lie past the weights.
-  int64_t ahead_step;  // Bytes for each step of the depth.
-};
-
-// A table has from streamed_rows() - 3 to streamed_rows() pointers for each segment.
-inline int64_t streamed_rows(const Cpu& cpu) { return cpu.isa == Isa::kAvx512 ? 7 : 6; }
-inline int64_t streamed_width(const Cpu& cpu, int64_t rows) { return std::max(rows, streamed_rows(cpu) - 3); }
-
-// Whether it can read these panels, and has enough rows to hide their fetching behind.
+// Whether there are enough rows to hide the fetching behind.
 inline bool can_stream(const Cpu& cpu, const Panels& panels, int64_t rows) {
-  return panels.kernels.columns() == int64_t{2} * cpu.lanes() && rows > streamed_rows(cpu);
+  return tile_reads(cpu, panels) && rows > tile_rows(cpu);
 }
 
 // Whether it is quicker for a layer with this many packed floats. On Arm, XNNPACK's assembly is scheduled for each
@@ -43,8 +17,6 @@ inline bool can_stream(const Cpu& cpu, const Panels& panels, int64_t rows) {
 inline bool streaming_pays(const Cpu& cpu, int64_t floats) {
   return cpu.isa != Isa::kBaseline && floats * int64_t{sizeof(float)} > cpu.l2_bytes / 2;
 }
-
-void multiply_tile(const Cpu& cpu, const StreamedTile& tile);
 
 // output[rows, panels.outputs] = input * packed + bias. locate(row, count, width) gives the GatheredRows of a tile, and
 // finish(block, offset) is called on each part of the output as soon as it is written.
@@ -54,7 +26,7 @@ void multiply_streamed(const Cpu& cpu, const Panels& panels, const float* packed
   constexpr int64_t kFloat = sizeof(float);
   const int64_t columns = panels.kernels.columns();
   const int64_t slice = std::max<int64_t>(1, cpu.l2_bytes / 4 / (panels.offset(columns) * kFloat)) * columns;
-  const int64_t tiles = divide_up(rows, streamed_rows(cpu));
+  const int64_t tiles = divide_up(rows, tile_rows(cpu));
   for (int64_t first = 0; first < panels.outputs; first += slice) {
     const int64_t outputs = std::min(slice, panels.outputs - first);
     const float* weights = packed + panels.offset(first);
@@ -62,11 +34,11 @@ void multiply_streamed(const Cpu& cpu, const Panels& panels, const float* packed
     for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
       const int64_t count = divide_up(rows - row, tiles - tile);
       const int64_t offset = row * output_stride + first;
-      multiply_tile(
-          cpu, {locate(row, count, streamed_width(cpu, count)), count, outputs, weights, output + offset, output_stride,
-                bounds,
-                reinterpret_cast<uintptr_t>(weights) + static_cast<uintptr_t>(slice_bytes + slice_bytes * tile / tiles),
-                divide_up(columns * kFloat, tiles)});
+      multiply_fetching(
+          cpu,
+          {locate(row, count, tile_width(cpu, count)), count, outputs, weights, output + offset, output_stride, bounds},
+          reinterpret_cast<uintptr_t>(weights) + static_cast<uintptr_t>(slice_bytes + slice_bytes * tile / tiles),
+          divide_up(columns * kFloat, tiles));
       finish(Block{count, outputs, output_stride}, offset);
       row += count;
     }

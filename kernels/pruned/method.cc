@@ -279,7 +279,7 @@ void run(const Convolution& job) {
 
 }  // namespace
 
-const FilterMethod kPrunedMethod = {"sparse", packed_floats, pack, scratch_bytes, run};
+const FilterMethod kPrunedMethod = {"sparse", packed_floats, pack, scratch_bytes, run, true};
 
 int64_t count_blocks(const FilterShape& shape, const float* weights) {
   int64_t count = 0;

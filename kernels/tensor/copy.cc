@@ -47,10 +47,27 @@ void copy_transposed(const Machine& machine, CopyWalk walk, int axis, const floa
   });
 }
 
+// Whether pairs of neighbouring elements can move as one.
+bool halves_evenly(const CopyWalk& walk, int64_t element_bytes, const void* from, const void* to) {
+  const auto addresses = reinterpret_cast<uintptr_t>(from) | reinterpret_cast<uintptr_t>(to);
+  if (walk.rank < 2 || walk.axes[0].stride != CopyWalk::Offsets{1, 1} || walk.columns() % 2 != 0 ||
+      addresses % (2 * element_bytes) != 0)
+    return false;
+  return std::all_of(walk.axes.begin() + 1, walk.axes.begin() + walk.rank,
+                     [](const CopyWalk::Axis& axis) { return (axis.stride[0] | axis.stride[1]) % 2 == 0; });
+}
+
 }  // namespace
 
 void strided_copy(const Machine& machine, const CopyWalk& walk, int64_t element_bytes, const void* from, void* to) {
   if (walk.columns() == 0) return;
+  if (element_bytes < 4 && halves_evenly(walk, element_bytes, from, to)) {
+    CopyWalk pairs = walk;
+    pairs.axes[0].size /= 2;
+    for (int axis = 1; axis < walk.rank; ++axis)
+      pairs.axes[axis].stride = {walk.axes[axis].stride[0] / 2, walk.axes[axis].stride[1] / 2};
+    return strided_copy(machine, pairs, 2 * element_bytes, from, to);
+  }
   if (const int axis = transposed_axis(walk); axis != 0 && element_bytes == 4) {
     copy_transposed(machine, walk, axis, static_cast<const float*>(from), static_cast<float*>(to));
     return;

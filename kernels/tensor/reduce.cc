@@ -1,5 +1,7 @@
 #include "kernels/tensor/reduce.h"
 
+#include <cmath>
+
 #include "kernels/base/scalar.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -42,11 +44,29 @@ HWY_INLINE void reduce_columns(AxisView view, float identity, float divisor, con
   }
 }
 
+template <typename Combine>
+HWY_INLINE void reduce_extreme(AxisView view, float identity, const float* input, float* output, Combine combine) {
+  if (view.inner > 1) return reduce_columns(view, identity, 1, input, output, combine);
+  Vec parts[4] = {splat(identity), splat(identity), splat(identity), splat(identity)};
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= view.length; i += 4 * kLanes) {
+    for (int p = 0; p < 4; ++p) parts[p] = combine(parts[p], load(input + i + p * kLanes));
+  }
+  for (; i < view.length; i += kLanes)
+    parts[0] = combine(parts[0], first_lanes(load(input + i), std::min(kLanes, view.length - i), splat(identity)));
+  const Vec all = combine(combine(parts[0], parts[1]), combine(parts[2], parts[3]));
+  *output = !hn::AllFalse(kTag, hn::IsNaN(all)) ? NAN
+            : identity < 0                      ? hn::ReduceMax(kTag, all)
+                                                : hn::ReduceMin(kTag, all);
+}
+
 void reduce_slices(ReduceKind kind, AxisView view, const float* input, float* output) {
   const float divisor = kind == ReduceKind::kMean ? static_cast<float>(view.length) : 1.0F;
   for (int64_t i = 0; i < view.outer; ++i, input += view.length * view.inner, output += view.inner) {
     if (kind == ReduceKind::kMax) {
-      reduce_columns(view, lowest<float>(), 1, input, output, [](Vec a, Vec b) HWY_ATTR { return larger(a, b); });
+      reduce_extreme(view, lowest<float>(), input, output, [](Vec a, Vec b) HWY_ATTR { return larger(a, b); });
+    } else if (kind == ReduceKind::kMin) {
+      reduce_extreme(view, highest<float>(), input, output, [](Vec a, Vec b) HWY_ATTR { return smaller(a, b); });
     } else if (view.inner > 1) {
       reduce_columns(view, 0, divisor, input, output, [](Vec a, Vec b) HWY_ATTR { return a + b; });
     } else {
@@ -104,8 +124,7 @@ void for_lines(AxisView view, const Visit& visit) {
 }  // namespace
 
 void reduce(const Machine& machine, ReduceKind kind, Element element, AxisView view, const void* input, void* output) {
-  const bool has_vector_form = kind <= ReduceKind::kMean || (kind == ReduceKind::kMax && view.inner > 1);
-  if (element == Element::kFloat32 && view.length > 0 && has_vector_form) {
+  if (element == Element::kFloat32 && view.length > 0 && kind != ReduceKind::kProduct) {
     machine.threads->for_ranges(view.outer, view.length * view.inner, [&](int, int64_t begin, int64_t end) {
       PITH_SIMD(machine.cpu, reduce_slices)(kind, {end - begin, view.length, view.inner},
                                             static_cast<const float*>(input) + begin * view.length * view.inner,

@@ -63,8 +63,8 @@ class Pool {
       };
     }
     std::byte* memory = nullptr;
-    PITH_TRY(allocate(count * static_cast<int64_t>(sizeof(T)), count, destroy, memory,
-                      error));  // NOLINT(bugprone-sizeof-expression)
+    constexpr int64_t kSize = sizeof(T);  // NOLINT(bugprone-sizeof-expression): T may be a pointer.
+    PITH_TRY(allocate(count * kSize, count, destroy, memory, error));
     array = {reinterpret_cast<T*>(memory), static_cast<size_t>(count)};
     for (T& element : array) new (static_cast<void*>(&element)) T();
     return Status::kOk;

@@ -90,7 +90,11 @@ Status Execution::run_node(int index) {
   const Node& node = program_->nodes[index];
   Step& step = steps_[index];
   if (node.op->has(kView)) step.call.output().data = step.call.input(0).data;
-  if (!step.has_work) return Status::kOk;
+  if (!step.has_work || step.chain_length == 0) return Status::kOk;
+  if (step.chain_length > 1) {
+    chain_of(index + 1 - step.chain_length, index + 1).run(step.call.scratch);
+    return Status::kOk;
+  }
   PITH_TRY(node.op->run(step.call));
   if (node.op->has(kSizesItself)) {
     for (Slot& slot : slots_.subspan(node.first_output, node.output_count)) publish(slot, false);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/execute/chain.h"
 #include "runtime/load/program.h"
 #include "runtime/plan/arena.h"
 
@@ -57,6 +58,7 @@ class Execution {
     Call call;
     bool has_work = false;
     int64_t scratch_offset = 0;
+    int chain_length = 1;  // Of the chain that ends here, or 0 if a later node ends it.
   };
 
   struct StageState {
@@ -69,7 +71,9 @@ class Execution {
   Status make_ready(size_t stage);
   Status prepare_stage(const Stage& stage);
   Status prepare_node(int index);
-  void place_in_arena(int index, ArenaPlanner& planner);
+  [[nodiscard]] bool feeds_only_next(int index) const;
+  [[nodiscard]] Chain chain_of(int first, int end) const;
+  void place_in_arena(int first, int last, int64_t scratch_bytes, ArenaPlanner& planner);
   [[nodiscard]] Slot* overwritable_input(int index) const;
   void bind(const Stage& stage);
   Status run_node(int index);

@@ -7,9 +7,19 @@ Status Execution::prepare_stage(const Stage& stage) {
   constexpr int64_t kLargestArena = int64_t{1} << 48;
   ArenaPlanner planner(planner_room_);
   Status status = Status::kOk;
-  for (int i = stage.begin; i < stage.end && status == Status::kOk && planner.peak() < kLargestArena; ++i) {
+  for (int i = stage.begin; i < stage.end && status == Status::kOk; ++i)
     status = blame(program_->nodes[i], prepare_node(i), environment_->error);
-    if (status == Status::kOk && !program_->nodes[i].follows_shapes) place_in_arena(i, planner);
+  for (int i = stage.begin; i < stage.end && status == Status::kOk && planner.peak() < kLargestArena; ++i) {
+    if (program_->nodes[i].follows_shapes) continue;
+    const int first = i;
+    int64_t scratch_bytes = steps_[i].call.scratch_bytes;
+    if (program_->nodes[i].op->bands != nullptr) {
+      Chain chain = chain_of(first, stage.end);
+      for (const int length = chain.shorten(); i + 1 < first + length; ++i) steps_[i].chain_length = 0;
+      if (i > first) scratch_bytes = chain.scratch_bytes();
+    }
+    steps_[i].chain_length = i + 1 - first;
+    place_in_arena(first, i, scratch_bytes, planner);
   }
   if (status == Status::kOk) status = arena_.reserve(*environment_->allocator, planner.peak(), environment_->error);
   // A failed allocation takes the arena away from every stage.
@@ -38,6 +48,21 @@ Status Execution::prepare_node(int index) {
   return run_node(index);
 }
 
+bool Execution::feeds_only_next(int index) const {
+  const int value = program_->nodes[index].first_output;
+  if (program_->values[value].home != Home::kArena || program_->values[value].last_use != index + 1) return false;
+  const std::span<const int32_t> inputs = program_->nodes[index + 1].inputs;
+  return inputs[0] == value && std::ranges::count(inputs, value) == 1;
+}
+
+Chain Execution::chain_of(int first, int end) const {
+  Chain chain;
+  for (int i = first; i < end && steps_[i].has_work; ++i) {
+    if (!chain.append(*program_->nodes[i].op, steps_[i].call) || !feeds_only_next(i)) break;
+  }
+  return chain;
+}
+
 Execution::Slot* Execution::overwritable_input(int index) const {
   const Node& node = program_->nodes[index];
   const Tensor& output = slots_[node.first_output].tensor;
@@ -57,28 +82,31 @@ Execution::Slot* Execution::overwritable_input(int index) const {
   return nullptr;
 }
 
-void Execution::place_in_arena(int index, ArenaPlanner& planner) {
-  const Node& node = program_->nodes[index];
+void Execution::place_in_arena(int first, int last, int64_t scratch_bytes, ArenaPlanner& planner) {
+  const Node& node = program_->nodes[last];
   const int end = node.first_output + node.output_count;
   for (int value = node.first_output; value < end; ++value) {
     if (program_->values[value].home != Home::kArena) continue;
-    Slot* donor = value == node.first_output ? overwritable_input(index) : nullptr;
+    Slot* donor = value == node.first_output ? overwritable_input(last) : nullptr;
     slots_[value].extent = donor != nullptr ? donor->extent : planner.take(slots_[value].tensor.bytes());
     slots_[value].holds_extent = true;
     if (donor != nullptr) donor->holds_extent = false;
   }
-  const ArenaPlanner::Extent scratch = planner.take(steps_[index].call.scratch_bytes);
-  steps_[index].scratch_offset = scratch.offset;
+  const ArenaPlanner::Extent scratch = planner.take(scratch_bytes);
+  steps_[last].scratch_offset = scratch.offset;
   planner.give_back(scratch);
 
   const auto release_if_last = [&](int value) {
     const int root = program_->values[value].root;
-    if (program_->values[root].last_use != index || !slots_[root].holds_extent) return;
+    if (program_->values[root].last_use > last || !slots_[root].holds_extent) return;
     slots_[root].holds_extent = false;
     planner.give_back(slots_[root].extent);
   };
-  for (const int32_t input : node.inputs) {
-    if (input >= 0) release_if_last(input);
+  for (const Node& member : program_->nodes.subspan(first, last + 1 - first)) {
+    if (&member != &node) slots_[member.first_output].holds_extent = false;
+    for (const int32_t input : member.inputs) {
+      if (input >= 0) release_if_last(input);
+    }
   }
   for (int value = node.first_output; value < end; ++value) release_if_last(value);
 }

@@ -135,6 +135,7 @@ class GraphLoader {
     node.layer.shape = node.expected.begin();
     node.layer.zeros = node.source->zeros();
     node.layer.note = text_of(node.source->note());
+    node.layer.float_reason = text_of(node.source->float_reason());
     const format::Constant* weights = node.inputs.size() > 1 ? constant_of(node.inputs[1]) : nullptr;
     if (weights == nullptr || weights->blocks() == nullptr) return;
     node.layer.block_rows = weights->blocks()->rows();

@@ -60,7 +60,7 @@ Status load_main_graph(pith_model& model, Error& error) {
                          [](const pith_port& port) { return static_cast<Element>(port.type); });
   kernels::Threads one_thread;
   const kernels::Machine machine = {model.cpu, &one_thread};
-  const Constants constants(model.container, model.file, model.memory, error);
+  const Constants constants(model.container, model.file, model.cpu, model.memory, error);
   constexpr int64_t kSpareOperands = 1 << 17;  // Outputs take no room in the file, and one Split can have many.
   LoadContext context = {*model.container.model, constants, machine,
                          model.memory,           error,     model.container.graph_bytes / 4 + kSpareOperands};

@@ -20,17 +20,10 @@ Status infer(Call& call) {
 }
 
 Status load(Call& call, Loading& loading) {
-  const auto& conv = call.as<format::Conv>();
   if (!has_constant_weights(call)) return Status::kOk;
-  PITH_TRY(check_weights(call, 3, 5, conv.groups()));
-  PITH_TRY(check_window_rank(call, *conv.window(), kernel_of(call)));
-  const Shape kernel = kernel_of(call);
   kernels::Window window;
-  for (int axis = 0; axis < kernel.rank; ++axis) {
-    const WindowRule rule(*conv.window(), kernel, axis);
-    window.axes[3 - kernel.rank + axis] = {1, 1, rule.kernel, rule.stride, rule.dilation};
-  }
-  return load_layer(call, loading, conv.groups(), window);
+  PITH_TRY(convolution_window(call, false, window));
+  return load_layer(call, loading, call.as<format::Conv>().groups(), window);
 }
 
 Status prepare(Call& call) {
@@ -44,7 +37,22 @@ Status run(Call& call) {
   return Status::kOk;
 }
 
+void run_band(const Call& call, const Band& band) { run_layer_band(call, call.as<format::Conv>().activation(), band); }
+
 }  // namespace
+
+Status convolution_window(const Call& call, bool sized, kernels::Window& window) {
+  const auto& conv = call.as<format::Conv>();
+  PITH_TRY(check_weights(call, 3, 5, conv.groups()));
+  const Shape kernel = kernel_of(call);
+  PITH_TRY(check_window_rank(call, *conv.window(), kernel));
+  if (sized) window = resolve_sliding(call, *conv.window(), kernel).window;
+  for (int axis = 0; !sized && axis < kernel.rank; ++axis) {
+    const WindowRule rule(*conv.window(), kernel, axis);
+    window.axes[3 - kernel.rank + axis] = {1, 1, rule.kernel, rule.stride, rule.dilation};
+  }
+  return Status::kOk;
+}
 
 extern const Op kConvOp = {.operands = kLayerOperands,
                            .state_bytes = sizeof(LayerState),
@@ -52,6 +60,8 @@ extern const Op kConvOp = {.operands = kLayerOperands,
                            .infer = infer,
                            .load = load,
                            .prepare = prepare,
-                           .run = run};
+                           .run = run,
+                           .bands = layer_bands,
+                           .run_band = run_band};
 
 }  // namespace pith::runtime

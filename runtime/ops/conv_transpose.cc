@@ -131,6 +131,12 @@ Status run(Call& call) {
 
 }  // namespace
 
+Status transposed_window(const Call& call, bool sized, kernels::Window& window) {
+  PITH_TRY(check_kernel(call));
+  window = window_of(call, sized);
+  return Status::kOk;
+}
+
 extern const Op kConvTransposeOp = {.operands = {kFloat, kFloat, kFloat | kOptional},
                                     .state_bytes = sizeof(LayerState),
                                     .check = check,

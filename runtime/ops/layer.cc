@@ -97,25 +97,32 @@ const float* Packing::weights(const Call& call, std::byte*& scratch) const {
   return packed;
 }
 
-Status load_layer(Call& call, Loading& loading, int groups, kernels::Window window) {
+// A free size is guessed from the channels, as networks trade one for the other.
+kernels::Window usual_window(const Call& call, const Loading& loading, const kernels::Window& window) {
+  const Shape& weights = call.input(1).shape;
+  return sized(window, loading.expected,
+               weights.rank == 4 ? std::clamp<Dim>(3584 / std::max<Dim>(weights.back(), 1), 7, 112) : 64);
+}
+
+void count_blocks(const Loading& loading, const float* weights, kernels::FilterShape& shape) {
+  shape.block_rows = std::gcd(loading.block_rows, 4);
+  shape.blocks = kernels::count_blocks(shape, weights);
+}
+
+Status load_layer(Call& call, Loading& loading, int groups, const kernels::Window& window) {
   const kernels::Cpu& cpu = call.machine->cpu;
   std::span<PackedLayer> layers;
   if (call.input(1).shape[0] == 0) return Status::kOk;
   PITH_TRY(loading.memory.make(1, layers, *call.error));
   PackedLayer& layer = layers[0] = {filter_shape(call, groups)};
 
-  // A free size is guessed from the channels, as networks trade one for the other. Winograd's methods know only 2-D
-  // windows.
-  const bool is_planar = call.input(1).rank() == 4;
-  const Dim typical = is_planar ? std::clamp<Dim>(3584 / std::max<Dim>(layer.shape.inputs(), 1), 7, 112) : 64;
-  layer.allows_winograd = is_planar && !loading.model.avoid_winograd();
+  layer.allows_winograd = call.input(1).rank() == 4 && !loading.model.avoid_winograd();
   const Workload smallest = {cpu, layer.shape, sized(window, loading.expected, 1), layer.allows_winograd};
-  const Workload usual = {cpu, layer.shape, sized(window, loading.expected, typical), layer.allows_winograd};
+  const Workload usual = {cpu, layer.shape, usual_window(call, loading, window), layer.allows_winograd};
   bool wants_dense = true;
   bool wants_pruned = false;
   if (loading.block_rows > 0 && groups == 1) {
-    layer.shape.block_rows = std::gcd(loading.block_rows, 4);
-    layer.shape.blocks = kernels::count_blocks(layer.shape, call.input(1).as<float>());
+    count_blocks(loading, call.input(1).as<float>(), layer.shape);
     wants_dense = !loading.model.force_sparse() && !pruning_pays(smallest);
     wants_pruned = !wants_dense || pruning_pays(usual);
     if (wants_dense)
@@ -165,6 +172,25 @@ void run_layer(const Call& call, const format::Unary* activation) {
                      {activation_of(activation), call.optional_floats(3)},
                      call.output().as<float>(),
                      scratch});
+}
+
+bool layer_bands(const Call& call, Bands& bands) {
+  const auto& state = call.kept<LayerState>();
+  bands = {state.window, state.method->packed_floats(call.machine->cpu, state.shape) * int64_t{sizeof(float)}};
+  return state.weights != nullptr && state.method->suits_bands;
+}
+
+void run_layer_band(const Call& call, const format::Unary* activation, const Band& band) {
+  const auto& state = call.kept<LayerState>();
+  const float* residual = call.optional(3) != nullptr ? call.input(3).as<float>() + band.offset : nullptr;
+  state.method->run({band.machine,
+                     state.shape,
+                     band.window,
+                     state.weights,
+                     band.input,
+                     {activation_of(activation), residual},
+                     band.output,
+                     band.scratch});
 }
 
 }  // namespace pith::runtime

@@ -19,14 +19,26 @@ Status infer_channels(const Call& call, int groups);
 
 kernels::FilterShape filter_shape(const Call& call, int groups);
 
+// Each checks the weights and gives the layer's window. Unless `sized`, that has only kernels, strides and dilations.
+Status convolution_window(const Call& call, bool sized, kernels::Window& window);
+Status transposed_window(const Call& call, bool sized, kernels::Window& window);
+Status linear_window(const Call& call, bool sized, kernels::Window& window);
+
+// Such a window with the sizes that the layer is likely to have.
+kernels::Window usual_window(const Call& call, const Loading& loading, const kernels::Window& window);
+// Sets what the pruned method needs to know of weights that the file has as blocks.
+void count_blocks(const Loading& loading, const float* weights, kernels::FilterShape& shape);
+
 // At load time.
 bool has_constant_weights(const Call& call);
 
 // The three later steps of an ordinary layer. Weights that load_layer() did not pack are packed at each run.
 // The window that it takes has the layer's strides and dilations, but no sizes.
-Status load_layer(Call& call, Loading& loading, int groups, kernels::Window window = {});
+Status load_layer(Call& call, Loading& loading, int groups, const kernels::Window& window);
 void prepare_layer(Call& call, int groups, const kernels::Window& window);
 void run_layer(const Call& call, const format::Unary* activation);
+bool layer_bands(const Call& call, Bands& bands);
+void run_layer_band(const Call& call, const format::Unary* activation, const Band& band);
 
 // For an op with one way to pack its weights and bias, its second and third inputs: at load if they are constants, and
 // otherwise at each run.

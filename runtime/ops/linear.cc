@@ -16,13 +16,12 @@ Status infer(Call& call) {
 Status load(Call& call, Loading& loading) {
   if (!has_constant_weights(call)) return Status::kOk;
   PITH_TRY(check_weights(call, 2, 2, 1));
-  return load_layer(call, loading, 1);
+  return load_layer(call, loading, 1, {});
 }
 
 Status prepare(Call& call) {
-  const Shape& input = call.input(0).shape;
   kernels::Window rows;
-  rows.axes[2].input = rows.axes[2].output = input.count(0, input.rank - 1);
+  PITH_TRY(linear_window(call, true, rows));
   prepare_layer(call, 1, rows);
   return Status::kOk;
 }
@@ -33,6 +32,12 @@ Status run(Call& call) {
 }
 
 }  // namespace
+
+Status linear_window(const Call& call, bool sized, kernels::Window& window) {
+  const Shape& input = call.input(0).shape;
+  if (sized) window.axes[2].input = window.axes[2].output = input.count(0, input.rank - 1);
+  return check_weights(call, 2, 2, 1);
+}
 
 extern const Op kLinearOp = {.operands = kLayerOperands,
                              .state_bytes = sizeof(LayerState),

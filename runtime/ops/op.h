@@ -5,6 +5,7 @@
 #include <span>
 
 #include "kernels/base/threads.h"
+#include "kernels/base/window.h"
 #include "runtime/core/flat.h"
 #include "runtime/core/tensor.h"
 
@@ -97,6 +98,22 @@ struct Loading {
   const char* note = nullptr;  // Replaces the file's.
 };
 
+// A prepared layer that can compute its output a few lines at a time.
+struct Bands {
+  kernels::Window window;
+  int64_t weight_bytes = 0;
+};
+
+// Some lines of one image. The window covers just these.
+struct Band {
+  const kernels::Machine& machine;
+  kernels::Window window;
+  const float* input;
+  float* output;
+  int64_t offset;  // Of these lines in the whole output, in floats.
+  std::byte* scratch;
+};
+
 // An operand is a set of types, and flags.
 constexpr uint32_t type_bit(Element type) { return uint32_t{1} << static_cast<int>(type); }
 inline constexpr uint32_t kFloat = type_bit(Element::kFloat32);
@@ -134,6 +151,9 @@ struct Op {
   Status (*prepare)(Call&) = nullptr;
   // Likewise skipped if all outputs are empty. It does not allocate.
   Status (*run)(Call&) = nullptr;
+  // For a sliding window: whether run_band() can take the place of run() at these shapes.
+  bool (*bands)(const Call&, Bands&) = nullptr;
+  void (*run_band)(const Call&, const Band&) = nullptr;
 
   [[nodiscard]] uint32_t operand(size_t index) const;
   [[nodiscard]] bool has(uint32_t trait) const { return (traits & trait) != 0; }

@@ -1,4 +1,5 @@
-#include "kernels/dense/pool.h"
+#include "runtime/ops/pool.h"
+
 #include "runtime/ops/window.h"
 
 namespace pith::runtime {
@@ -28,11 +29,18 @@ Status infer(Call& call) {
   return Status::kOk;
 }
 
+bool bands(const Call& call, Bands& result) {
+  result.window = pooling_of(call).window;
+  return true;
+}
+
+void run_band(const Call& call, const Band& band) {
+  kernels::pool(band.machine, pooling_of(call).part(band.window), band.input, band.output);
+}
+
 Status run(Call& call) {
   const auto& pool = call.as<format::Pool>();
-  const Sliding sliding = resolve_sliding(call, *pool.window(), kernel_of(pool));
-  const kernels::Pooling pooling = {static_cast<kernels::PoolKind>(pool.kind()), call.input(0).shape.back(),
-                                    sliding.window, sliding.pad_after};
+  const kernels::Pooling pooling = pooling_of(call);
   kernels::pool(*call.machine, pooling, call.input(0).as<float>(), call.output().as<float>());
   if (call.outputs.size() == 2) {
     kernels::locate_maxima(pooling, pool.column_major(), call.input(0).as<float>(), call.output().as<float>(),
@@ -43,6 +51,18 @@ Status run(Call& call) {
 
 }  // namespace
 
-extern const Op kPoolOp = {.operands = {kFloat}, .most_outputs = 2, .check = check, .infer = infer, .run = run};
+kernels::Pooling pooling_of(const Call& call) {
+  const auto& pool = call.as<format::Pool>();
+  const Sliding sliding = resolve_sliding(call, *pool.window(), kernel_of(pool));
+  return {static_cast<kernels::PoolKind>(pool.kind()), call.input(0).shape.back(), sliding.window, sliding.pad_after};
+}
+
+extern const Op kPoolOp = {.operands = {kFloat},
+                           .most_outputs = 2,
+                           .check = check,
+                           .infer = infer,
+                           .run = run,
+                           .bands = bands,
+                           .run_band = run_band};
 
 }  // namespace pith::runtime

@@ -77,6 +77,15 @@ Choice choose_dense(const Workload& work) {
 
 const kernels::FilterMethod& best_dense_method(const Workload& work) { return *choose_dense(work).method; }
 
+bool pruning_beats_integers(const Workload& work) {
+  constexpr double kConversion = 3;  // For each vector.
+  const int64_t pixels = work.window.output_pixels();
+  const double speed_up = work.cpu.has_dot_product ? 3.4 : 1.7;
+  const double conversions =
+      kConversion * static_cast<double>(pixels * (work.shape.inputs() + work.shape.outputs)) / work.cpu.lanes();
+  return pruned_cost(work.cpu, work.shape, pixels) + conversions < gemm_cost(work.cpu, work.shape, pixels) / speed_up;
+}
+
 bool pruning_pays(const Workload& work) {
   const double margin = work.cpu.isa == kernels::Isa::kAvx2 ? 1.2 : 1.4;  // Wider where the model is less sure.
   return margin * pruned_cost(work.cpu, work.shape, work.window.output_pixels()) < choose_dense(work).cost;

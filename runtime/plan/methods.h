@@ -17,5 +17,7 @@ const kernels::FilterMethod& best_dense_method(const Workload& work);
 
 // Whether the pruned method is clearly quicker than that.
 bool pruning_pays(const Workload& work);
+// Whether it is quicker than the int8 kernel, even with the conversions on both sides.
+bool pruning_beats_integers(const Workload& work);
 
 }  // namespace pith::runtime

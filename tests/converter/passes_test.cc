@@ -141,6 +141,21 @@ TEST_CASE("fold_padding takes zeros, but no other value") {
   CHECK(g.node(0).op.AsConv()->window->pads == std::vector<int32_t>{2, 3, 4, 5});
 }
 
+TEST_CASE("recognize_attention takes the scale and the mask, unless something else reads the scores") {
+  TestGraph g;
+  Value* scores = g.binary(BinaryKind::Div, g.matmul(g.input({2, 5, 4}), g.input({2, 6, 4}), true), g.scalar(2));
+  Value* weights = g.add(format::SoftmaxT{{}, -1}, {g.binary(BinaryKind::Add, g.input({6}), scores)});
+  g.output(g.matmul(weights, g.input({2, 6, 3})));
+  SUBCASE("one reader") {
+    REQUIRE(g.after(recognize_attention) == "Attention");
+    CHECK(g.node(0).op.AsAttention()->scale == 0.5F);
+  }
+  SUBCASE("two readers") {
+    g.output(weights);
+    CHECK(g.after(recognize_attention) == "MatMul Binary.Div Binary.Add Softmax MatMul");
+  }
+}
+
 TEST_CASE("fold_affine moves a scale and an offset into the weights") {
   TestGraph g;
   Value* layer = g.add(format::LinearT{}, {g.input({3, 2}), g.floats({2, 2}, {1, 2, 3, 4}), g.floats({2}, {1, -1})});

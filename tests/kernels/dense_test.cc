@@ -41,6 +41,33 @@ TEST_CASE("a fully connected layer equals a plain loop, even with no inputs") {
   }
 }
 
+TEST_CASE("convolution with large weights, far taps or long lines equals a plain loop") {
+  for (int seed = 0; seed < rounds(24); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int64_t side = random.among({1, 3});
+    const FilterShape shape = {
+        random.between(60, 130), seed % 3 == 0 ? 1300 / (side * side) : random.between(1, 14), 1, {1, side, side}};
+    const int64_t dilation = random.among({1, 1, 7});
+    const int64_t width = random.between(8, 50);
+    Window window;
+    window.axes[1] = {3, 3, side, 1, dilation, side / 2 * dilation};
+    window.axes[2] = {width, width, side, 1, dilation, side / 2 * dilation};
+    check_method(RandomLayer(random, shape, window), kGemmMethod);
+  }
+}
+
+TEST_CASE("convolution by dot products equals a plain loop") {
+  for (int seed = 0; seed < rounds(30); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int rank = 1 + seed % 3;
+    const FilterShape drawn = random_shape(random, rank);
+    const FilterShape shape = {random.between(1, 3), drawn.group_inputs, 1, drawn.kernel};
+    check_method(RandomLayer(random, shape, random_window(random, shape, rank, 26)), kDotMethod);
+  }
+}
+
 TEST_CASE("depthwise convolution equals a plain loop") {
   for (int seed = 0; seed < rounds(80); ++seed) {
     CAPTURE(seed);

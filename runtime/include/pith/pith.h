@@ -139,7 +139,8 @@ typedef struct pith_layer {
   float zeros;          /* The share of its weights that are zero, or -1 if it has none. */
   int32_t block_rows;   /* Both 0 unless the file stores its weights as sparse blocks. */
   int32_t block_columns;
-  const char* note; /* Why it does not have the sparse kernel, or "". */
+  const char* note;         /* Why it does not have the sparse kernel, or "". */
+  const char* float_reason; /* In a quantized model: why this layer does not run as integers. Otherwise "". */
 } pith_layer;
 
 PITH_API size_t pith_model_layer_count(const pith_model* model);
@@ -206,7 +207,8 @@ PITH_API pith_status pith_session_reset(pith_session* session, pith_error* error
 /* Restarts the random operators. A new session has the seed 0. */
 PITH_API void pith_session_seed(pith_session* session, uint64_t seed);
 
-/* Is called on the running thread just before each layer (finished = 0) and just after it (1). Null removes it. */
+/* Is called on the running thread just before each layer (finished = 0) and just after it (1). Null removes it.
+ * Layers that run together, a few lines at a time, do all their work in the turn of the last. */
 typedef void (*pith_observer)(void* context, size_t layer, int finished);
 PITH_API void pith_session_observe(pith_session* session, pith_observer observer, void* context);
 

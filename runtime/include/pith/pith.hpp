@@ -117,7 +117,7 @@ inline std::unique_ptr<char[]> to_utf8(const wchar_t* wide) {
   while (wide[length] != 0) ++length;
   std::unique_ptr<char[]> text(new (std::nothrow) char[4 * length + 1]());
   for (char* next = text.get(); next != nullptr && *wide != 0; ++wide) {
-    auto code = static_cast<uint32_t>(*wide);
+    auto code = static_cast<uint32_t>(*wide);  // NOLINT(bugprone-signed-char-misuse)
     if (code >> 10 == 0x36 && wide[1] >> 10 == 0x37)
       code = 0x10000 + ((code & 0x3FF) << 10) + static_cast<uint32_t>(*++wide & 0x3FF);
     int more = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);

@@ -1,0 +1,167 @@
+// Operators on quantized tensors. Those with scales become their float operator between Dequantize and Quantize, so
+// that one set of passes serves every dialect.
+
+#include "converter/import/convolution.h"
+#include "converter/import/importers.h"
+#include "converter/import/quantization.h"
+#include "converter/import/scope.h"
+
+namespace pith::converter {
+namespace {
+
+// The input at `first`, whose scale and zero point follow it.
+Value* real_input(Source& s, size_t first, int64_t axis = 1) {
+  return dequantized(s.b, s.input(first), {s.input(first + 1), s.optional(first + 2), axis});
+}
+
+void set_quantized(Source& s, Value* result, size_t scale, Element type, int64_t axis = 1) {
+  s.set(quantized(s, result, {s.input(scale), s.optional(scale + 1), axis}, type));
+}
+
+// Runs a standard operator's importer on these inputs, with this node's attributes.
+Value* apply(Source& s, std::string_view op_type, const std::vector<Value*>& inputs) {
+  s.substitute_inputs(inputs);
+  find_importer("", op_type)->import(s);
+  s.substitute_inputs({});
+  return s.result(0);
+}
+
+Value* real_bias(Source& s, size_t input) {
+  if (s.optional(input) == nullptr) return nullptr;
+  return term(s, input).to(Element::kFloat32) * Term(s.b, s.b.reshape(term(s, 1) * term(s, 4), s.b.integers({-1})));
+}
+
+// Runs `work` on a tensor that comes and goes in the layout that the attribute names.
+template <typename Work>
+Value* in_either_layout(Source& s, Value* x, const Work& work) {
+  if (!s.flag("channels_last")) return work(x);
+  const Permutation last = to_channels_last(rank_of(x));
+  return s.b.transpose(work(s.b.transpose(x, inverse(last))), last);
+}
+
+void convolution(Source& s) {
+  Value* weights = real_input(s, 3, 0);
+  Value* bias = real_bias(s, 8);
+  set_quantized(s,
+                in_either_layout(s, real_input(s, 0), [&](Value* x) { return apply(s, "Conv", {x, weights, bias}); }),
+                6, s.input(0)->type);
+}
+
+void matrix(Source& s) {
+  Value* left = real_input(s, 0, -2);
+  set_quantized(s, matrix_product(s.b, left, real_input(s, 3, -1)), 6, s.input(0)->type, -2);
+}
+
+void gemm(Source& s) {
+  Value* bias = real_bias(s, 6);
+  Value* result = apply(s, "Gemm",
+                        {real_input(s, 0), real_input(s, 3, s.flag("transB") ? 0 : 1),
+                         bias != nullptr ? static_cast<Value*>(Term(s.b, bias) * s.real("alpha", 1)) : nullptr});
+  if (s.optional(7) != nullptr) return set_quantized(s, result, 7, s.input(0)->type);
+  s.set(0, result, Element::kFloat32);
+}
+
+template <BinaryKind kKind>
+void binary(Source& s) {
+  const Term left(s.b, real_input(s, 0));
+  set_quantized(s, left.with(kKind, real_input(s, 3)), 6, s.input(0)->type);
+}
+
+void unary(Source& s, std::string_view op_type) {
+  set_quantized(s, in_either_layout(s, real_input(s, 0), [&](Value* x) { return apply(s, op_type, {x}); }), 3,
+                s.input(0)->type);
+}
+
+void softmax(Source& s) {
+  Value* x = real_input(s, 0);
+  const bool flattens = s.integer("opset", 13) < 13;
+  const int axis = s.small("axis", -1);
+  Value* result = s.b.add(format::SoftmaxT{{}, flattens ? 1 : axis}, {flattens ? s.b.flatten(x, axis) : x});
+  set_quantized(s, flattens ? s.b.reshape(result, s.b.shape_of(x)) : result, 3, s.input(0)->type);
+}
+
+void concat(Source& s) {
+  std::vector<Value*> parts = {real_input(s, 2)};
+  for (size_t i = 5; i < s.input_count(); i += 3) parts.push_back(real_input(s, i));
+  set_quantized(s, s.b.concat(parts, s.small("axis")), 0, s.input(2)->type);
+}
+
+void where(Source& s) {
+  Value* chosen = real_input(s, 1);
+  set_quantized(s, s.b.select(s.input(0), chosen, real_input(s, 4)), 7, s.input(1)->type);
+}
+
+format::IntegerLayerT giving_sums(Builder& b) {
+  b.graph().is_quantized = true;
+  format::IntegerLayerT layer;
+  layer.to = std::make_unique<format::LevelsT>(format::LevelsT{{}, format::Type::Int32});
+  return layer;
+}
+
+void integer_convolution(Source& s) {
+  const Permutation inward = to_channels_last(weights_rank(s));
+  format::IntegerLayerT layer = giving_sums(s.b);
+  layer.conv = std::make_unique<format::ConvT>(read_convolution(s));
+  Value* sums = s.b.add(std::move(layer), {s.b.transpose(s.input(0), inward), s.b.transpose(s.input(1), inward),
+                                           nullptr, nullptr, s.optional(3), nullptr, s.optional(2)});
+  s.set(s.b.transpose(sums, inverse(inward)));
+}
+
+Value* integer_product(Builder& b, Value* left, Value* right, Value* left_zero, Value* right_zero) {
+  if (right->rank() == 2 && right->has_static_shape() && right->shape->count() > 0 && is_one_element(left_zero)) {
+    format::IntegerLayerT layer = giving_sums(b);
+    layer.linear = std::make_unique<format::LinearT>();
+    return b.add(std::move(layer),
+                 {left, b.transpose(right, {1, 0}), nullptr, nullptr, right_zero, nullptr, left_zero});
+  }
+  if (!is_one_element(left_zero) && left_zero->rank() == 1) left_zero = b.unsqueeze(left_zero, {1});
+  const auto centered = [&](Value* levels, Value* zero) {
+    const Term wide = Term(b, levels).to(Element::kInt32);
+    return zero != nullptr ? wide - Term(b, zero).to(Element::kInt32) : wide;
+  };
+  const Term rows = centered(left, left_zero);
+  return matrix_product(b, rows, centered(right, right_zero));
+}
+
+void set_scaled(Source& s, Value* sums, Value* left_scale, Value* right_scale, Value* bias) {
+  const Term result = Term(s.b, sums).to(Element::kFloat32) * (Term(s.b, left_scale) * Term(s.b, right_scale));
+  s.set(bias != nullptr ? result + Term(s.b, bias) : result);
+}
+
+void product_to_float(Source& s) {
+  set_scaled(s, integer_product(s.b, s.input(0), s.input(1), s.optional(4), s.optional(5)), s.input(2), s.input(3),
+             s.optional(6));
+}
+
+void dynamic_product(Source& s) {
+  const DynamicLevels x = quantized_dynamically(s, s.input(0));
+  set_scaled(s, integer_product(s.b, x.levels, s.input(1), x.zero_point, s.optional(3)), x.scale, s.input(2),
+             s.optional(4));
+}
+
+}  // namespace
+
+Importers integer_operator_importers() {
+  return {
+      {"ConvInteger", integer_convolution},
+      {"MatMulInteger",
+       [](Source& s) { s.set(integer_product(s.b, s.input(0), s.input(1), s.optional(2), s.optional(3))); }},
+      {"QLinearConv", convolution},
+      {"QLinearMatMul", matrix},
+      {"com.microsoft.DynamicQuantizeMatMul", dynamic_product},
+      {"com.microsoft.MatMulIntegerToFloat", product_to_float},
+      {"com.microsoft.QGemm", gemm},
+      {"com.microsoft.QLinearAdd", binary<BinaryKind::Add>},
+      {"com.microsoft.QLinearAveragePool", [](Source& s) { unary(s, "AveragePool"); }},
+      {"com.microsoft.QLinearConcat", concat},
+      {"com.microsoft.QLinearConv", convolution},
+      {"com.microsoft.QLinearGlobalAveragePool", [](Source& s) { unary(s, "GlobalAveragePool"); }},
+      {"com.microsoft.QLinearLeakyRelu", [](Source& s) { unary(s, "LeakyRelu"); }},
+      {"com.microsoft.QLinearMul", binary<BinaryKind::Mul>},
+      {"com.microsoft.QLinearSigmoid", [](Source& s) { unary(s, "Sigmoid"); }},
+      {"com.microsoft.QLinearSoftmax", softmax},
+      {"com.microsoft.QLinearWhere", where},
+  };
+}
+
+}  // namespace pith::converter

@@ -1,0 +1,22 @@
+// Chooses how each constant is stored, and gives its bytes.
+#pragma once
+
+#include "converter/write/block_sparse.h"
+
+namespace pith::converter {
+
+struct Storage {
+  std::optional<BlockShape> block;
+  bool is_layer_weights = false;  // Read once, at load.
+  bool is_table = false;          // Rows that a Gather picks, or a matrix that is no layer's.
+  bool is_quantized = false;      // Its graph is, so it may lie on a grid.
+};
+
+std::unordered_map<const Value*, Storage> plan_storage(const Graph& graph,
+                                                       const std::unordered_map<const Node*, Sparsity>& sparsities);
+
+// Fills in all but the constant's place. Nothing means that the array's own bytes are to be stored.
+std::optional<std::string> encode(const Array& array, const Storage& storage, WeightFormat wanted,
+                                  format::ConstantT& constant);
+
+}  // namespace pith::converter

@@ -1,0 +1,36 @@
+// Quantized tensors, and their conversions element by element.
+#pragma once
+
+#include "kernels/tensor/unary.h"
+
+namespace pith::kernels {
+
+// How a tensor's elements stand for numbers. For int8 and uint8, a level q means (q - zero) * scale.
+struct Levels {
+  Element type = Element::kFloat32;
+  float scale = 1;
+  int32_t zero = 0;
+
+  [[nodiscard]] bool is_quantized() const { return element_size(type) == 1; }
+  // Added to a level, this makes it unsigned.
+  [[nodiscard]] int32_t offset() const { return type == Element::kInt8 ? 128 : 0; }
+};
+
+// Halves go to the even level, and NaN to the lowest.
+void quantize(const Cpu& cpu, const Levels& to, int64_t count, const float* input, uint8_t* output);
+// The same with a product in place of the quotient, which may move a result that lies just between two levels.
+void quantize_quickly(const Cpu& cpu, const Levels& to, int64_t count, const float* input, uint8_t* output);
+void dequantize(const Cpu& cpu, const Levels& from, int64_t count, const uint8_t* input, float* output);
+
+// activation(a + b), where b may be null.
+struct Requantization {
+  Levels a;
+  Levels b;
+  Levels to;
+  Activation activation;
+};
+
+void requantize(const Machine& machine, const Requantization& rule, int64_t count, const uint8_t* a, const uint8_t* b,
+                uint8_t* output);
+
+}  // namespace pith::kernels

@@ -1,0 +1,44 @@
+// Runs consecutive layers a few lines at a time, so that what passes between them never leaves the cache.
+#pragma once
+
+#include "runtime/ops/op.h"
+
+namespace pith::runtime {
+
+// Each layer's output is the next one's first input, and has no other reader. The results are the same to the bit as if
+// they ran one by one.
+class Chain {
+ public:
+  // Adds a prepared layer, unless it cannot run in bands or would gain nothing from it.
+  bool append(const Op& op, const Call& call);
+
+  // Drops layers from the end until the rest fit the cache together. Returns how many are left.
+  int shorten();
+
+  [[nodiscard]] int64_t scratch_bytes() const;
+  void run(std::byte* scratch) const;
+
+ private:
+  static constexpr int kLongest = 12;
+
+  struct Layer {
+    const Op* op = nullptr;
+    const Call* call = nullptr;
+    Bands bands;
+    int64_t band_lines = 0;  // The most that it computes at a time.
+    int64_t ring_lines = 0;  // Of its input.
+
+    [[nodiscard]] int64_t input_line() const { return bands.window.axes[2].input * call->input(0).shape.back(); }
+    [[nodiscard]] int64_t output_line() const { return bands.window.axes[2].output * call->output().shape.back(); }
+    [[nodiscard]] int64_t ring_bytes() const { return kernels::padded_bytes<float>(ring_lines * input_line()); }
+  };
+  class Strip;
+
+  [[nodiscard]] int64_t strip_bytes() const;
+  [[nodiscard]] const kernels::Machine& machine() const { return *layers_[0].call->machine; }
+
+  std::array<Layer, kLongest> layers_;
+  int count_ = 0;
+};
+
+}  // namespace pith::runtime

@@ -1,0 +1,43 @@
+// What the quantized ops share.
+#pragma once
+
+#include "kernels/base/scalar.h"
+#include "kernels/integer/levels.h"
+#include "runtime/ops/op.h"
+
+namespace pith::runtime {
+
+inline constexpr uint32_t kQuantized = type_bit(Element::kInt8) | type_bit(Element::kUint8);
+
+// An absent table is float32.
+inline kernels::Levels levels_of(const format::Levels* table) {
+  if (table == nullptr) return {};
+  return {static_cast<Element>(table->type()), table->scale(), table->zero()};
+}
+
+// From two inputs of one element, either of which may be absent.
+inline kernels::Levels levels_of(Element type, const Tensor* scale, const Tensor* zero) {
+  kernels::Levels levels = {type, scale != nullptr ? *scale->as<float>() : 1};
+  if (zero != nullptr)
+    levels.zero = type == Element::kInt8 ? int32_t{*zero->as<int8_t>()} : int32_t{*zero->as<uint8_t>()};
+  return levels;
+}
+
+// The table is of one of these types, and has a usable scale and zero.
+inline Status check_levels(const Call& call, const format::Levels* table, uint32_t types) {
+  const kernels::Levels levels = levels_of(table);
+  const int64_t zero = int64_t{levels.zero} + levels.offset();
+  return call.require(kernels::element_size(levels.type) > 0 && (type_bit(levels.type) & types) != 0 &&
+                          levels.scale > 0 && levels.scale < kernels::highest<float>() && zero >= 0 && zero < 256,
+                      "its levels have an impossible type, scale or zero");
+}
+
+// An input, if it is there, has one element or else `each`.
+inline Status check_count(const Call& call, size_t input, Dim each = 1) {
+  const Tensor* list = call.optional(input);
+  if (list == nullptr || !list->shape.is_static() || !is_known(each) || list->count() == 1 || list->count() == each)
+    return Status::kOk;
+  return call.fail("its scale or zero point of shape {} should have {} elements", {list->shape, each});
+}
+
+}  // namespace pith::runtime
