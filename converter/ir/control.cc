@@ -86,6 +86,7 @@ std::vector<Value*> add_loop(Builder& b, Value* most_rounds, const Round& first,
     finish(body, end.carried);
     finish(body, end.scanned);
     std::vector<Value*> outputs;
+    outputs.reserve(assumptions.size());
     for (size_t i = 0; i < assumptions.size(); ++i)
       outputs.push_back(
           b.placeholder(first.carried[i]->type, covering(b, assumptions[i].shape, first.carried[i]->shape)));

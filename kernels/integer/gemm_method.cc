@@ -1,5 +1,6 @@
 // An integer layer as a matrix product. The kernels know only weights whose zero is 0, so any other is corrected for
 // afterwards, from the sum of each row.
+#include <cstdlib>
 #include <cstring>
 
 #include "kernels/base/scalar.h"
@@ -11,7 +12,7 @@ namespace {
 // The packed weights: whether any zero is not 0, each output's zero, that times its scale, then the groups' panels.
 struct Layout {
   Layout(const Cpu& cpu, const IntegerLayer& layer)
-      : kernel(integer_kernel(cpu, layer.to.type)),
+      : kernel(integer_kernel(cpu, layer.to.type, layer.has_small_weights)),
         panel_bytes(kernel.panel_bytes(layer.shape.depth())),
         group_bytes(divide_up(layer.shape.group_outputs(), kernel.columns) * panel_bytes),
         scaled_zeros(zeros + padded_bytes<int32_t>(layer.shape.outputs)),
@@ -208,6 +209,11 @@ void run(const IntegerConvolution& job) {
 }
 
 }  // namespace
+
+bool are_small(const FilterShape& shape, const IntegerWeights& weights) {
+  return std::all_of(weights.levels, weights.levels + shape.outputs * shape.depth(),
+                     [&](uint8_t level) { return std::abs(weights.signed_level(level)) <= 64; });
+}
 
 const IntegerMethod kIntegerGemmMethod = {packed_bytes, 0, pack, scratch_bytes, run};
 

@@ -32,6 +32,7 @@ struct IntegerLayer {
   Activation activation;
   Levels to;                                   // May be float32, or int32 for the plain sums.
   const FilterMethod* float_method = nullptr;  // For kWideningMethod.
+  bool has_small_weights = false;              // What are_small() says, if it was asked.
 };
 
 struct IntegerConvolution {
@@ -58,6 +59,9 @@ extern const IntegerMethod kIntegerGemmMethod;
 extern const IntegerMethod kIntegerTransposedMethod;
 // Widens a few lines at a time for a float method. It cannot give plain sums.
 extern const IntegerMethod kWideningMethod;
+
+// Whether they have only seven bits, which allows a quicker kernel on some CPUs.
+bool are_small(const FilterShape& shape, const IntegerWeights& weights);
 
 void dequantize_weights(const Cpu& cpu, const FilterShape& shape, const IntegerWeights& weights, float* values);
 

@@ -41,6 +41,7 @@ class LevelWriter {
     const auto limited = [&](float bound) { return std::max(least, std::min(least + 255, bound / levels.scale)); };
     low_ = bounds.low == Bounds().low ? least : limited(bounds.low);
     high_ = bounds.high == Bounds().high ? least + 255 : limited(bounds.high);
+    lowest_ = static_cast<int16_t>(low_ + kRounder - kRounder);
   }
 
   HWY_INLINE void operator()(Vec steps, uint8_t* to, int64_t count) const {
@@ -55,17 +56,21 @@ class LevelWriter {
   // Two whole vectors.
   HWY_INLINE void operator()(Vec first, Vec second, uint8_t* to) const {
 #if HWY_TARGET == HWY_AVX2
-    // Without AVX-512's narrowing stores, it pays to share the shuffles.
-    constexpr hn::Repartition<uint8_t, Tag> kBytes;
-    constexpr hn::Half<decltype(kBytes)> kHalf;
-    const auto mixed =
-        hn::OddEven(hn::BitCast(kBytes, hn::ShiftLeft<8>(bits(second))), hn::BitCast(kBytes, bits(first)));
-    const auto order = hn::Dup128VecFromValues(kBytes, 0, 4, 8, 12, 1, 5, 9, 13, 0, 0, 0, 0, 0, 0, 0, 0);
-    const auto quads = hn::BitCast(kIntegers, hn::TableLookupBytes(mixed, order));
-    static constexpr int32_t kPlaces[] = {0, 4, 1, 5, 0, 0, 0, 0};
-    hn::StoreU(
-        hn::LowerHalf(kHalf, hn::BitCast(kBytes, hn::TableLookupLanes(quads, hn::SetTableIndices(kIntegers, kPlaces)))),
-        kHalf, to);
+    // Without AVX-512's narrowing stores, it pays to narrow both at once. Saturation takes care of huge negative
+    // numbers.
+    constexpr hn::Repartition<int16_t, Tag> kWords;
+    constexpr hn::Half<hn::Repartition<uint8_t, Tag>> kBytes;
+    const auto whole = [&](Vec steps)
+                           HWY_ATTR { return Integers{_mm256_cvtps_epi32(hn::Min(splat(high_), steps).raw)}; };
+    const auto words = hn::Max(hn::ReorderDemote2To(kWords, whole(first), whole(second)), hn::Set(kWords, lowest_));
+    const auto levels =
+        hn::BitCast(hn::Repartition<uint8_t, Tag>(), words + hn::Set(kWords, static_cast<int16_t>(zero_)));
+    const auto even_bytes =
+        hn::Dup128VecFromValues(hn::DFromV<decltype(levels)>(), 0, 2, 4, 6, 8, 10, 12, 14, 0, 0, 0, 0, 0, 0, 0, 0);
+    const auto quads = hn::BitCast(kIntegers, hn::TableLookupBytes(levels, even_bytes));
+    const auto ordered = hn::InterleaveLower(hn::Half<decltype(kIntegers)>(), hn::LowerHalf(quads),
+                                             hn::UpperHalf(hn::Half<decltype(kIntegers)>(), quads));
+    hn::StoreU(hn::BitCast(kBytes, ordered), kBytes, to);
 #else
     (*this)(first, to, kLanes);
     (*this)(second, to + kLanes, kLanes);
@@ -73,14 +78,16 @@ class LevelWriter {
   }
 
  private:
-  // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
+  static constexpr float kRounder = 12582912;  // Adding it leaves the nearest integer in the low bits.
+
   [[nodiscard]] HWY_INLINE hn::Vec<hn::Rebind<uint32_t, Tag>> bits(Vec steps) const {
-    const Vec rounded = hn::Min(hn::Max(steps, splat(low_)), splat(high_)) + splat(12582912.0F);
+    const Vec rounded = hn::Min(hn::Max(steps, splat(low_)), splat(high_)) + splat(kRounder);
     return hn::BitCast(hn::Rebind<uint32_t, Tag>(), hn::BitCast(kIntegers, rounded) + hn::Set(kIntegers, zero_));
   }
 
   float low_;
   float high_;
+  int16_t lowest_;
   int32_t zero_;
 };
 

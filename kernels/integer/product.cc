@@ -15,11 +15,11 @@ HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int kMostRows = kLanes == 16 ? 7 : 6;
 constexpr int64_t kColumns = 2 * kLanes;
 
 // Pairs of 16-bit products, which unlike pairs of 8-bit ones cannot saturate.
 struct Pairs {
+  static constexpr int kRows = kLanes == 16 ? 7 : 6;
   static constexpr int64_t kStep = 2;
   static constexpr hn::Repartition<int16_t, Tag> kWords = {};
 
@@ -34,6 +34,7 @@ struct Pairs {
 };
 
 struct Quads {
+  [[maybe_unused]] static constexpr int kRows = Pairs::kRows;
   [[maybe_unused]] static constexpr int64_t kStep = 4;
 
   static HWY_INLINE Integers read(const std::byte* weights) {
@@ -42,6 +43,19 @@ struct Quads {
   template <typename Lanes>
   static HWY_INLINE void add(Lanes x, Lanes weights, Lanes& sums) {
     add_quad_products(x, weights, sums);
+  }
+};
+
+// Without VNNI, for weights so small that no pair of products can saturate. One more register goes to the ones.
+struct SmallQuads : Quads {
+  [[maybe_unused]] static constexpr int kRows = kLanes == 16 ? 7 : 5;
+
+  template <typename Lanes>
+  static HWY_INLINE void add(Lanes x, Lanes weights, Lanes& sums) {
+    const auto pairs = hn::SatWidenMulPairwiseAdd(Pairs::kWords, hn::BitCast(hn::Repartition<uint8_t, Tag>(), x),
+                                                  hn::BitCast(hn::Repartition<int8_t, Tag>(), weights));
+    sums += hn::WidenMulPairwiseAdd(kIntegers, pairs, hn::Set(Pairs::kWords, 1));
+    keep_in_register(sums);
   }
 };
 
@@ -123,6 +137,7 @@ HWY_NOINLINE void multiply_tile(const IntegerProduct& job, const LevelWriter& wr
 
 template <typename Products>
 void multiply(const IntegerProduct& job) {
+  constexpr int kMostRows = Products::kRows;
   const LevelWriter write(job.to, job.bounds);
   const int64_t tiles = divide_up(job.rows, kMostRows);
   const int64_t share = job.bytes_ahead / tiles;
@@ -139,11 +154,13 @@ void multiply(const IntegerProduct& job) {
   }
 }
 
-IntegerKernel own_kernel([[maybe_unused]] bool has_dot_product) {
+IntegerKernel own_kernel([[maybe_unused]] bool has_dot_product, [[maybe_unused]] bool has_small_weights) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  if (has_dot_product) return {kMostRows, kColumns, Quads::kStep, RowForm::kUnsigned, false, multiply<Quads>};
+  if (has_dot_product) return {Quads::kRows, kColumns, Quads::kStep, RowForm::kUnsigned, false, multiply<Quads>};
+  if (has_small_weights)
+    return {SmallQuads::kRows, kColumns, Quads::kStep, RowForm::kUnsigned, false, multiply<SmallQuads>};
 #endif
-  return {kMostRows, kColumns, Pairs::kStep, RowForm::kWide, false, multiply<Pairs>};
+  return {Pairs::kRows, kColumns, Pairs::kStep, RowForm::kWide, false, multiply<Pairs>};
 }
 
 }  // namespace
@@ -153,10 +170,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace pith::kernels {
 
-IntegerKernel integer_kernel(const Cpu& cpu, Element output_type) {
+IntegerKernel integer_kernel(const Cpu& cpu, Element output_type, bool has_small_weights) {
   // A float cannot hold every sum.
   const IntegerKernel* tuned = output_type != Element::kInt32 ? xnnpack_integer_kernel(cpu) : nullptr;
-  return tuned != nullptr ? *tuned : PITH_SIMD(cpu, own_kernel)(cpu.has_dot_product);
+  return tuned != nullptr ? *tuned : PITH_SIMD(cpu, own_kernel)(cpu.has_dot_product, has_small_weights);
 }
 
 }  // namespace pith::kernels

@@ -67,27 +67,24 @@ void gather(const IntegerConvolution& job, const uint8_t* input, RowForm form, i
     return;
   }
   const bool taps_touch = length == channels && across.dilation == 1;
-  Window::Line line = window.line(pixel / across.output);
-  for (int64_t i = 0, x = pixel % across.output; i < count; ++i, ++x) {
-    if (x == across.output) {
-      x = 0;
-      line = window.line((pixel + i) / across.output);
-    }
-    const bool is_one_piece =
-        taps_touch && across.contains(across.position(x)) && across.contains(across.position(x, across.kernel - 1));
-    row.start(rows + i * stride);
-    for (int64_t z = 0; z < deep.kernel; ++z) {
-      for (int64_t y = 0; y < down.kernel; ++y) {
-        if (!deep.contains(deep.position(line.z, z)) || !down.contains(down.position(line.y, y))) {
-          row.pad(across.kernel * length);
+  for (int64_t done = 0, run = 0; done < count; done += run) {
+    const Window::Line line = window.line((pixel + done) / across.output);
+    const int64_t first_x = (pixel + done) % across.output;
+    run = std::min(count - done, across.output - first_x);
+    for (int64_t taps_row = 0; taps_row < deep.kernel * down.kernel; ++taps_row) {
+      const int64_t z = taps_row / down.kernel;
+      const int64_t y = taps_row % down.kernel;
+      const bool is_inside = deep.contains(deep.position(line.z, z)) && down.contains(down.position(line.y, y));
+      const uint8_t* source = is_inside ? input + window.input_row(line, z, y) * channels : nullptr;
+      for (int64_t i = 0; i < run; ++i) {
+        const int64_t start = across.position(first_x + i);
+        row.start(rows + (done + i) * stride + taps_row * across.kernel * length * int64_t{sizeof(Level)});
+        if (is_inside && taps_touch && start >= 0 && start + across.kernel <= across.input) {
+          row.copy(source + start * channels, across.kernel * length);
           continue;
         }
-        const int64_t first = window.input_row(line, z, y);
-        if (is_one_piece) row.copy(input + (first + across.position(x)) * channels, across.kernel * length);
-        for (int64_t tap = 0; !is_one_piece && tap < across.kernel; ++tap) {
-          const int64_t at = across.position(x, tap);
-          across.contains(at) ? row.copy(input + (first + at) * channels, length) : row.pad(length);
-        }
+        for (int64_t tap = 0, at = start; tap < across.kernel; ++tap, at += across.dilation)
+          is_inside&& across.contains(at) ? row.copy(source + at * channels, length) : row.pad(length);
       }
     }
   }

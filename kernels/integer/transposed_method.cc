@@ -10,7 +10,7 @@ int64_t for_phases(const Cpu& cpu, const IntegerLayer& layer, const Visit& visit
   int64_t offset = 0;
   for (int64_t number = 0; number < phase_count(layer.window); ++number) {
     const Phase phase(layer.shape, layer.window, number);
-    const IntegerLayer part = {phase.shape, phase.window, layer.activation, layer.to};
+    const IntegerLayer part = {phase.shape, phase.window, layer.activation, layer.to, nullptr, layer.has_small_weights};
     visit(phase, part, offset);
     offset += round_up(kIntegerGemmMethod.packed_bytes(cpu, part), kAlignment);
   }

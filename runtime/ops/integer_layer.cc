@@ -141,6 +141,7 @@ Status load(Call& call, Loading& loading) {
   PITH_TRY(loading.memory.make(1, states, *call.error));
   State& state = states[0];
   PITH_TRY(describe(call, false, state));
+  state.layer.has_small_weights = kernels::are_small(state.layer.shape, weights_of(call));
   PITH_TRY(consider_pruning(call, loading, state));
   Buffer workspace;
   std::byte* packed = nullptr;

@@ -28,7 +28,9 @@ def test_a_chain_of_layers_on_a_large_map(seed):
             continue
         group, outputs = (channels, channels) if kind == "depthwise" else (1, pick(3, 32, 40))
         window |= {"dilations": [pick(1, 2), 1], "pads": g.rng.integers(0, 7, 4).tolist()}
-        y = g.Conv(y, g.noise(outputs, channels // group, size, size) / size / 3, g.noise(outputs), group=group, **window)
+        y = g.Conv(
+            y, g.noise(outputs, channels // group, size, size) / size / 3, g.noise(outputs), group=group, **window
+        )
         y, channels = pick(g.Relu, g.Tanh, g.Identity)(y), outputs
     model = g.model(y)
     one, two = (pith.InferenceSession(model, threads=threads).run(None, g.feed) for threads in (1, 2))

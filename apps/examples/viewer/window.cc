@@ -169,11 +169,11 @@ void run_window(HINSTANCE instance, int show) {
 
 }  // namespace
 
-int WINAPI wWinMain(HINSTANCE instance, HINSTANCE /*previous*/, PWSTR /*command_line*/, int show) {
+int WINAPI wWinMain(HINSTANCE hInstance, HINSTANCE /*hPrevInstance*/, PWSTR /*lpCmdLine*/, int nShowCmd) {
   const Gdiplus::GdiplusStartupInput settings;
   ULONG_PTR token = 0;
   if (Gdiplus::GdiplusStartup(&token, &settings, nullptr) != Gdiplus::Ok) return 1;
-  run_window(instance, show);
+  run_window(hInstance, nShowCmd);
   Gdiplus::GdiplusShutdown(token);
   return 0;
 }

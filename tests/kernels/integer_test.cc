@@ -1,0 +1,185 @@
+#include <cstring>
+
+#include "kernels/dense/phases.h"
+#include "kernels/integer/layer.h"
+#include "kernels/pruned/method.h"
+#include "tests/support/layers.h"
+#include "tests/support/machines.h"
+
+namespace pith::tests {
+namespace {
+
+using namespace kernels;
+
+Levels random_levels(Random& random, float scale) {
+  Levels levels = {random.chance(0.5) ? Element::kInt8 : Element::kUint8, scale};
+  levels.zero = static_cast<int32_t>(random.between(0, 255)) - levels.offset();
+  return levels;
+}
+
+double level_at(const Levels& levels, const void* data, int64_t i) {
+  return levels.type == Element::kInt8 ? static_cast<const int8_t*>(data)[i] : static_cast<const uint8_t*>(data)[i];
+}
+
+double nearest_level(const Levels& levels, double value) {
+  return std::clamp<double>(std::nearbyint(value / levels.scale) + levels.zero, -levels.offset(),
+                            255 - levels.offset());
+}
+
+// Draws levels from `low` to `high`, counted from the middle of their type, and sets `values` to what they stand for.
+Floats draw(Random& random, const Levels& levels, std::span<float> values, int low = -128, int high = 127) {
+  Floats memory(std::ssize(values));
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    memory.bytes()[i] = static_cast<std::byte>(random.between(low, high) + 128 - levels.offset());
+    values[i] = static_cast<float>(level_at(levels, memory.bytes(), i) - levels.zero) * levels.scale;
+  }
+  return memory;
+}
+
+const uint8_t* bytes_of(const Floats& memory) { return reinterpret_cast<const uint8_t*>(memory.bytes()); }
+
+// Scales are powers of two, so the floats of the plain loop are exact.
+void check_layer(Random& random, RandomLayer layer, const IntegerMethod& method,
+                 const FilterMethod* float_method = nullptr, bool is_extreme = false) {
+  const int64_t kind = is_extreme ? 0 : random.between(float_method != nullptr ? 1 : 0, 3);
+  const Levels to = kind == 0 ? Levels{Element::kInt32} : kind == 1 ? Levels{} : random_levels(random, 0x1p-5F);
+  const Levels from = random_levels(random, kind == 0 ? 1 : 0x1p-7F);
+  Levels own = random_levels(random, kind == 0 ? 1 : 0x1p-9F);
+  if (random.chance(0.6)) own.zero = 128 - own.offset();
+  const int most = random.chance(0.3) ? 64 : 127;
+  const Floats input = draw(random, from, layer.input, is_extreme ? 127 : -128);
+  const Floats levels = draw(random, own, layer.weights, is_extreme ? most : most == 64 ? -64 : -128, most);
+  layer.has_residual = false;
+  if (kind == 0) layer.activation = {};
+  if (kind == 0) std::ranges::fill(layer.bias, 0.0F);
+  const auto zero = static_cast<uint8_t>(own.zero);
+  const IntegerWeights weights = {own.type, bytes_of(levels), layer.bias.data(), &own.scale, &zero, 0, 0};
+  IntegerLayer integer = {layer.shape, layer.window, layer.activation,
+                          to,          float_method, are_small(layer.shape, weights)};
+  integer.shape.blocks = count_blocks(layer.shape, layer.weights.data());
+
+  const std::vector<double> exact = layer.by_plain_loop();
+  // What is compared is each result's distance beyond its allowance: none for a sum, and half a step for a level.
+  check_on_every_machine(std::vector<double>(exact.size()), [&](const Machine& machine) {
+    const Floats workspace(std::ssize(layer.weights));
+    const Floats packed(method.packed_bytes(machine.cpu, integer) / 4);
+    const Floats scratch(method.scratch_bytes(machine, integer) / 4);
+    const Floats output(divide_up(std::ssize(exact) * element_size(to.type), 4));
+    method.pack(machine.cpu, integer, weights, workspace.bytes(), packed.bytes());
+    method.run({machine, integer, packed.bytes(), bytes_of(input), from, output.data(), scratch.bytes()});
+    CHECK((scratch.slack_is_untouched() && output.slack_is_untouched()));
+    Floats errors(std::ssize(exact));
+    for (int64_t i = 0; i < std::ssize(exact); ++i) {
+      int32_t sum = 0;
+      if (kind == 0) std::memcpy(&sum, &output[i], sizeof(sum));
+      const auto is_near = [&](double shift) {
+        return level_at(to, output.bytes(), i) == nearest_level(to, exact[i] + shift);
+      };
+      errors[i] = static_cast<float>(kind == 0                         ? sum - exact[i]
+                                     : kind == 1                       ? output[i] - exact[i]
+                                     : is_near(1e-5) || is_near(-1e-5) ? 0
+                                                                       : 1);
+    }
+    return errors;
+  });
+}
+
+TEST_CASE("integer layers equal a plain loop") {
+  for (int seed = 0; seed < rounds(120); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int rank = 1 + seed % 3;
+    FilterShape shape = {random.between(1, 70), random.among({1, 3, 8, 17, 70}), random.among({1, 1, 2})};
+    shape.outputs *= shape.groups;
+    for (int i = 3 - rank; i < 3; ++i) shape.kernel[i] = random.between(1, 3);
+    const bool transposes = seed % 4 == 3;
+    Window window = random_window(random, shape, rank, transposes ? 6 : 20);
+    for (WindowAxis& axis : window.axes) {
+      if (transposes) std::swap(axis.input, axis.output);
+      if (seed % 4 == 0 && shape.taps() == 1) axis = {axis.output, axis.output};
+    }
+    if (transposes && !reaches_every_output(window)) continue;
+    check_layer(random, RandomLayer(random, shape, window, transposes),
+                transposes ? kIntegerTransposedMethod : kIntegerGemmMethod);
+  }
+}
+
+TEST_CASE("integer sums do not saturate, even with the largest levels") {
+  for (int seed = 0; seed < 16; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    Window rows;
+    rows.axes[2].input = rows.axes[2].output = random.among({1, 9, 23});
+    check_layer(random, RandomLayer(random, {35, 2051}, rows), kIntegerGemmMethod, nullptr, true);
+    check_layer(random, RandomLayer(random, {35, 301}, rows), kIntegerGemmMethod);
+  }
+}
+
+TEST_CASE("depthwise and pruned layers on levels equal a plain loop") {
+  for (int seed = 0; seed < rounds(60); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int rank = static_cast<int>(random.among({1, 2, 2, 2, 3}));
+    const int64_t channels = random.between(2, 70);
+    FilterShape shape = seed % 3 == 0 ? FilterShape{channels, 9} : FilterShape{channels, 1, channels};
+    std::fill(shape.kernel.end() - rank, shape.kernel.end(), random.among({1, 3, 3, 5}));
+    Window window = random_window(random, shape, rank, 25);
+    for (WindowAxis& axis : window.axes) {
+      if (shape.taps() == 1) axis = {axis.output, axis.output};
+    }
+    check_layer(random, RandomLayer(random, shape, window), kWideningMethod,
+                seed % 3 == 0 ? &kPrunedMethod : &kDepthwiseMethod);
+  }
+}
+
+TEST_CASE("quantizing rounds halves to even and clips, whatever the zero") {
+  for (int seed = 0; seed < 8; ++seed) {
+    Random random(seed);
+    const Levels to = random_levels(random, 0.5F);
+    const Floats values(1237);
+    std::vector<double> expected;
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      values[i] = i % 100 == 0 ? (i % 200 == 0 ? HUGE_VALF : -3e30F) : static_cast<float>(i - 600) / 4;
+      expected.push_back(nearest_level(to, values[i]));
+    }
+    check_on_every_machine(expected, [&](const Machine& machine) {
+      std::vector<uint8_t> levels(values.size());
+      quantize(machine.cpu, to, std::ssize(values), values.data(), levels.data());
+      Floats result(std::ssize(values));
+      for (int64_t i = 0; i < std::ssize(values); ++i) result[i] = static_cast<float>(level_at(to, levels.data(), i));
+      return result;
+    });
+  }
+}
+
+TEST_CASE("requantizing a sum equals a plain loop") {
+  for (int seed = 0; seed < 12; ++seed) {
+    Random random(seed);
+    const Activation choices[] = {{}, {UnaryKind::kClamp, 0, 6}, {UnaryKind::kAbs}};
+    const Requantization rule = {random_levels(random, 0.25F), random_levels(random, 0.125F),
+                                 random_levels(random, 0.5F), choices[seed % 3]};
+    const Floats a(1100 + seed);
+    const Floats b(std::ssize(a));
+    const Floats a_levels = draw(random, rule.a, a);
+    const Floats b_levels = draw(random, rule.b, b);
+    const bool adds = seed % 2 == 0;
+    std::vector<double> expected;
+    for (int64_t i = 0; i < std::ssize(a); ++i) {
+      const double sum = a[i] + (adds ? b[i] : 0);
+      expected.push_back(nearest_level(rule.to, seed % 3 == 0   ? sum
+                                                : seed % 3 == 1 ? std::clamp(sum, 0.0, 6.0)
+                                                                : std::abs(sum)));
+    }
+    check_on_every_machine(expected, [&](const Machine& machine) {
+      std::vector<uint8_t> levels(a.size());
+      requantize(machine, rule, std::ssize(a), bytes_of(a_levels), adds ? bytes_of(b_levels) : nullptr, levels.data());
+      Floats result(std::ssize(a));
+      for (int64_t i = 0; i < std::ssize(a); ++i) result[i] = static_cast<float>(level_at(rule.to, levels.data(), i));
+      return result;
+    });
+  }
+}
+
+}  // namespace
+
+}  // namespace pith::tests
