@@ -61,3 +61,4 @@ target_compile_definitions(pith_pthreadpool PRIVATE PTHREADPOOL_USE_FASTPATH=0 _
 target_compile_options(pith_pthreadpool PRIVATE ${pith_silence})
 
 include(${CMAKE_CURRENT_LIST_DIR}/Xnnpack.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/Prefix.cmake)

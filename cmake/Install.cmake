@@ -6,7 +6,7 @@ install(TARGETS pith pith_static EXPORT pith)
 install(DIRECTORY runtime/include/pith DESTINATION include)
 install(EXPORT pith NAMESPACE pith:: FILE pithTargets.cmake DESTINATION lib/cmake/pith)
 write_basic_package_version_file(pithConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/pithConfig.cmake cmake/PackModel.cmake "${PROJECT_BINARY_DIR}/pithConfigVersion.cmake"
+install(FILES cmake/pithConfig.cmake cmake/Models.cmake cmake/Embed.cmake "${PROJECT_BINARY_DIR}/pithConfigVersion.cmake"
         DESTINATION lib/cmake/pith)
 if(WIN32)
   configure_file(cmake/pith.props.in pith.props @ONLY NEWLINE_STYLE CRLF)

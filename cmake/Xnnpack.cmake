@@ -3,7 +3,7 @@ pith_source(xnnpack)
 add_library(pith_xnnpack OBJECT)
 target_include_directories(pith_xnnpack SYSTEM PUBLIC "${xnnpack_source}/include" "${xnnpack_source}/src"
   "${pthreadpool_source}/include")
-target_compile_options(pith_xnnpack PRIVATE ${pith_silence})
+target_compile_options(pith_xnnpack PRIVATE ${pith_silence} ${pith_untraced})
 if(CMAKE_C_COMPILER_ID STREQUAL "Clang")
   # Clang otherwise keeps the row pointers in a vector register, and extracts them in the inner loop.
   target_compile_options(pith_xnnpack PRIVATE "$<$<COMPILE_LANGUAGE:C>:$<$<BOOL:${MSVC}>:/clang:>-fno-slp-vectorize>")

@@ -1,2 +1,2 @@
 include("${CMAKE_CURRENT_LIST_DIR}/pithTargets.cmake")
-include("${CMAKE_CURRENT_LIST_DIR}/PackModel.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/Models.cmake")

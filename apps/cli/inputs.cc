@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <iostream>
 
+#include "apps/cli/model.h"
 #include "apps/io/npy.h"
 #include "apps/io/picture.h"
 #include "apps/io/platform/system.h"
+#include "apps/io/scan.h"
 #include "apps/io/text.h"
 
 namespace pith::cli {
@@ -33,8 +35,11 @@ std::vector<std::string> match_files(const Model& model, const Session& session,
     } else if (argument.find('=') == std::string::npos || io::is_file(argument)) {
       unnamed.push_back(argument);
     } else {
-      io::fail("the model has no input ", io::in_quotes(argument.substr(0, argument.find('='))), "; it takes ",
-               input_names(model));
+      const std::string name = argument.substr(0, argument.find('='));
+      std::vector<std::string> known(model.input_count());
+      for (size_t i = 0; i < known.size(); ++i) known[i] = model.input(i)->name;
+      io::fail("the model has no input ", io::in_quotes(name), "; it takes ", input_names(model),
+               suggestion(name, known));
     }
   }
   for (const std::string& file : unnamed) {
@@ -44,15 +49,6 @@ std::vector<std::string> match_files(const Model& model, const Session& session,
     files[free] = file;
   }
   return files;
-}
-
-// NumPy makes float64 unless it is told otherwise.
-io::Array narrowed_for(const pith_port& port, io::Array array) {
-  if (array.type != PITH_FLOAT64 || port.type != PITH_FLOAT32) return array;
-  const pith_tensor wide = array.view();
-  std::vector<float> narrow(wide.count);
-  for (size_t i = 0; i < narrow.size(); ++i) narrow[i] = static_cast<float>(io::element_at(wide, i));
-  return io::Array::copy_of({PITH_FLOAT32, wide.rank, wide.shape, narrow.data(), wide.count});
 }
 
 io::Array read_array(const std::string& path, std::string_view contents) {
@@ -74,20 +70,10 @@ void set_scan(const Model& model, Session& session, const std::string& path) {
   const pith_voxel_options* options = pith_model_voxel_options(model.get());
   if (options == nullptr)
     io::fail(io::in_quotes(path), ": a scan needs a model that was packed with --voxel-size and --point-columns");
-  const int64_t columns = std::max(options->columns, 1);
   const std::string contents = io::read_file(path);
-  io::Array points = {
-      "", PITH_FLOAT32, {std::ssize(contents) / 4 / columns, columns}, {contents.begin(), contents.end()}};
+  io::Array points;
   try {
-    if (io::is_npy(contents) || path.ends_with(".npy"))
-      points = narrowed_for({.type = PITH_FLOAT32}, io::read_npy(contents));
-    if (points.type != PITH_FLOAT32 || points.shape.size() != 2 || points.shape[1] != columns) {
-      io::fail("it is ", pith_type_name(points.type), " ", io::shape_text(points.shape),
-               ", but the model takes float32 points [N,", columns, "]");
-    }
-    if (std::ssize(points.bytes) % (4 * columns) != 0)
-      io::fail("its ", points.bytes.size(), " bytes are not whole points of ", columns,
-               " floats (see --point-columns)");
+    points = io::read_scan(contents, io::is_npy(contents) || path.ends_with(".npy"), std::max(options->columns, 1));
   } catch (const std::runtime_error& error) {
     io::fail(io::in_quotes(path), ": ", error.what());
   }
@@ -126,7 +112,7 @@ GivenInputs set_inputs(const Model& model, Session& session, const std::vector<s
         set_picture(model, session, i, io::read_picture(contents));
         given.has_picture = true;
       } else {
-        set_array(session, i, narrowed_for(*model.input(i), read_array(files[i], contents)));
+        set_array(session, i, io::narrowed_for(model.input(i)->type, read_array(files[i], contents)));
       }
     } catch (const Error&) {
       throw;  // The runtime names the input.

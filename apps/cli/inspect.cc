@@ -1,9 +1,10 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
+#include "apps/cli/drawing.h"
 #include "apps/cli/model.h"
 #include "apps/cli/table.h"
-#include "apps/io/array.h"
+#include "apps/io/platform/system.h"
 #include "apps/io/text.h"
 
 namespace pith::cli {
@@ -70,9 +71,55 @@ Json layers_of(const Model& model) {
                       {"zeros", layer->zeros < 0 ? Json() : Json(shortest(layer->zeros))},
                       {"block", layer->block_rows > 0 ? Json(block_of(*layer)) : Json()},
                       {"note", layer->note},
+                      {"flops", layer->flops < 0 ? Json() : Json(layer->flops)},
                       {"float_reason", layer->float_reason}});
   }
   return layers;
+}
+
+Json flops_of(const Model& model) {
+  double total = 0;
+  for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i) {
+    if (!(layer->flops >= 0)) return {};
+    total += layer->flops;
+  }
+  return total;
+}
+
+// A free batch counts as one. The session's part is null if it depends on more than that.
+Json memory_of(const Model& model) {
+  std::vector<std::vector<int64_t>> sizes;
+  std::vector<pith_shape> shapes;
+  bool is_known = true;
+  for (size_t i = 0; const pith_port* port = model.input(i); ++i) {
+    std::vector<int64_t>& own = sizes.emplace_back(port->shape, port->shape + std::max(port->rank, 0));
+    if (!own.empty() && own[0] < 0) own[0] = 1;
+    shapes.push_back({own.data(), own.size()});
+    is_known = is_known && port->rank >= 0;
+  }
+  pith_memory_estimate estimate = {};
+  is_known = is_known && model.estimate_memory(shapes.data(), shapes.size(), estimate) && estimate.is_complete != 0;
+  return {{"model_bytes", model.memory()}, {"session_bytes", is_known ? Json(estimate.bytes) : Json()}};
+}
+
+std::string flops_text(double flops) {
+  return flops >= 1e9   ? fixed(flops / 1e9, 2) + " G"
+         : flops >= 1e6 ? fixed(flops / 1e6, 1) + " M"
+         : flops > 0    ? fixed(flops / 1e3, 1) + " k"
+         : flops == 0   ? ""
+                        : "?";
+}
+
+void print_cost(const Json& summary) {
+  constexpr const char* kFree = "depends on the input; --shape fixes its sizes when packing";
+  const Json& session = summary["memory"]["session_bytes"];
+  std::cout << "Cost, for a batch of one\n";
+  print_table({{"FLOPs", summary["flops"].is_null() ? kFree
+                         : summary["flops"] == 0    ? "0"
+                                                    : flops_text(summary["flops"])},
+               {"Memory of the model", size_text(summary["memory"]["model_bytes"])},
+               {"Memory of a session", session.is_null() ? kFree : size_text(session)}},
+              "ll");
 }
 
 Json summarize(const Model& model) {
@@ -88,6 +135,8 @@ Json summarize(const Model& model) {
           {"picture", picture_of(model)},
           {"voxels", voxels_of(model)},
           {"isa", pith_model_isa(model.get())},
+          {"flops", flops_of(model)},
+          {"memory", memory_of(model)},
           {"layers", layers_of(model)}};
 }
 
@@ -109,23 +158,26 @@ void print_settings(const char* title, const Json& settings) {
 }
 
 void print_layers(const Model& model) {
-  std::vector<Row> rows = {{"#", "op", "output", "kernel", "zeros", "block", "name", "why dense", "why float"}};
+  std::vector<Row> rows = {
+      {"#", "op", "output", "kernel", "FLOPs", "zeros", "block", "name", "why dense", "why float"}};
   for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i) {
-    std::string shape = layer->rank < 0 ? "" : io::shape_text({layer->shape, static_cast<size_t>(layer->rank)});
-    for (size_t free = 0; (free = shape.find("-1")) != std::string::npos;) shape.replace(free, 2, "?");
-    rows.push_back({io::text(i), layer->op, shape, layer->kernel,
+    rows.push_back({io::text(i), layer->op, shape_text(*layer), layer->kernel, flops_text(layer->flops),
                     layer->zeros < 0 ? "" : fixed(100 * layer->zeros, 0) + "%", block_of(*layer), layer->name,
                     layer->note, layer->float_reason});
   }
   std::cout << "Layers, with their kernels on " << pith_model_isa(model.get()) << '\n';
-  print_table(rows, "rlllrllll");
+  print_table(rows, "rlllrrllll");
 }
 
 }  // namespace
 
 int inspect(const Request& request) {
+  const bool wants_dot = request.graph.ends_with(".dot") || request.graph.ends_with(".gv");
+  if (!request.graph.empty() && !wants_dot && !request.graph.ends_with(".svg"))
+    throw UsageError("--graph takes a name that ends in .svg or .dot");
   const OpenModel opened(request.model, request.pack_options);
   const Model& model = opened.model;
+  if (!request.graph.empty()) io::write_file(request.graph, wants_dot ? draw_as_dot(model) : draw_as_svg(model));
   const Json summary = summarize(model);
   if (request.json) {
     print_json(summary);
@@ -138,6 +190,7 @@ int inspect(const Request& request) {
   print_settings("Voxels", summary["voxels"]);
   if (model.label_count() > 0)
     std::cout << "Labels\n  " << model.label_count() << ", starting with " << io::in_quotes(model.label(0)) << '\n';
+  print_cost(summary);
   print_layers(model);
   return 0;
 }

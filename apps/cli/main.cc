@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "apps/cli/request.h"
+#include "apps/cli/model.h"
 #include "apps/io/platform/system.h"
 #include "apps/io/text.h"
 
@@ -38,13 +38,17 @@ class CommandLine {
 
     command = add("verify", verify, "Check a model against the outputs stored in test case folders",
                   "cases/resnet50 cases/unet");
-    command->add_option("case", request_.cases, "A folder with model.onnx and test_data_set_N")->required();
+    command->add_option("case", request_.paths, "A folder with model.onnx or model.pith, and test_data_set_N")
+        ->required();
     add_threads(command);
     add_json(command);
     add_pack_options(command, "Packing");
 
-    command = add("inspect", inspect, "Show a model's inputs, outputs, metadata and layers", "model.pith --json");
+    command =
+        add("inspect", inspect, "Show a model's inputs, outputs, metadata and layers", "model.pith --graph model.svg");
     add_model(command);
+    command->add_option("--graph", request_.graph, "Draw the packed graph, as SVG or for Graphviz")
+        ->type_name("FILE.svg|FILE.dot");
     add_json(command);
     add_pack_options(command);
 
@@ -57,6 +61,12 @@ class CommandLine {
     command->add_flag("--profile", request_.profile, "Also give the time of each node");
     add_json(command);
     add_pack_options(command);
+
+    command = add("select", select_ops,
+                  "Write C++ that links only the ops of these models; CMake's pith_link_models() calls this",
+                  "a.pith b.pith -o ops.cc");
+    command->add_option("model", request_.paths, "A .pith or .onnx file")->required();
+    command->add_option("-o,--output", request_.output, "The file to write")->type_name("FILE")->required();
   }
 
   int execute(std::vector<std::string> arguments) {
@@ -66,7 +76,7 @@ class CommandLine {
     } catch (const CLI::Success& help) {
       return app_.exit(help);
     } catch (const CLI::ParseError& error) {
-      throw UsageError(io::text(error.what(), " (see pith ",
+      throw UsageError(io::text(error.what(), hint(), " (see pith ",
                                 command_ != nullptr ? app_.get_subcommands()[0]->get_name() + " " : "", "--help)"));
     }
     if (command_ != nullptr) return command_(request_);
@@ -76,6 +86,18 @@ class CommandLine {
 
  private:
   using Command = int (*)(const Request&);
+
+  // For the first word that was not understood.
+  std::string hint() {
+    CLI::App& command = command_ != nullptr ? *app_.get_subcommands()[0] : app_;
+    std::vector<std::string> known;
+    for (const CLI::App* other : command.get_subcommands({})) known.push_back(other->get_name());
+    for (const CLI::Option* option : command.get_options()) {
+      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+    }
+    const std::vector<std::string> words = command.remaining();
+    return words.empty() ? "" : suggestion(words[0].substr(0, words[0].find('=')), known);
+  }
 
   CLI::App* add(const std::string& name, Command function, const char* summary, const char* example) {
     CLI::App* command = app_.add_subcommand(name, summary);

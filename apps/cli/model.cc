@@ -4,6 +4,8 @@
 #include <cctype>
 #include <iostream>
 
+#include "apps/cli/progress.h"
+#include "apps/io/array.h"
 #include "apps/io/text.h"
 
 namespace pith::cli {
@@ -20,11 +22,19 @@ Packed::Packed(const std::string& path, const PackOptions& options)
     : packer_(pith_packer_create(), pith_packer_destroy) {
   if (!packer_) throw std::bad_alloc();
   for (const auto& [name, value] : options) {
-    const pith_status status = pith_packer_set(packer_.get(), name.c_str(), value.c_str());
-    if (status == PITH_BAD_ARGUMENT) throw UsageError(pith_packer_message(packer()));
-    if (status != PITH_OK) io::fail(pith_packer_message(packer()));
+    const pith_status outcome = pith_packer_set(packer_.get(), name.c_str(), value.c_str());
+    if (outcome == PITH_BAD_ARGUMENT) throw UsageError(pith_packer_message(packer()));
+    if (outcome != PITH_OK) io::fail(pith_packer_message(packer()));
   }
-  const pith_status status = pith_packer_pack_file(packer_.get(), path.c_str());
+  pith_status status = PITH_OK;
+  {
+    Progress progress;
+    pith_packer_observe(
+        packer_.get(),
+        [](void* line, const char* stage, double share) { static_cast<Progress*>(line)->show(stage, share); },
+        &progress);
+    status = pith_packer_pack_file(packer_.get(), path.c_str());
+  }
   if (status == PITH_BAD_ARGUMENT) throw UsageError(pith_packer_message(packer()));
   if (status != PITH_OK)
     io::fail(status == PITH_IO_ERROR ? "" : io::in_quotes(path) + ": ", pith_packer_message(packer()));
@@ -58,6 +68,19 @@ std::string describe(const pith_port& port) {
     sizes += (axis > 0 ? "," : "") + (port.shape[axis] >= 0 ? io::text(port.shape[axis]) : name.empty() ? "?" : name);
   }
   return io::text(pith_type_name(port.type), " [", sizes, "]");
+}
+
+std::string shape_text(const pith_layer& layer) {
+  std::string shape = layer.rank < 0 ? "" : io::shape_text({layer.shape, static_cast<size_t>(layer.rank)});
+  for (size_t free = 0; (free = shape.find("-1")) != std::string::npos;) shape.replace(free, 2, "?");
+  return shape;
+}
+
+std::string suggestion(const std::string& name, const std::vector<std::string>& candidates) {
+  std::vector<const char*> texts(candidates.size());
+  std::ranges::transform(candidates, texts.begin(), [](const std::string& candidate) { return candidate.c_str(); });
+  const char* closest = pith_closest_name(name.c_str(), texts.data(), texts.size());
+  return closest != nullptr ? io::text(" (did you mean ", io::in_quotes(closest), "?)") : "";
 }
 
 }  // namespace pith::cli

@@ -35,4 +35,9 @@ struct OpenModel {
 // Such as "float32 [N,3,224,224]".
 std::string describe(const pith_port& port);
 
+std::string shape_text(const pith_layer& layer);
+
+// Such as ` (did you mean "input"?)`, or nothing.
+std::string suggestion(const std::string& name, const std::vector<std::string>& candidates);
+
 }  // namespace pith::cli

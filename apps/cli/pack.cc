@@ -1,3 +1,5 @@
+#include <chrono>
+
 #include "apps/cli/model.h"
 #include "apps/cli/table.h"
 #include "apps/io/platform/system.h"
@@ -11,10 +13,22 @@ std::string default_output(const std::string& model) {
   return (dot != std::string::npos && model[dot] == '.' ? model.substr(0, dot) : model) + ".pith";
 }
 
+std::string layers_text(const Model& model) {
+  size_t sparse = 0;
+  size_t integer = 0;
+  for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i) {
+    sparse += layer->block_rows > 0 ? 1 : 0;
+    integer += std::string_view(layer->kernel).starts_with("int8") ? 1 : 0;
+  }
+  return io::text(pith_model_layer_count(model.get()), " layers", sparse > 0 ? io::text(", ", sparse, " pruned") : "",
+                  integer > 0 ? io::text(", ", integer, " in int8") : "");
+}
+
 }  // namespace
 
 int pack(const Request& request) {
   const std::string output = request.output.empty() ? default_output(request.model) : request.output;
+  const auto start = std::chrono::steady_clock::now();
   const Packed packed(request.model, request.pack_options);
   for (size_t i = 0; const char* source = pith_packer_source(packed.packer(), i); ++i) {
     if (io::is_same_file(output, source))
@@ -26,7 +40,8 @@ int pack(const Request& request) {
 
   if (request.print_graph) std::cout << pith_packer_graph_text(packed.packer());
   std::cerr << "Packed " << io::printable(output) << ": " << size_text(packed.bytes().size()) << ", "
-            << pith_model_layer_count(model.get()) << " layers\n";
+            << layers_text(model) << ", in "
+            << fixed(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(), 1) << " s\n";
   return 0;
 }
 

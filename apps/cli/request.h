@@ -14,9 +14,10 @@ struct Request {
   std::string model;
   PackOptions pack_options;
   std::vector<std::string> inputs;  // Each is FILE or NAME=FILE.
-  std::vector<std::string> cases;
+  std::vector<std::string> paths;   // For the commands that take several.
   std::string output;
   std::string labels;
+  std::string graph;
   unsigned threads = 1;
   unsigned top = 0;
   double seconds = 2;
@@ -36,5 +37,6 @@ int run(const Request& request);
 int verify(const Request& request);
 int inspect(const Request& request);
 int bench(const Request& request);
+int select_ops(const Request& request);
 
 }  // namespace pith::cli

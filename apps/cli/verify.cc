@@ -47,8 +47,9 @@ std::vector<io::Array> read_tensors(const std::string& folder, const char* role,
   return by_name;
 }
 
-io::Tolerance tolerance_of(const std::string& folder, const Packed& packed) {
-  const io::Tolerance usual = {.of_largest = pith_packer_tolerance(packed.packer())};
+io::Tolerance tolerance_of(const std::string& folder, const OpenModel& opened) {
+  const io::Tolerance usual = {.of_largest = opened.packed ? pith_packer_tolerance(opened.packed->packer())
+                                                           : pith_packer_tolerance(nullptr)};
   const std::string path = folder + "/data.json";
   if (!io::is_file(path)) return usual;
   const Json stated = Json::parse(io::read_file(path), nullptr, false);
@@ -85,17 +86,17 @@ Json check_case(const std::string& folder, const Request& request) {
   Json result = {{"case", folder}, {"passed", false}};
   std::string place;
   try {
-    if (!io::is_file(folder + "/model.onnx"))
+    const bool is_packed = !io::is_file(folder + "/model.onnx");
+    if (is_packed && !io::is_file(folder + "/model.pith"))
       io::fail(io::is_folder(folder) ? "the folder has no model.onnx" : "there is no such folder");
     const std::vector<std::string> data_sets = numbered(folder, "test_data_set_", "");
     if (data_sets.empty()) io::fail("the folder has no test_data_set_N");
     PackOptions options = request.pack_options;
-    if (io::is_file(folder + "/model.encodings") &&
+    if (!is_packed && io::is_file(folder + "/model.encodings") &&
         std::ranges::count(options, "encodings", &PackOptions::value_type::first) == 0)
       options.emplace_back("encodings", folder + "/model.encodings");
-    const OpenModel opened(folder + "/model.onnx", options);
-    if (!opened.packed) io::fail("its model.onnx is a packed model");
-    const io::Tolerance tolerance = tolerance_of(folder, *opened.packed);
+    const OpenModel opened(folder + (is_packed ? "/model.pith" : "/model.onnx"), options);
+    const io::Tolerance tolerance = tolerance_of(folder, opened);
     Session session;
     session.create(opened.model, request.threads).or_throw();
     double error = 0;
@@ -115,14 +116,14 @@ Json check_case(const std::string& folder, const Request& request) {
 }  // namespace
 
 int verify(const Request& request) {
-  if (io::is_file(request.cases[0])) {
+  if (io::is_file(request.paths[0])) {
     throw UsageError(io::text(
-        io::in_quotes(request.cases[0]),
+        io::in_quotes(request.paths[0]),
         " is not a case folder. To compare a model with ONNX Runtime, use the pith command of the Python package"));
   }
   Json results = Json::array();
   size_t passed = 0;
-  for (const std::string& folder : request.cases) {
+  for (const std::string& folder : request.paths) {
     const Json& result = results.emplace_back(check_case(folder, request));
     const bool is_right = result["passed"];
     passed += is_right ? 1 : 0;

@@ -73,4 +73,12 @@ std::string shape_text(std::span<const int64_t> shape) {
   return "[" + sizes + "]";
 }
 
+Array narrowed_for(pith_type wanted, Array array) {
+  if (array.type != PITH_FLOAT64 || wanted != PITH_FLOAT32) return array;
+  const pith_tensor wide = array.view();
+  std::vector<float> narrow(wide.count);
+  for (size_t i = 0; i < narrow.size(); ++i) narrow[i] = static_cast<float>(element_at(wide, i));
+  return Array::copy_of({PITH_FLOAT32, wide.rank, wide.shape, narrow.data(), wide.count});
+}
+
 }  // namespace pith::io

@@ -32,4 +32,7 @@ inline std::span<const int64_t> shape_of(const pith_tensor& tensor) {
   return {tensor.shape, static_cast<size_t>(tensor.rank)};
 }
 
+// Rounds float64, which NumPy makes unless it is told otherwise, if float32 is wanted.
+Array narrowed_for(pith_type wanted, Array array);
+
 }  // namespace pith::io

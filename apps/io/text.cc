@@ -1,20 +1,41 @@
 #include "apps/io/text.h"
 
+#include <bit>
+#include <cstdint>
+
 #include <algorithm>
 #include <cctype>
 
 namespace pith::io {
 
+namespace {
+
+// Of the character that `text` starts with. Zero if that is a control character, or not UTF-8.
+size_t printable_length(std::string_view text) {
+  const auto first = static_cast<unsigned char>(text[0]);
+  const auto length = static_cast<size_t>(std::countl_one(first));
+  if (length == 0) return first >= 0x20 && first != 0x7F ? 1 : 0;
+  if (length == 1 || length > 4 || length > text.size()) return 0;
+  uint32_t code = first & (0x7FU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xC0) != 0x80) return 0;
+    code = code << 6 | (next & 0x3F);
+  }
+  constexpr uint32_t kLeast[] = {0xA0, 0x800, 0x10000};
+  const bool is_reserved = (code >= 0xD800 && code < 0xE000) || code == 0xFFFE || code == 0xFFFF || code > 0x10FFFF;
+  return code >= kLeast[length - 2] && !is_reserved ? length : 0;
+}
+
+}  // namespace
+
 std::string printable(std::string_view name, bool keep_lines) {
   std::string result;
-  for (size_t i = 0; i < name.size(); ++i) {
-    const bool is_c1 = name[i] == '\xC2' && i + 1 < name.size() && (name[i + 1] & 0xE0) == 0x80;
-    const auto code = static_cast<unsigned char>(name[is_c1 ? ++i : i]);
-    if (is_c1 || code == 0x7F || (code < 0x20 && !(keep_lines && code == '\n'))) {
-      result += {'\\', 'x', "0123456789abcdef"[code >> 4], "0123456789abcdef"[code & 15]};
-    } else {
-      result += name[i];
-    }
+  while (!name.empty()) {
+    const size_t length = keep_lines && name[0] == '\n' ? 1 : printable_length(name);
+    const auto byte = static_cast<unsigned char>(name[0]);
+    result += length > 0 ? std::string(name.substr(0, length))
+                         : std::string{'\\', 'x', "0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
+    name.remove_prefix(std::max<size_t>(length, 1));
   }
   return result;
 }

@@ -6,6 +6,7 @@
 #include <locale>
 #include <sstream>
 
+#include "converter/api/suggest.h"
 #include "converter/onnx/tensor.h"
 
 namespace pith::converter {
@@ -53,7 +54,7 @@ std::vector<float> parse_channels(std::string_view value, float least) {
 
 size_t parse_choice(std::string_view value, std::initializer_list<std::string_view> choices) {
   const auto* place = std::ranges::find(choices, value);
-  if (place == choices.end()) bad_option(in_quotes(value), " is not one of the choices");
+  if (place == choices.end()) bad_option(in_quotes(value), " is not one of the choices", suggestion(value, choices));
   return static_cast<size_t>(place - choices.begin());
 }
 
@@ -206,7 +207,11 @@ void Options::check() const {
 void Options::set(std::string_view name, std::string_view value) {
   const Option* option =
       std::ranges::find_if(kOptions, [&](const Option& known) { return name == known.description.name; });
-  if (option == std::end(kOptions)) bad_option("there is no option ", in_quotes(name));
+  if (option == std::end(kOptions)) {
+    std::vector<std::string_view> known(std::size(kOptions));
+    std::ranges::transform(kOptions, known.begin(), [](const Option& other) { return other.description.name; });
+    bad_option("there is no option ", in_quotes(name), suggestion(name, known));
+  }
   try {
     option->set(*this, value);
   } catch (const Failure& failure) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -30,6 +31,8 @@ struct Options {
   onnx::Encodings encodings;
   WeightFormat weights = WeightFormat::kFloat32;
   std::optional<std::array<int32_t, 3>> grid;
+
+  std::function<void(const char* stage, double share)> report_progress = [](const char*, double) {};
 
   // Takes an option as `pith pack` does. Throws if the name or the value is wrong.
   void set(std::string_view name, std::string_view value);

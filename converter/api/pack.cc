@@ -44,7 +44,7 @@ void pack(pith_packer& packer, std::string_view onnx_bytes, onnx::Files& files) 
   packer.options.check();
   ImportedModel model;
   import_model(onnx::parse_model(onnx_bytes), packer.options, files, model);
-  optimize(model.graph);
+  optimize(model.graph, [&](double share) { packer.options.report_progress("Optimizing", share); });
   if (packer.options.sparse != SparseMode::kOff) remove_channels(model.graph);
   packer.graph_text = print(model.graph);
   packer.sources = files.paths();
@@ -87,6 +87,13 @@ pith_status pith_packer_set(pith_packer* packer, const char* option, const char*
     if (option == nullptr || value == nullptr) bad_option("`option` or `value` is null");
     packer->options.set(option, value);
   });
+}
+
+void pith_packer_observe(pith_packer* packer, pith_progress progress, void* context) {
+  if (packer == nullptr) return;
+  packer->options.report_progress = [progress, context](const char* stage, double share) {
+    if (progress != nullptr) progress(context, stage, share);
+  };
 }
 
 pith_status pith_packer_pack_file(pith_packer* packer, const char* path) {

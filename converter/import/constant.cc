@@ -1,6 +1,7 @@
 // Operators that make tensors from attributes and sizes, or pass one on.
 #include "converter/import/formulas.h"
 #include "converter/import/importers.h"
+#include "converter/import/scope.h"
 
 namespace pith::converter {
 namespace {
@@ -69,7 +70,13 @@ void dropout(Source& s) {
 
 Importers constant_importers() {
   return {
-      {"Constant", [](Source& s) { s.set(0, carry(s.b, s.b.constant(constant_array(s)))); }},
+      {"Constant",
+       [](Source& s) {
+         const Array array = constant_array(s);
+         s.scope().context().nodes_left -=
+             std::ssize(array.bytes()) / 2048;  // A function may repeat it any number of times.
+         s.set(0, carry(s.b, s.b.model_constant(array)));
+       }},
       {"ConstantOfShape", constant_of_shape},
       {"Dropout", dropout, "Not in training mode."},
       {"EyeLike", eye_like},

@@ -1,6 +1,7 @@
 #include "converter/import/encodings.h"
 
 #include "converter/import/quantization.h"
+#include "converter/onnx/order.h"
 
 namespace pith::converter {
 namespace {
@@ -51,17 +52,6 @@ Value* simulate(Scope& scope, std::string_view name, const onnx::Encoding& encod
   return ((clipped - zeros) * scales).to(Element::kFloat32);
 }
 
-void gather_names(const onnx::Graph& graph, std::unordered_set<std::string_view>& names) {
-  for (const onnx::ValueInfo& input : graph.inputs) names.insert(input.name);
-  for (const onnx::Tensor& tensor : graph.initializers) names.insert(tensor.name);
-  for (const onnx::Node& node : graph.nodes) {
-    names.insert(node.outputs.begin(), node.outputs.end());
-    for (const onnx::Attribute& attribute : node.attributes) {
-      for (const onnx::Graph& body : attribute.graphs) gather_names(body, names);
-    }
-  }
-}
-
 }  // namespace
 
 Operand with_encoding(Scope& scope, std::string_view name, Operand operand) {
@@ -86,8 +76,8 @@ Operand with_encoding(Scope& scope, std::string_view name, Operand operand) {
 void report_stray_encodings(const ImportContext& context) {
   constexpr size_t kMostListed = 10;
   if (context.options.encodings.empty()) return;
-  std::unordered_set<std::string_view> names;
-  gather_names(context.model.graph, names);
+  const std::vector<std::string_view> all = onnx::tensor_names(context.model.graph);
+  const std::unordered_set<std::string_view> names(all.begin(), all.end());
   std::string list;
   size_t count = 0;
   for (const auto& [name, encoding] : context.options.encodings) {

@@ -1,4 +1,5 @@
 #include "converter/import/model.h"
+#include "converter/api/suggest.h"
 #include "converter/import/encodings.h"
 #include "converter/import/scope.h"
 #include "converter/import/sparse/dialects.h"
@@ -75,8 +76,11 @@ void check_shape_names(const Options& options, const std::vector<Port>& inputs) 
   for (const auto& [name, shape] : options.shapes) {
     if (std::ranges::count(inputs, name, &Port::name) > 0) continue;
     std::string names;
+    std::vector<std::string_view> known(inputs.size());
+    std::ranges::transform(inputs, known.begin(), &Port::name);
     for (const Port& input : inputs) names += (names.empty() ? "" : ", ") + in_quotes(input.name);
-    throw Failure(Status::kBadInput, text("--shape names ", in_quotes(name), ", but the model's inputs are ", names));
+    throw Failure(Status::kBadInput, text("--shape names ", in_quotes(name), ", but the model's inputs are ", names,
+                                          suggestion(name, known)));
   }
 }
 

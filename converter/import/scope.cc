@@ -1,4 +1,5 @@
 #include "converter/import/scope.h"
+#include "converter/api/suggest.h"
 #include "converter/import/encodings.h"
 #include "converter/import/importers.h"
 #include "converter/onnx/order.h"
@@ -33,8 +34,9 @@ const Operand& Scope::find(std::string_view name) {
   if (const auto known = operands_.find(name); known != operands_.end()) return known->second;
   const auto initializer = initializers_.find(name);
   if (initializer == initializers_.end() && outer_ != nullptr) return outer_->find(name);
-  if (initializer == initializers_.end()) invalid("nothing in the model is called ", in_quotes(name));
-  const Operand operand = carry(builder_, builder_.constant(onnx::decode(*initializer->second, context_.files)));
+  if (initializer == initializers_.end())
+    invalid("nothing in the model is called ", in_quotes(name), suggestion(name, onnx::tensor_names(graph_)));
+  const Operand operand = carry(builder_, builder_.model_constant(onnx::decode(*initializer->second, context_.files)));
   return operands_[name] = with_encoding(*this, name, operand);
 }
 
@@ -53,7 +55,11 @@ std::vector<Operand> Scope::import(const std::vector<std::string_view>& outputs)
   for (const onnx::Node* node : nodes) {
     for (const std::string_view name : onnx::names_read(*node)) needed_.insert(name);
   }
-  for (const onnx::Node* node : nodes) import_node(*node);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (&graph_ == &context_.model.graph)
+      context_.options.report_progress("Reading", static_cast<double>(i) / static_cast<double>(nodes.size()));
+    import_node(*nodes[i]);
+  }
   std::vector<Operand> results;
   results.reserve(outputs.size());
   for (const std::string_view name : outputs) {

@@ -71,7 +71,7 @@ std::vector<Value*> Builder::add(format::OpUnion op, std::vector<Value*> inputs,
   for (Value*& input : inputs) input = local(input);
   Node node = {std::move(op), std::move(inputs), {}, name_, origin_};
   for (size_t i = 0; i < output_count; ++i) node.outputs.push_back(placeholder(Element::kFloat32, {}));
-  evaluate(node, *graph_.symbols);
+  evaluate(node, *graph_.symbols, *graph_.folding_allowance);
   if (std::ranges::all_of(node.outputs, [](const Value* output) { return output->constant.has_value(); }))
     return node.outputs;
 

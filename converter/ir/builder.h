@@ -50,6 +50,7 @@ class Builder {
   void replace(Value* old, Value* replacement);
 
   Value* constant(const Array& array);
+  Value* model_constant(const Array& array);  // One that the model spells out, which allows more folding.
   Value* integers(const Integers& list);
   Value* integer(int64_t scalar);
   Value* scalar(double value, Element type = Element::kFloat32);

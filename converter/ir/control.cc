@@ -39,6 +39,7 @@ struct Assumption {
 Body::Body(Builder& outer) {
   graph->outer = &outer.graph();
   graph->symbols = outer.graph().symbols;
+  graph->folding_allowance = outer.graph().folding_allowance;
   b.copy_origin(outer);
 }
 

@@ -1,6 +1,7 @@
 #include "converter/ir/evaluate.h"
 #include <utility>
 
+#include "converter/ir/cost.h"
 #include "runtime/platform/float_mode.h"
 
 namespace pith::converter {
@@ -13,6 +14,12 @@ constexpr int64_t kMostTrackedElements = 64;
 bool is_trackable(const Value& value) {
   return (value.type == Element::kInt64 || value.type == Element::kInt32) && value.has_static_shape() &&
          value.shape->count() <= kMostTrackedElements;
+}
+
+// Their time can far outgrow their tensors, and no exporter leaves them on constants.
+bool is_slow(format::Op op) {
+  return op == format::Op::Suppress || op == format::Op::RoiAlign || op == format::Op::Fourier ||
+         op == format::Op::Neighbours;
 }
 
 // What is known of a trackable value.
@@ -74,11 +81,11 @@ class Evaluation {
     for (size_t i = 0; i < node_.outputs.size(); ++i) node_.outputs[i]->type = call_.output(i).type;
   }
 
-  void find_shapes_and_contents() {
+  void find_shapes_and_contents(double& folding_allowance) {
     if (!find_shapes()) return;
     if (op_.has(runtime::kReadsOnlyShape)) {
       set_elements(*node_.output(), compute()[0]);
-    } else if (is_worth_folding()) {
+    } else if (is_worth_folding() && can_afford_folding(folding_allowance)) {
       call_.symbols = nullptr;
       const std::vector<Array> results = compute();
       for (size_t i = 0; i < results.size(); ++i) {
@@ -150,6 +157,24 @@ class Evaluation {
     return allowance >= 0;
   }
 
+  // Keeps the time and the memory of a pack in step with the model's size. Shape arithmetic is always free.
+  bool can_afford_folding(double& allowance) const {
+    constexpr double kFree = 1024;
+    constexpr double kFlopsPerByte = 16;
+    double cost = flops_of(node_).value_or(0) / kFlopsPerByte;
+    const auto first = static_cast<double>(node_.inputs.empty() ? 0 : call_.input(0).count());
+    for (const runtime::Tensor* output : call_.outputs)
+      cost += output->shape.is_static() ? static_cast<double>(output->bytes()) : 64 * first;
+    if (op_.has(runtime::kView)) return true;
+    if (is_slow(node_.op.type)) return false;
+    for (const Value* input : node_.inputs)
+      cost +=
+          input != nullptr && !op_.has(runtime::kMovesElements) ? static_cast<double>(input->constant->count()) / 4 : 0;
+    if (cost > kFree && cost > allowance) return false;
+    allowance -= cost;
+    return true;
+  }
+
   std::vector<Array> compute() {
     if (op_.has(runtime::kView)) return {kept_[0].viewed_as(call_.output().shape)};
     std::vector<Array> results;
@@ -214,11 +239,11 @@ class Evaluation {
 
 }  // namespace
 
-void evaluate(Node& node, SymbolTable& symbols) {
+void evaluate(Node& node, SymbolTable& symbols, double& folding_allowance) {
   Evaluation evaluation(node, symbols);
   evaluation.find_types();
   try {
-    evaluation.find_shapes_and_contents();
+    evaluation.find_shapes_and_contents(folding_allowance);
   } catch (const Failure& failure) {
     if (failure.status() != Status::kBadModel) throw;
     throw SureToFail(failure.what());

@@ -8,6 +8,6 @@ namespace pith::converter {
 // the inputs allow, their elements or whole contents.
 //
 // Throws if the node is invalid.
-void evaluate(Node& node, SymbolTable& symbols);
+void evaluate(Node& node, SymbolTable& symbols, double& folding_allowance);
 
 }  // namespace pith::converter

@@ -55,6 +55,9 @@ struct Graph {
   std::vector<Value*> captures;  // The outer values that its last inputs stand for. Only while it is being built.
   std::unordered_map<const Value*, Value*> stand_ins;  // Likewise: for those values, and for outer constants.
   std::shared_ptr<SymbolTable> symbols = std::make_shared<SymbolTable>();
+  // In bytes, and shared with the bodies. Each constant from the model adds to it. Once it is spent, nodes are left to
+  // run time.
+  std::shared_ptr<double> folding_allowance = std::make_shared<double>(1 << 28);
   std::deque<Value> value_storage;
   std::deque<Node> node_storage;
 };

@@ -3,6 +3,12 @@
 
 namespace pith::converter {
 
+Value* Builder::model_constant(const Array& array) {
+  constexpr double kFoldsOfEach = 64;
+  *graph_.folding_allowance += kFoldsOfEach * static_cast<double>(array.bytes().size());
+  return constant(array);
+}
+
 Value* Builder::constant(const Array& array) {
   Value* value = placeholder(array.type(), array.shape());
   value->constant = array;

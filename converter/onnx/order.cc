@@ -97,4 +97,18 @@ std::vector<std::string_view> output_names(const Graph& graph) {
   return names;
 }
 
+std::vector<std::string_view> tensor_names(const Graph& graph) {
+  std::vector<std::string_view> names;
+  names.reserve(graph.inputs.size() + graph.initializers.size() + graph.nodes.size());
+  for (const ValueInfo& input : graph.inputs) names.push_back(input.name);
+  for (const Tensor& tensor : graph.initializers) names.push_back(tensor.name);
+  for (const Node& node : graph.nodes) {
+    names.insert(names.end(), node.outputs.begin(), node.outputs.end());
+    for (const Attribute& attribute : node.attributes) {
+      for (const Graph& body : attribute.graphs) std::ranges::copy(tensor_names(body), std::back_inserter(names));
+    }
+  }
+  return names;
+}
+
 }  // namespace pith::converter::onnx

@@ -12,4 +12,7 @@ std::vector<const Node*> needed_nodes(const Graph& graph, const std::vector<std:
 
 std::vector<std::string_view> output_names(const Graph& graph);
 
+// Of every tensor that it or one of its bodies defines.
+std::vector<std::string_view> tensor_names(const Graph& graph);
+
 }  // namespace pith::converter::onnx

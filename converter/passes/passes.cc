@@ -24,12 +24,31 @@ void optimize_bodies(Node& node) {
 }  // namespace
 
 void optimize(Graph& graph) {
+  optimize(graph, [](double) {});
+}
+
+void optimize(Graph& graph, const std::function<void(double share)>& report_progress) {
   for (Node* node : graph.nodes) optimize_bodies(*node);
-  for (const auto pass :
-       {simplify, merge_duplicates, recognize_activations, recognize_normalization, recognize_softmax, sink_transposes,
-        fold_into_densify, merge_duplicates, lower_matrix_products, view_trivial_transposes, simplify,
-        recognize_attention, fold_padding, fold_affine, fuse_epilogues, make_integer_layers, keep_levels}) {
-    pass(graph);
+  constexpr std::array kPasses = {simplify,
+                                  merge_duplicates,
+                                  recognize_activations,
+                                  recognize_normalization,
+                                  recognize_softmax,
+                                  sink_transposes,
+                                  fold_into_densify,
+                                  merge_duplicates,
+                                  lower_matrix_products,
+                                  view_trivial_transposes,
+                                  simplify,
+                                  recognize_attention,
+                                  fold_padding,
+                                  fold_affine,
+                                  fuse_epilogues,
+                                  make_integer_layers,
+                                  keep_levels};
+  for (size_t i = 0; i < kPasses.size(); ++i) {
+    report_progress(static_cast<double>(i) / kPasses.size());
+    kPasses[i](graph);
   }
 }
 

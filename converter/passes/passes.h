@@ -1,6 +1,8 @@
 // Graph rewrites. Each keeps the graph's meaning, and does nothing where it cannot prove its condition.
 #pragma once
 
+#include <functional>
+
 #include "converter/ir/graph.h"
 
 namespace pith::converter {
@@ -57,5 +59,6 @@ void remove_channels(Graph& graph);
 
 // All of the above but the last, in a good order.
 void optimize(Graph& graph);
+void optimize(Graph& graph, const std::function<void(double share)>& report_progress);
 
 }  // namespace pith::converter

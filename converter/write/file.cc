@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "converter/ir/cost.h"
 #include "converter/write/constants.h"
 #include "format/header.h"
 
@@ -37,7 +38,11 @@ class Writer {
       }
     };
     std::ranges::for_each(graph.inputs, number);
-    for (const Node* node : graph.nodes) number_constants(node->inputs);
+    for (size_t i = 0; i < graph.nodes.size(); ++i) {
+      if (graph.outer == nullptr)
+        options_.report_progress("Writing", static_cast<double>(i) / static_cast<double>(graph.nodes.size()));
+      number_constants(graph.nodes[i]->inputs);
+    }
     number_constants(graph.outputs);
 
     for (const Node* node : graph.nodes) {
@@ -47,6 +52,7 @@ class Writer {
       stored.output_count = static_cast<int32_t>(node->outputs.size());
       stored.name = node->name;
       stored.origin = node->origin;
+      stored.flops = flops_of(*node).value_or(-1);
       stored.float_reason = node->float_reason;
       for (const Dim size : node->output()->shape.value_or(Shape{}))
         stored.expected_shape.push_back(std::max<Dim>(size, -1));

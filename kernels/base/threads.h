@@ -7,6 +7,7 @@
 
 #include "kernels/base/cpu.h"
 #include "kernels/base/sizes.h"
+#include "kernels/base/stop.h"
 
 struct pthreadpool;
 
@@ -60,6 +61,21 @@ class Threads {
 struct Machine {
   Cpu cpu;
   Threads* threads = nullptr;
+  Stop* stop = nullptr;
+
+  // A kernel whose work can outgrow its tensors asks this now and then. Its results are thrown away if it is true.
+  [[nodiscard]] bool is_stopped() const { return stop != nullptr && stop->is_due(); }
+
+  // As in Threads, but tasks are skipped after a stop.
+  template <typename Work>
+  void for_tasks(int64_t tasks, const Work& work) const {
+    threads->for_tasks(tasks, [&](int thread, int64_t task) {
+      if (!is_stopped()) work(thread, task);
+    });
+  }
+
+  // For one thread's share of a job.
+  [[nodiscard]] Machine with(Threads& others) const { return {cpu, &others, stop}; }
 };
 
 }  // namespace pith::kernels

@@ -19,8 +19,9 @@ void add_mask(const Cpu& cpu, const Attention& job, const float* mask, float* sc
   for (int64_t key = 0; key < job.keys; ++key) scores[key] += *mask;
 }
 
-void attend_in_head(const Cpu& cpu, const Attention& job, const std::array<const float*, 4>& inputs, int64_t begin,
-                    int64_t end, float* output, std::byte* scratch) {
+void attend_in_head(const Machine& machine, const Attention& job, const std::array<const float*, 4>& inputs,
+                    int64_t begin, int64_t end, float* output, std::byte* scratch) {
+  const Cpu& cpu = machine.cpu;
   const auto [queries, keys, values, mask] = inputs;
   const Panels key_panels(cpu, job.keys, job.depth);
   const Panels value_panels(cpu, job.width, job.keys);
@@ -32,7 +33,7 @@ void attend_in_head(const Cpu& cpu, const Attention& job, const std::array<const
   for (int64_t i = 0, count = job.scale != 1 ? key_panels.floats() : 0; i < count; ++i) packed_keys[i] *= job.scale;
 
   Threads alone;
-  for (int64_t first = begin; first < end; first += kBlock) {
+  for (int64_t first = begin; first < end && !machine.is_stopped(); first += kBlock) {
     const int64_t count = std::min(kBlock, end - first);
     key_panels.multiply(cpu, count, queries + first * job.query_stride, job.query_stride, packed_keys, scores,
                         job.keys);
@@ -52,11 +53,11 @@ int64_t attention_scratch_bytes(const Machine& machine, const Attention& attenti
 void attend(const Machine& machine, const Attention& attention, const std::array<const float*, 4>& inputs,
             float* output, std::byte* scratch) {
   const int64_t parts = std::min(divide_up(machine.threads->count(), attention.heads.count()), attention.queries);
-  machine.threads->for_tasks(attention.heads.count() * parts, [&](int thread, int64_t task) {
+  machine.for_tasks(attention.heads.count() * parts, [&](int thread, int64_t task) {
     const Walk<5>::Offsets at = attention.heads.offsets_of(task / parts);
     const int64_t part = task % parts;
     attend_in_head(
-        machine.cpu, attention,
+        machine, attention,
         {inputs[0] + at[0], inputs[1] + at[1], inputs[2] + at[2], inputs[3] != nullptr ? inputs[3] + at[3] : nullptr},
         attention.queries * part / parts, attention.queries * (part + 1) / parts, output + at[4],
         scratch + thread * thread_bytes(machine.cpu, attention));

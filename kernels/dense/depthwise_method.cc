@@ -185,7 +185,7 @@ void run(const Convolution& job) {
   constexpr int64_t kPiece = 512;  // Long lines, as in audio, are shared between threads too.
   const int64_t width = job.window.axes[2].output;
   const int64_t pieces = divide_up(width, kPiece);
-  job.machine.threads->for_tasks(job.window.output_lines() * pieces, [&](int thread, int64_t task) {
+  job.machine.for_tasks(job.window.output_lines() * pieces, [&](int thread, int64_t task) {
     const int64_t begin = task % pieces * kPiece;
     PITH_SIMD(job.machine.cpu, run_piece)(job, task / pieces, begin, std::min(width, begin + kPiece),
                                           job.scratch + thread * thread_scratch_bytes(job.shape));

@@ -20,7 +20,7 @@ void multiply_pixels(const Convolution& job, Patches& patches, int64_t begin, in
   const int64_t length = patches.length();
   const int64_t whole = length / kLanes * kLanes;
   const auto tail = hn::FirstN(kTag, static_cast<size_t>(length - whole));
-  for (int64_t pixel = begin; pixel < end; pixel += kPixels) {
+  for (int64_t pixel = begin; pixel < end && (pixel % 256 >= kPixels || !job.machine.is_stopped()); pixel += kPixels) {
     const int64_t count = std::min(kPixels, end - pixel);
     const float** table = patches.locate(job.input, pixel, count, kPixels);
     const float* weights = job.packed + outputs;

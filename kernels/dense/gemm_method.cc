@@ -114,7 +114,7 @@ void run_streamed(const Convolution& job, const Panels& panels) {
                             ? round_up(divide_up(panels.outputs, 2 * threads), panels.kernels.columns())
                             : panels.outputs;
   const int64_t shares = divide_up(panels.outputs, share);
-  job.machine.threads->for_tasks(job.shape.groups * blocks * shares, [&](int thread, int64_t number) {
+  job.machine.for_tasks(job.shape.groups * blocks * shares, [&](int thread, int64_t number) {
     const int64_t first_output = number % shares * share;
     const int64_t block = number / shares % blocks;
     const auto start_of = [&](int64_t b) { return pixels * (tiles * b / blocks) / tiles; };
@@ -167,7 +167,7 @@ void run(const Convolution& job) {
   // Groups whose weights fit the cache together take turns on a block, which is then read from memory only once.
   const bool small_groups = groups * panels.floats() * int64_t{sizeof(float)} <= job.machine.cpu.l2_bytes / 2;
 
-  job.machine.threads->for_tasks(groups * slices * blocks, [&](int thread, int64_t number) {
+  job.machine.for_tasks(groups * slices * blocks, [&](int thread, int64_t number) {
     const int64_t group = small_groups ? number % groups : number / (slices * blocks);
     const int64_t within = small_groups ? number / groups : number % (slices * blocks);
     const int64_t first_output = within / blocks * slice;

@@ -20,10 +20,10 @@ WeightMatrix columns_from(const MatMul& product, const float* b, int64_t column)
 }
 
 template <typename T>
-void multiply_plainly(const MatMul& product, const T* a, const T* b, T* output) {
+void multiply_plainly(const Machine& machine, const MatMul& product, const T* a, const T* b, T* output) {
   const int64_t column_stride = product.b_transposed ? product.depth : 1;
   const int64_t step_stride = product.b_transposed ? 1 : product.columns;
-  for (int64_t row = 0; row < product.rows; ++row, output += product.columns) {
+  for (int64_t row = 0; row < product.rows && !machine.is_stopped(); ++row, output += product.columns) {
     std::fill_n(output, product.columns, T{});
     for (int64_t step = 0; step < product.depth; ++step) {
       for (int64_t i = 0; i < product.columns; ++i) {
@@ -46,7 +46,7 @@ void matmul(const Machine& machine, const MatMul& product, const void* a, const 
   if (!uses_microkernels(product)) {
     with_number(product.element, [&]<typename T>(T) {
       batches.for_each([&](const Walk<3>::Offsets& at) {
-        multiply_plainly(product, static_cast<const T*>(a) + at[0], static_cast<const T*>(b) + at[1],
+        multiply_plainly(machine, product, static_cast<const T*>(a) + at[0], static_cast<const T*>(b) + at[1],
                          static_cast<T*>(output) + at[2]);
       });
     });
@@ -55,7 +55,7 @@ void matmul(const Machine& machine, const MatMul& product, const void* a, const 
 
   const Panels whole_slice = slice_panels(machine.cpu, product);
   const int64_t slices = divide_up(product.columns, whole_slice.outputs);
-  machine.threads->for_tasks(batches.count() * slices, [&](int thread, int64_t task) {
+  machine.for_tasks(batches.count() * slices, [&](int thread, int64_t task) {
     const Walk<3>::Offsets at = batches.offsets_of(task / slices);
     const int64_t column = task % slices * whole_slice.outputs;
     Panels panels = whole_slice;

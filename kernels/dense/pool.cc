@@ -99,7 +99,7 @@ int64_t locate(const Pooling& pooling, const Window::Line& line, int64_t x, bool
 void pool(const Machine& machine, const Pooling& pooling, const float* input, float* output) {
   const int64_t line_floats = pooling.window.axes[2].output * pooling.channels;
   machine.threads->for_ranges(pooling.window.output_lines(), line_floats, [&](int, int64_t begin, int64_t end) {
-    for (int64_t line = begin; line < end; ++line) {
+    for (int64_t line = begin; line < end && !machine.is_stopped(); ++line) {
       PITH_SIMD(machine.cpu, pool_line)(pooling, line, input, output + line * line_floats);
     }
   });

@@ -163,11 +163,11 @@ int64_t recurrent_scratch_bytes(const RecurrentShape& shape, int64_t batch) {
   return 2 * padded_bytes<float>(batch * shape.gates() * shape.hidden) + padded_bytes<float>(batch * shape.hidden);
 }
 
-void recur(const Cpu& cpu, const Recurrence& job, std::byte* scratch) {
+void recur(const Machine& machine, const Recurrence& job, std::byte* scratch) {
   const int64_t hidden = job.shape.hidden;
   if (job.lengths != nullptr) std::fill_n(job.outputs, job.steps * job.batch * hidden, 0.0F);
-  Stepper stepper(cpu, job, scratch);
-  for (int64_t number = 0; number < job.steps; ++number) stepper.step(number);
+  Stepper stepper(machine.cpu, job, scratch);
+  for (int64_t number = 0; number < job.steps && !machine.is_stopped(); ++number) stepper.step(number);
   for (int64_t b = 0; job.lengths != nullptr && b < job.batch; ++b) {
     if (job.lengths[b] > 0) continue;
     std::fill_n(job.state + b * hidden, hidden, 0.0F);

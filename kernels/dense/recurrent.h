@@ -37,6 +37,6 @@ int64_t recurrent_packed_floats(const Cpu& cpu, const RecurrentShape& shape);
 void pack_recurrent(const Cpu& cpu, const RecurrentShape& shape, const float* weights, const float* bias,
                     float* packed);
 int64_t recurrent_scratch_bytes(const RecurrentShape& shape, int64_t batch);
-void recur(const Cpu& cpu, const Recurrence& job, std::byte* scratch);
+void recur(const Machine& machine, const Recurrence& job, std::byte* scratch);
 
 }  // namespace pith::kernels

@@ -246,8 +246,9 @@ class Winograd {
     const Winograd plan(job.machine, job.shape, job.window);
     Threads alone;
     (plan.shares_blocks_ ? alone : *job.machine.threads).for_tasks(plan.blocks_, [&](int thread, int64_t block) {
-      plan.run_block(job, block, plan.shares_blocks_ ? *job.machine.threads : alone,
-                     job.scratch + thread * plan.block_bytes());
+      if (!job.machine.is_stopped())
+        plan.run_block(job, block, plan.shares_blocks_ ? *job.machine.threads : alone,
+                       job.scratch + thread * plan.block_bytes());
     });
   }
 

@@ -202,7 +202,7 @@ void run(const IntegerConvolution& job) {
   const Plan plan(job.machine, job.layer);
   const int64_t groups = job.layer.shape.groups;
   const int64_t shares = divide_up(job.layer.shape.group_outputs(), plan.share);
-  job.machine.threads->for_tasks(plan.blocks * groups * shares, [&](int thread, int64_t task) {
+  job.machine.for_tasks(plan.blocks * groups * shares, [&](int thread, int64_t task) {
     run_task(job, plan, task / shares % groups, task / (shares * groups), task % shares * plan.share,
              job.scratch + thread * plan.thread_bytes());
   });

@@ -33,14 +33,15 @@ void Widening::run(const Machine& machine, const Operands& operands, Call call, 
   const int64_t strips = std::min<int64_t>(machine.threads->count(), down_.output);
   machine.threads->for_tasks(images_ * strips, [&](int thread, int64_t task) {
     Threads alone;
-    const Machine own = {machine.cpu, &alone};
+    const Machine own = machine.with(alone);
     std::byte* scratch = operands.scratch + thread * thread_bytes();
     auto* ring = take<float>(scratch, ring_lines_ * input_line_);
     auto* results = take<float>(scratch, band_lines_ * output_line_);
     const int64_t image = task / strips;
     const int64_t end = down_.output * (task % strips + 1) / strips;
     LineRing held(ring_lines_);
-    for (int64_t line = down_.output * (task % strips) / strips; line < end; line += band_lines_) {
+    for (int64_t line = down_.output * (task % strips) / strips; line < end && !machine.is_stopped();
+         line += band_lines_) {
       const WindowAxis::Part part = down_.part(line, std::min(band_lines_, end - line));
       held.advance(part, [&](int64_t first, int64_t count, int64_t slot) {
         dequantize(machine.cpu, operands.from, count * input_line_,

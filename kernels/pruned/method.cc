@@ -259,7 +259,7 @@ void run(const Convolution& job) {
       round_up(divide_up(job.shape.outputs, tiles < 4 * threads && tiles % threads != 0 ? threads : 1), kGroup);
   const int64_t slices = divide_up(job.shape.outputs, slice);
   const int64_t thread_bytes = thread_scratch_bytes(cpu, job.shape, job.window);
-  job.machine.threads->for_tasks(tiles * slices, [&](int thread, int64_t task) {
+  job.machine.for_tasks(tiles * slices, [&](int thread, int64_t task) {
     // The first tiles take one vector more than the others.
     const auto start_of = [&](int64_t tile) {
       return std::min(pixels, (tile * (vectors / tiles) + std::min(tile, vectors % tiles)) * cpu.lanes());

@@ -20,10 +20,11 @@ struct Complex {
 };
 
 // One pass of Stockham's algorithm. `stride` transforms of size `size` become stride * radix of size / radix.
-void split(int64_t size, int64_t stride, int64_t radix, const Complex* roots, const Complex* from, Complex* to) {
+void split(const Machine& machine, int64_t size, int64_t stride, int64_t radix, const Complex* roots,
+           const Complex* from, Complex* to) {
   const int64_t part = size / radix;
   for (int64_t p = 0; p < part; ++p) {
-    for (int64_t k = 0; k < radix; ++k) {
+    for (int64_t k = 0; k < radix && (radix < 64 || !machine.is_stopped()); ++k) {
       const Complex twiddle = roots[p * k * stride];
       for (int64_t q = 0; q < stride; ++q) {
         Complex sum = from[q + stride * p];
@@ -39,7 +40,8 @@ void split(int64_t size, int64_t stride, int64_t radix, const Complex* roots, co
 
 int64_t fourier_scratch_bytes(int64_t length) { return 3 * padded_bytes<Complex>(length); }
 
-void fourier(int64_t rows, int64_t length, bool inverse, const float* input, float* output, std::byte* scratch) {
+void fourier(const Machine& machine, int64_t rows, int64_t length, bool inverse, const float* input, float* output,
+             std::byte* scratch) {
   auto* roots = take<Complex>(scratch, length);
   auto* from = take<Complex>(scratch, length);
   auto* to = take<Complex>(scratch, length);
@@ -54,7 +56,7 @@ void fourier(int64_t rows, int64_t length, bool inverse, const float* input, flo
     for (int64_t i = 0; i < length; ++i, input += 2) from[i] = {input[0], input[1]};
     for (int64_t size = length, radix = 2; size > 1; size /= radix) {
       while (size % radix != 0) ++radix;
-      split(size, length / size, radix, roots, from, to);
+      split(machine, size, length / size, radix, roots, from, to);
       std::swap(from, to);
     }
     for (int64_t i = 0; i < length; ++i) {

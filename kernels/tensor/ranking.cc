@@ -47,7 +47,8 @@ void top_k(Element element, AxisView view, int64_t k, bool largest, const void* 
   });
 }
 
-int64_t suppress(const Suppression& rule, int64_t count, const float* boxes, const float* scores, int64_t* order) {
+int64_t suppress(const Machine& machine, const Suppression& rule, int64_t count, const float* boxes,
+                 const float* scores, int64_t* order) {
   int64_t candidates = 0;
   for (int64_t i = 0; i < count; ++i) {
     if (scores[i] > rule.least_score || (scores[i] == lowest<float>() && rule.least_score == lowest<float>()))
@@ -56,7 +57,7 @@ int64_t suppress(const Suppression& rule, int64_t count, const float* boxes, con
   std::sort(order, order + candidates,
             [&](int64_t i, int64_t j) { return scores[i] == scores[j] ? i < j : scores[i] > scores[j]; });
   int64_t kept = 0;
-  for (int64_t i = 0; i < candidates && kept < rule.most_boxes; ++i) {
+  for (int64_t i = 0; i < candidates && kept < rule.most_boxes && (kept < 64 || !machine.is_stopped()); ++i) {
     const Box box(boxes + 4 * order[i], rule.centered);
     if (std::none_of(order, order + kept, [&](int64_t better) {
           return overlap(box, {boxes + 4 * better, rule.centered}, rule.most_overlap);

@@ -17,6 +17,7 @@ struct Suppression {
 };
 
 // Leaves the boxes that stay at the start of `order`, best first, and returns how many. `order` has room for `count`.
-int64_t suppress(const Suppression& rule, int64_t count, const float* boxes, const float* scores, int64_t* order);
+int64_t suppress(const Machine& machine, const Suppression& rule, int64_t count, const float* boxes,
+                 const float* scores, int64_t* order);
 
 }  // namespace pith::kernels

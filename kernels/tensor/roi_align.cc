@@ -36,7 +36,7 @@ void add_sample(const RoiAlign& how, const float* image, const Between& y, const
 
 }  // namespace
 
-bool align_region(const RoiAlign& how, const float* image, const float* box, float* output) {
+bool align_region(const Machine& machine, const RoiAlign& how, const float* image, const float* box, float* output) {
   constexpr float kLongestSide = 1 << 15;
   float start[2];
   float bin[2];
@@ -58,7 +58,7 @@ bool align_region(const RoiAlign& how, const float* image, const float* box, flo
   const int64_t count = samples[0] * samples[1];
   for (int64_t cell = 0; cell < how.bins[0] * how.bins[1]; ++cell, output += how.channels) {
     std::fill_n(output, how.channels, how.takes_maximum && count > 0 ? -HUGE_VALF : 0);
-    for (int64_t i = 0; i < count; ++i)
+    for (int64_t i = 0; i < count && (i % 256 != 0 || !machine.is_stopped()); ++i)
       add_sample(how, image, between(0, cell / how.bins[1], i / samples[1]),
                  between(1, cell % how.bins[1], i % samples[1]), output);
     for (int64_t c = 0; c < how.channels && count > 0 && !how.takes_maximum; ++c)

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "kernels/base/threads.h"
+
 namespace pith::kernels {
 
 // As ONNX's RoiAlign, on one channels-last image. Pairs are height, then width.
@@ -16,6 +18,7 @@ struct RoiAlign {
 };
 
 // The box is x1, y1, x2, y2. Returns false if it is not finite, or absurdly large.
-[[nodiscard]] bool align_region(const RoiAlign& how, const float* image, const float* box, float* output);
+[[nodiscard]] bool align_region(const Machine& machine, const RoiAlign& how, const float* image, const float* box,
+                                float* output);
 
 }  // namespace pith::kernels

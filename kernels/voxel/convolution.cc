@@ -164,7 +164,7 @@ int64_t voxel_scratch_bytes(const Machine& machine, const FilterShape& shape) {
 
 void convolve_voxels(const Convolution& job, const NeighbourMap& map) {
   const Cpu& cpu = job.machine.cpu;
-  job.machine.threads->for_tasks(map.blocks(), [&](int thread, int64_t block) {
+  job.machine.for_tasks(map.blocks(), [&](int thread, int64_t block) {
     PITH_SIMD(cpu, convolve_block)(
         job, map, block, panel_width(cpu, job.shape),
         reinterpret_cast<float*>(job.scratch + thread * thread_scratch_bytes(cpu, job.shape)));
@@ -172,7 +172,7 @@ void convolve_voxels(const Convolution& job, const NeighbourMap& map) {
 }
 
 void pool_voxels(const Machine& machine, const NeighbourMap& map, int64_t channels, const float* input, float* output) {
-  machine.threads->for_tasks(map.blocks(), [&](int, int64_t block) {
+  machine.for_tasks(map.blocks(), [&](int, int64_t block) {
     PITH_SIMD(machine.cpu, pool_block)(map, block, channels, input, output);
   });
 }

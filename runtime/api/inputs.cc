@@ -23,14 +23,6 @@ const char* hint_for(const pith_port& port, const Shape& shape) {
   return shape.rank < kMaxRank && fits(port, batched) ? " (is the batch axis missing?)" : "";
 }
 
-Status read_caller_shape(const int64_t* sizes, size_t rank, Shape& shape, Error& error) {
-  if (rank > kMaxRank)
-    return error.fail(Status::kBadInput, "an input has rank {}, but the limit is {}", {rank, kMaxRank});
-  if (rank > 0) PITH_TRY(require_pointer(sizes, "shape", error));
-  shape = Shape(std::span(sizes, rank));
-  return Status::kOk;
-}
-
 Status map_input(pith_session& session, size_t index, const pith_type& type, const int64_t* sizes, size_t rank,
                  bool has_data) {
   Error& error = session.environment.error;
@@ -42,7 +34,17 @@ Status map_input(pith_session& session, size_t index, const pith_type& type, con
 
 }  // namespace
 
+Status read_caller_shape(const int64_t* sizes, size_t rank, Shape& shape, Error& error) {
+  if (rank > kMaxRank)
+    return error.fail(Status::kBadInput, "an input has rank {}, but the limit is {}", {rank, kMaxRank});
+  if (rank > 0) PITH_TRY(require_pointer(sizes, "shape", error));
+  shape = Shape(std::span(sizes, rank));
+  return Status::kOk;
+}
+
 Status check_input_shape(const pith_port& port, const Shape& shape, Error& error) {
+  if (!shape.is_static() || !shape.is_possible())
+    return error.fail(Status::kBadInput, "input \"{}\" cannot have shape {}", {port.name, shape});
   if (fits(port, shape)) return Status::kOk;
   const Status status =
       error.fail(Status::kBadInput, "input \"{}\" has shape {}, but the model takes ", {port.name, shape});
@@ -83,8 +85,7 @@ Status pith_session::bind_input(size_t index, Element type, const Shape& shape) 
   input_is_set[index] = false;
   if (type != tensor.type)
     return error.fail(Status::kBadInput, "input \"{}\" is {}, but the model takes {}", {port->name, type, tensor.type});
-  if (!shape.is_static() || !shape.is_possible())
-    return error.fail(Status::kBadInput, "input \"{}\" cannot have shape {}", {port->name, shape});
+
   PITH_TRY(check_input_shape(*port, shape, error));
   ties[index].is_due = false;
   ties[index].given_shape = shape;
@@ -92,7 +93,7 @@ Status pith_session::bind_input(size_t index, Element type, const Shape& shape) 
     if (model.program.values[model.program.outputs[i]].root == static_cast<int>(index)) results[i].data = nullptr;
   }
   tensor.shape = shape;
-  PITH_TRY(tensor.own(model.allocator, error));
+  PITH_TRY(tensor.own(allocator(), error));
   input_is_set[index] = true;
   return Status::kOk;
 }

@@ -21,14 +21,14 @@ Status open_model(const char* path, std::span<const std::byte> bytes, const pith
   if (limit < PITH_ISA_BEST || limit > PITH_ISA_AVX512)
     return error.fail(Status::kBadArgument, "`isa_limit` cannot be {}", {limit});
 
-  auto* model = create<pith_model>(allocator, allocator);
+  auto* model = create<pith_model>(allocator, allocator, options.memory_limit);
   if (model == nullptr) return error.fail(Status::kOutOfMemory, "out of memory");
   const FloatMode float_mode;
   model->cpu =
       limit == PITH_ISA_BEST ? kernels::detect_cpu() : kernels::detect_cpu(static_cast<kernels::Isa>(limit - 1));
-  Status status = path != nullptr ? model->file.open(path, model->allocator, error) : Status::kOk;
+  Status status = path != nullptr ? model->file.open(path, model->allocator(), error) : Status::kOk;
   if (status == Status::kOk) {
-    status = model->load(path != nullptr ? model->file.bytes() : bytes, error);
+    status = model->meter.explain(model->load(path != nullptr ? model->file.bytes() : bytes, error), error);
     if (status != Status::kOk && path != nullptr) error.prepend("\"{}\": ", {path});
   }
   if (status == Status::kOk) {
@@ -78,7 +78,7 @@ pith_status pith_model_open_memory(const void* data, size_t bytes, const pith_mo
 }
 
 void pith_model_close(pith_model* model) {
-  if (model != nullptr && model->owners.fetch_sub(1) == 1) destroy(model->allocator, model);
+  if (model != nullptr && model->owners.fetch_sub(1) == 1) destroy(model->meter.source(), model);
 }
 
 size_t pith_model_input_count(const pith_model* model) { return model != nullptr ? model->inputs.size() : 0; }
@@ -123,6 +123,13 @@ size_t pith_model_layer_count(const pith_model* model) { return model != nullptr
 
 const pith_layer* pith_model_layer(const pith_model* model, size_t index) {
   return index < pith_model_layer_count(model) ? &model->program.nodes[index].layer : nullptr;
+}
+
+const char* pith_model_op(const pith_model* model, size_t index) {
+  for (size_t op = 0; model != nullptr && op < model->ops.size(); ++op) {
+    if (model->ops[op] && index-- == 0) return pith::format::EnumNameOp(static_cast<pith::format::Op>(op));
+  }
+  return nullptr;
 }
 
 const char* pith_model_isa(const pith_model* model) {

@@ -123,7 +123,7 @@ Status set_features(pith_session& session, int index, const Scan& scan, const ke
   const Shape shape =
       port.rank == 2 ? Shape{voxels.count, features} : Shape{voxels.count, scan.grid.most_points, features};
   Buffer& memory = session.environment.workspaces[1];
-  PITH_TRY(reserve_floats(memory, session.model.allocator, shape, error));
+  PITH_TRY(reserve_floats(memory, session.allocator(), shape, error));
   auto* values = reinterpret_cast<float*>(memory.data());
   if (port.rank == 2) {
     kernels::average_points(voxels, scan.points, features, values);
@@ -136,7 +136,7 @@ Status set_features(pith_session& session, int index, const Scan& scan, const ke
 Status set_coordinates(pith_session& session, int index, const Scan& scan, const kernels::Voxels& voxels) {
   const Shape shape = {voxels.count, session.model.inputs[index].shape[1] == 3 ? 3 : 4};
   Buffer& memory = session.environment.workspaces[1];
-  PITH_TRY(reserve_floats(memory, session.model.allocator, shape, session.environment.error));
+  PITH_TRY(reserve_floats(memory, session.allocator(), shape, session.environment.error));
   auto* next = reinterpret_cast<int32_t*>(memory.data());
   for (const int32_t* cell = voxels.cells; cell != voxels.cells + 3 * voxels.count; cell += 3) {
     if (shape[1] == 4) *next++ = 0;
@@ -154,7 +154,7 @@ Status set_points(pith_session& session, const float* points, size_t count, cons
   PITH_TRY(find_voxel_inputs(session.model, inputs, error));
   session.input_is_set[inputs.coordinates] = false;  // After a failure, half of an old scan must not run.
   Buffer& memory = session.environment.workspaces[0];
-  PITH_TRY(memory.reserve(session.model.allocator, kernels::voxelize_bytes(scan.grid, scan.points.count), error));
+  PITH_TRY(memory.reserve(session.allocator(), kernels::voxelize_bytes(scan.grid, scan.points.count), error));
   const kernels::Voxels voxels = kernels::voxelize(scan.grid, scan.points, memory.data());
   PITH_TRY(set_features(session, inputs.features, scan, voxels));
   if (inputs.sizes >= 0) PITH_TRY(set_converted(session, inputs.sizes, {voxels.count}, Element::kInt32, voxels.sizes));

@@ -12,7 +12,7 @@ Status reserve_inputs(pith_session& session) {
     const pith_port& port = session.model.inputs[i];
     Tensor& tensor = session.execution.input(i);
     for (int axis = 0; axis < port.rank; ++axis) tensor.shape.push_back(port.shape[axis] < 0 ? 1 : port.shape[axis]);
-    if (tensor.bytes() <= kMostUnasked) PITH_TRY(tensor.own(session.model.allocator, session.environment.error));
+    if (tensor.bytes() <= kMostUnasked) PITH_TRY(tensor.own(session.allocator(), session.environment.error));
   }
   return Status::kOk;
 }
@@ -23,32 +23,12 @@ Status initialize(pith_session& session, uint32_t threads) {
   const int count = threads > 1 ? static_cast<int>(std::min(threads, static_cast<uint32_t>(usable_cores()))) : 1;
   const FloatMode float_mode;  // Workers inherit it.
   if (!session.threads.start(count)) return error.fail(Status::kOutOfMemory, "cannot start {} threads", {count});
-  session.environment.allocator = &model.allocator;
-  session.environment.machine = {model.cpu, &session.threads};
+  session.environment.allocator = &session.allocator();
+  session.environment.machine = {model.cpu, &session.threads, &session.stop};
   PITH_TRY(session.memory.make(std::ssize(model.inputs), session.input_is_set, error));
   PITH_TRY(session.memory.make(std::ssize(model.inputs), session.ties, error));
   PITH_TRY(session.memory.make(std::ssize(model.outputs), session.results, error));
-  PITH_TRY(session.execution.initialize(model.program, session.environment, session.memory));
-  return reserve_inputs(session);
-}
-
-Status create_session(pith_model* model, const pith_session_options* given, pith_session** result, Error& error) {
-  PITH_TRY(require_pointer(static_cast<void*>(result), "session", error));
-  *result = nullptr;
-  PITH_TRY(require_pointer(model, "model", error));
-  pith_session_options options;
-  PITH_TRY(read_options(given, options, error));
-  auto* session = create<pith_session>(model->allocator, *model);
-  if (session == nullptr) return error.fail(Status::kOutOfMemory, "out of memory");
-  model->owners.fetch_add(1);
-  session->environment.error = error;
-  const Status status = initialize(*session, options.threads);
-  if (status == Status::kOk) {
-    *result = session;
-  } else {
-    pith_session_destroy(session);
-  }
-  return status;
+  return session.execution.initialize(model.program, session.environment, session.memory);
 }
 
 // Calls compute() in Pith's floating-point mode, once every input is set, and leaves the workers asleep.
@@ -62,6 +42,7 @@ Status with_inputs(pith_session& session, const Compute& compute) {
   }
   PITH_TRY(session.carry_state());
   const FloatMode float_mode;
+  session.stop.start(session.timeout > 0 ? seconds_now : nullptr, session.timeout);
   const Status status = compute();
   session.threads.rest();
   return status;
@@ -84,6 +65,29 @@ Status rehearse(pith_session& session) {
 }
 
 }  // namespace
+
+Status create_session(pith_model* model, const pith_session_options* given, pith_session** result, Error& error,
+                      bool for_running) {
+  PITH_TRY(require_pointer(static_cast<void*>(result), "session", error));
+  *result = nullptr;
+  PITH_TRY(require_pointer(model, "model", error));
+  pith_session_options options;
+  PITH_TRY(read_options(given, options, error));
+  auto* session = create<pith_session>(model->meter.source(), *model, for_running ? options.memory_limit : 0);
+  if (session == nullptr) return error.fail(Status::kOutOfMemory, "out of memory");
+  model->owners.fetch_add(1);
+  session->environment.error = error;
+  Status status = initialize(*session, options.threads);
+  if (status == Status::kOk && for_running) status = reserve_inputs(*session);
+  status = session->meter.explain(status, session->environment.error);
+  if (status == Status::kOk) {
+    *result = session;
+  } else {
+    pith_session_destroy(session);
+  }
+  return status;
+}
+
 }  // namespace pith::runtime
 
 using namespace pith::runtime;
@@ -97,7 +101,7 @@ pith_status pith_session_create(pith_model* model, const pith_session_options* o
 void pith_session_destroy(pith_session* session) {
   if (session == nullptr) return;
   pith_model* model = &session->model;
-  destroy(model->allocator, session);
+  destroy(model->meter.source(), session);
   pith_model_close(model);
 }
 
@@ -123,6 +127,18 @@ pith_status pith_session_run(pith_session* session, pith_error* error) {
 const pith_tensor* pith_session_output(const pith_session* session, size_t index) {
   const bool valid = session != nullptr && index < session->results.size() && session->results[index].data != nullptr;
   return valid ? &session->results[index] : nullptr;
+}
+
+void pith_session_cancel(pith_session* session) {
+  if (session != nullptr) session->stop.set_requested(true);
+}
+
+void pith_session_withdraw_cancel(pith_session* session) {
+  if (session != nullptr) session->stop.set_requested(false);
+}
+
+void pith_session_set_timeout(pith_session* session, double seconds) {
+  if (session != nullptr) session->timeout = seconds;
 }
 
 void pith_session_seed(pith_session* session, uint64_t seed) {

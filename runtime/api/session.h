@@ -5,7 +5,10 @@
 #include "runtime/load/model.h"
 
 struct pith_session {
-  explicit pith_session(pith_model& source) : model(source), memory(source.allocator) {}
+  pith_session(pith_model& source, size_t limit)
+      : model(source), meter(source.meter.source(), limit), memory(allocator()) {}
+
+  [[nodiscard]] const pith_allocator& allocator() const { return meter.allocator(); }
 
   pith::runtime::Status find_input(size_t index, const pith_port*& port);
 
@@ -22,6 +25,9 @@ struct pith_session {
   };
 
   pith_model& model;
+  pith::runtime::Meter meter;
+  pith::kernels::Stop stop;
+  double timeout = 0;
   pith::kernels::Threads threads;
   pith::runtime::Environment environment;
   pith::runtime::Pool memory;
@@ -40,9 +46,14 @@ pith_status with_session(pith_session* session, pith_error* error, const Work& w
   Error report(error);
   if (session == nullptr) return to_c(require_pointer(session, "session", report));
   session->environment.error = report;
-  return to_c(work());
+  return to_c(session->meter.explain(work(), session->environment.error));
 }
 
+// Without `for_running` it has no limit and no memory for its inputs, and serves only to estimate.
+Status create_session(pith_model* model, const pith_session_options* given, pith_session** result, Error& error,
+                      bool for_running = true);
+
+Status read_caller_shape(const int64_t* sizes, size_t rank, Shape& shape, Error& error);
 Status check_input_shape(const pith_port& port, const Shape& shape, Error& error);
 
 // Adds the port's shape to a message, as in [N,3,224,224].

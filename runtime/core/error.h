@@ -19,6 +19,8 @@ enum class [[nodiscard]] Status : uint8_t {
   kBadInput = PITH_BAD_INPUT,
   kIoError = PITH_IO_ERROR,
   kOutOfMemory = PITH_OUT_OF_MEMORY,
+  kCancelled = PITH_CANCELLED,
+  kTimedOut = PITH_TIMED_OUT,
   kUndecided = 255,  // Only in the converter: not even the rank of the outputs can be known yet.
 };
 

@@ -5,7 +5,7 @@
 namespace pith::runtime {
 namespace {
 
-size_t block_bytes(int64_t bytes) { return static_cast<size_t>(bytes + kernels::kAlignment + kernels::kSlack); }
+size_t block_bytes(int64_t bytes) { return static_cast<size_t>(Buffer::cost_of(bytes)); }
 
 std::byte* aligned(void* block) {
   return static_cast<std::byte*>(block) + (0 - reinterpret_cast<uintptr_t>(block)) % kernels::kAlignment;
@@ -25,9 +25,11 @@ pith_allocator system_allocator() {
 Status Buffer::reserve(const pith_allocator& allocator, int64_t bytes, Error& error) {
   if (block_ != nullptr && bytes <= capacity_) return Status::kOk;
   // A size that grew once tends to grow again.
-  const int64_t capacity = std::max(bytes, capacity_ + capacity_ / 4);
+  int64_t capacity = std::max(bytes, capacity_ + capacity_ / 4);
   release();
   block_ = allocator.allocate(allocator.context, block_bytes(capacity));
+  if (block_ == nullptr && capacity > bytes)
+    block_ = allocator.allocate(allocator.context, block_bytes(capacity = bytes));
   if (block_ == nullptr) return out_of_memory(capacity, error);
   allocator_ = &allocator;
   data_ = aligned(block_);

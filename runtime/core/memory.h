@@ -27,6 +27,8 @@ class Buffer {
   Status extend(const pith_allocator& allocator, int64_t kept, int64_t bytes, Error& error);
   void release();
   void swap(Buffer& other) noexcept;
+  // What a new buffer of that size takes from the allocator.
+  static int64_t cost_of(int64_t bytes) { return bytes + kernels::kAlignment + kernels::kSlack; }
   [[nodiscard]] int64_t capacity() const { return capacity_; }
 
   [[nodiscard]] std::byte* data() const { return data_; }

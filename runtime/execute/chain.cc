@@ -8,7 +8,7 @@ namespace pith::runtime {
 class Chain::Strip {
  public:
   Strip(const Chain& chain, int64_t image, std::byte* scratch)
-      : layers_(chain.layers_.data()), machine_{chain.machine().cpu, &alone_}, image_(image) {
+      : layers_(chain.layers_.data()), machine_(chain.machine().with(alone_)), image_(image) {
     for (int i = 1; i < chain.count_; ++i) {
       rings_[i] = {reinterpret_cast<float*>(scratch), kernels::LineRing(layers_[i].ring_lines)};
       scratch += layers_[i].ring_bytes();
@@ -18,7 +18,7 @@ class Chain::Strip {
 
   void compute(int index, int64_t begin, int64_t end, float* output) {
     const Layer& layer = layers_[index];
-    for (int64_t line = begin; line < end; line += layer.band_lines) {
+    for (int64_t line = begin; line < end && !machine_.is_stopped(); line += layer.band_lines) {
       Band band = {machine_,
                    layer.bands.window,
                    nullptr,

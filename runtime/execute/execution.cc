@@ -1,5 +1,7 @@
 #include "runtime/execute/execution.h"
 
+#include "runtime/execute/poison.h"
+
 namespace pith::runtime {
 
 Status Execution::initialize(const Program& program, Environment& environment, Pool& memory) {
@@ -71,8 +73,28 @@ void Execution::touch_memory() const {
   }
 }
 
+void Execution::trim() {
+  std::ranges::fill(stages_, StageState{});
+  arena_.release();
+  for (Slot& slot : slots_.subspan(program_->input_count)) slot.tensor.storage.release();
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    for (Execution& body : std::span(steps_[i].call.bodies, program_->nodes[i].op->bodies)) {
+      body.trim();
+      for (Slot& slot : body.slots_) slot.tensor.storage.release();
+    }
+  }
+}
+
+Status Execution::check_stop() const {
+  if (!environment_->machine.is_stopped()) return Status::kOk;
+  if (environment_->machine.stop->reason() == kernels::Stop::Reason::kRequest)
+    return environment_->error.fail(Status::kCancelled, "the run was cancelled");
+  return environment_->error.fail(Status::kTimedOut, "the run passed its timeout");
+}
+
 Status Execution::run(Observer observer) {
   publish_inputs();
+  PITH_TRY(check_stop());
   for (size_t stage = 0; stage < stages_.size(); ++stage) {
     PITH_TRY(make_ready(stage));
     for (int i = program_->stages[stage].begin; i < program_->stages[stage].end; ++i) {
@@ -91,15 +113,18 @@ Status Execution::run_node(int index) {
   Step& step = steps_[index];
   if (node.op->has(kView)) step.call.output().data = step.call.input(0).data;
   if (!step.has_work || step.chain_length == 0) return Status::kOk;
+  const PoisonedArena arena(arena_);
+  for (const Step& member : steps_.subspan(index + 1 - step.chain_length, step.chain_length))
+    arena.allow(member.call, member.scratch.bytes);
   if (step.chain_length > 1) {
     chain_of(index + 1 - step.chain_length, index + 1).run(step.call.scratch);
-    return Status::kOk;
+    return check_stop();
   }
   PITH_TRY(node.op->run(step.call));
   if (node.op->has(kSizesItself)) {
     for (Slot& slot : slots_.subspan(node.first_output, node.output_count)) publish(slot, false);
   }
-  return Status::kOk;
+  return check_stop();
 }
 
 void Execution::publish(Slot& slot, bool changed) {

@@ -45,6 +45,17 @@ class Execution {
   void touch_memory() const;
   Status run(Observer observer = {});
 
+  struct Estimate {
+    int64_t bytes = 0;  // Beyond what has been allocated.
+    bool is_complete = true;
+  };
+  // Prepares as far as sizes follow from the inputs' shapes, and counts the memory instead of taking it. Nothing can
+  // run afterwards.
+  Status estimate(Estimate& needed);
+
+  // Gives back all memory but the inputs'.
+  void trim();
+
  private:
   struct Slot {
     Tensor tensor;
@@ -57,7 +68,7 @@ class Execution {
   struct Step {
     Call call;
     bool has_work = false;
-    int64_t scratch_offset = 0;
+    ArenaPlanner::Extent scratch;
     int chain_length = 1;  // Of the chain that ends here, or 0 if a later node ends it.
   };
 
@@ -69,8 +80,9 @@ class Execution {
   void publish(Slot& slot, bool changed);
   void publish_inputs();
   Status make_ready(size_t stage);
-  Status prepare_stage(const Stage& stage);
-  Status prepare_node(int index);
+  [[nodiscard]] Status check_stop() const;
+  Status prepare_stage(const Stage& stage, Estimate* needed = nullptr);
+  Status prepare_node(int index, Estimate* needed);
   [[nodiscard]] bool feeds_only_next(int index) const;
   [[nodiscard]] Chain chain_of(int first, int end) const;
   void place_in_arena(int first, int last, int64_t scratch_bytes, ArenaPlanner& planner);

@@ -3,12 +3,18 @@
 
 namespace pith::runtime {
 
-Status Execution::prepare_stage(const Stage& stage) {
+Status Execution::estimate(Estimate& needed) {
+  needed.is_complete = stages_.empty() || (stages_.size() == 1 && !program_->stages[0].data_dependent);
+  return stages_.empty() || program_->stages[0].data_dependent ? Status::kOk
+                                                               : prepare_stage(program_->stages[0], &needed);
+}
+
+Status Execution::prepare_stage(const Stage& stage, Estimate* needed) {
   constexpr int64_t kLargestArena = int64_t{1} << 48;
   ArenaPlanner planner(planner_room_);
   Status status = Status::kOk;
   for (int i = stage.begin; i < stage.end && status == Status::kOk; ++i)
-    status = blame(program_->nodes[i], prepare_node(i), environment_->error);
+    status = blame(program_->nodes[i], prepare_node(i, needed), environment_->error);
   for (int i = stage.begin; i < stage.end && status == Status::kOk && planner.peak() < kLargestArena; ++i) {
     if (program_->nodes[i].follows_shapes) continue;
     const int first = i;
@@ -21,13 +27,18 @@ Status Execution::prepare_stage(const Stage& stage) {
     steps_[i].chain_length = i + 1 - first;
     place_in_arena(first, i, scratch_bytes, planner);
   }
+  if (needed != nullptr) {
+    arena_.release();
+    needed->bytes += Buffer::cost_of(planner.peak());
+    return status;
+  }
   if (status == Status::kOk) status = arena_.reserve(*environment_->allocator, planner.peak(), environment_->error);
   // A failed allocation takes the arena away from every stage.
   if (status == Status::kOutOfMemory) std::ranges::fill(stages_, StageState{});
   return status;
 }
 
-Status Execution::prepare_node(int index) {
+Status Execution::prepare_node(int index, Estimate* needed) {
   const Node& node = program_->nodes[index];
   Step& step = steps_[index];
   Call& call = step.call;
@@ -35,7 +46,12 @@ Status Execution::prepare_node(int index) {
     PITH_TRY(infer_node(*node.op, call));
     for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
       publish(slots_[value], node.follows_shapes);
-      if (program_->values[value].home == Home::kOwn) PITH_TRY(slots_[value].tensor.own(*call.allocator, *call.error));
+      if (program_->values[value].home != Home::kOwn) continue;
+      if (needed != nullptr && !node.follows_shapes) {
+        needed->bytes += Buffer::cost_of(slots_[value].tensor.bytes());
+      } else {
+        PITH_TRY(slots_[value].tensor.own(*call.allocator, *call.error));
+      }
     }
   }
   step.has_work = has_work(*node.op, call);
@@ -45,6 +61,7 @@ Status Execution::prepare_node(int index) {
 
   PITH_TRY(arena_.reserve(*call.allocator, call.scratch_bytes, *call.error));
   call.scratch = arena_.data();
+  step.scratch = {0, call.scratch_bytes};
   return run_node(index);
 }
 
@@ -92,9 +109,8 @@ void Execution::place_in_arena(int first, int last, int64_t scratch_bytes, Arena
     slots_[value].holds_extent = true;
     if (donor != nullptr) donor->holds_extent = false;
   }
-  const ArenaPlanner::Extent scratch = planner.take(scratch_bytes);
-  steps_[last].scratch_offset = scratch.offset;
-  planner.give_back(scratch);
+  steps_[last].scratch = planner.take(scratch_bytes);
+  planner.give_back(steps_[last].scratch);
 
   const auto release_if_last = [&](int value) {
     const int root = program_->values[value].root;
@@ -114,7 +130,7 @@ void Execution::place_in_arena(int first, int last, int64_t scratch_bytes, Arena
 void Execution::bind(const Stage& stage) {
   for (int i = stage.begin; i < stage.end; ++i) {
     const Node& node = program_->nodes[i];
-    steps_[i].call.scratch = arena_.data() + steps_[i].scratch_offset;
+    steps_[i].call.scratch = arena_.data() + steps_[i].scratch.offset;
     for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
       if (program_->values[value].home == Home::kArena)
         slots_[value].tensor.data = arena_.data() + slots_[value].extent.offset;

@@ -47,12 +47,14 @@ bool is_listed(const char* const* names, const char* name) {
   return false;
 }
 
-bool has_feature(const char* feature) {
+bool has_feature(const char* feature, bool& is_left_out) {
   const auto is_kind = [&](const char* prefix, const char* const* kinds) {
     return std::strncmp(feature, prefix, std::strlen(prefix)) == 0 && is_listed(kinds, feature + std::strlen(prefix));
   };
   for (const format::Op op : format::EnumValuesOp()) {
-    if (std::strcmp(feature, format::EnumNameOp(op)) == 0) return find_op(op) != nullptr;
+    if (std::strcmp(feature, format::EnumNameOp(op)) != 0) continue;
+    is_left_out = op != format::Op::NONE;
+    return find_op(op) != nullptr;
   }
   return is_kind("Unary.", format::EnumNamesUnaryKind()) || is_kind("Binary.", format::EnumNamesBinaryKind()) ||
          is_kind("Reduce.", format::EnumNamesReduceKind());
@@ -62,9 +64,13 @@ Status check_features(const format::Model& model, Error& error) {
   Status status = Status::kOk;
   for (int i = 0; i < size_of(model.features()); ++i) {
     const char* feature = text_of(model.features()->Get(i));
-    if (has_feature(feature)) continue;
+    bool is_left_out = false;
+    if (has_feature(feature, is_left_out)) continue;
     if (status == Status::kOk) {
-      status = error.fail(Status::kUnsupported, "the model needs a newer Pith: this one lacks {}", {feature});
+      status = error.fail(Status::kUnsupported,
+                          is_left_out ? "this program links Pith for other models, and lacks {}"
+                                      : "the model needs a newer Pith: this one lacks {}",
+                          {feature});
     } else {
       error.append(", {}", {feature});
     }

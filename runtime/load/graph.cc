@@ -1,4 +1,5 @@
 #include "runtime/load/graph.h"
+
 #include "runtime/plan/stages.h"
 
 namespace pith::runtime {
@@ -54,6 +55,7 @@ class GraphLoader {
     PITH_TRY(context_.memory.make(values, program_.tensors, context_.error));
     PITH_TRY(context_.memory.make(values, program_.values, context_.error));
     PITH_TRY(context_.memory.make(size_of(graph_.nodes()), program_.nodes, context_.error));
+    PITH_TRY(context_.memory.make(program_.operand_count, sources_, context_.error));
     PITH_TRY(temporary_.make(values, read_while_running_, context_.error));
     return temporary_.make(widest, operands_, context_.error);
   }
@@ -72,6 +74,7 @@ class GraphLoader {
     node.op = find_op(node.source->op_type());
     if (node.op == nullptr || node.source->op() == nullptr)
       return context_.error.fail(Status::kBadModel, "its op is unknown");
+    context_.ops[static_cast<size_t>(node.source->op_type())] = true;
     node.inputs = span_of(node.source->inputs());
     node.first_output = defined_;
     node.output_count = node.source->output_count();
@@ -94,6 +97,7 @@ class GraphLoader {
                  .programs = node.bodies};
     PITH_TRY(check_node(*node.op, call));
     describe(node);
+    list_sources(node);
     Loading loading = {context_.memory, context_.model, node.expected, node.layer.block_rows};
     if (node.op->load != nullptr) PITH_TRY(node.op->load(call, loading));
     node.packed = loading.packed;
@@ -133,6 +137,7 @@ class GraphLoader {
     if (!has_shape) node.expected = {};
     node.layer.rank = has_shape ? node.expected.rank : -1;
     node.layer.shape = node.expected.begin();
+    node.layer.flops = node.source->flops();
     node.layer.zeros = node.source->zeros();
     node.layer.note = text_of(node.source->note());
     node.layer.float_reason = text_of(node.source->float_reason());
@@ -140,6 +145,13 @@ class GraphLoader {
     if (weights == nullptr || weights->blocks() == nullptr) return;
     node.layer.block_rows = weights->blocks()->rows();
     node.layer.block_columns = weights->blocks()->columns();
+  }
+
+  void list_sources(Node& node) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) sources_[i] = source_of(program_, node.inputs[i]);
+    node.layer.sources = sources_.data();
+    node.layer.source_count = node.inputs.size();
+    sources_ = sources_.subspan(node.inputs.size());
   }
 
   void drop_absorbed(const Node& node, uint32_t absorbed) {
@@ -159,10 +171,18 @@ class GraphLoader {
   Pool temporary_;
   std::span<bool> read_while_running_;
   std::span<Tensor*> operands_;
+  std::span<pith_source> sources_;  // Those not yet given to a node.
   int defined_ = 0;
 };
 
 }  // namespace
+
+pith_source source_of(const Program& program, int value) {
+  // While loading, the nodes still to come have no op.
+  const auto after = std::ranges::partition_point(
+      program.nodes, [&](const Node& node) { return node.op != nullptr && node.first_output <= value; });
+  return {static_cast<int32_t>(after - program.nodes.begin()) - 1, value < program.input_count ? value : -1};
+}
 
 Status load_graph(LoadContext& context, const format::Graph& graph, std::span<const Element> input_types,
                   Program& program) {

@@ -12,7 +12,8 @@ struct LoadContext {
   Pool& memory;
   Error& error;
   int64_t operand_budget;  // Falls with each operand. Nodes that share vectors could otherwise make loading quadratic.
-  int depth = 0;           // Of bodies within bodies.
+  OpSet& ops;
+  int depth = 0;  // Of bodies within bodies.
 };
 
 // Checks everything in a graph that does not depend on its inputs' shapes, and packs its weights.

@@ -23,8 +23,12 @@ Status read_ports(const flatbuffers::Vector<flatbuffers::Offset<format::Port>>* 
     for (int axis = 0; axis < kMaxRank; ++axis) {
       names[axis] = axis < size_of(port.dimension_names()) ? text_of(port.dimension_names()->Get(axis)) : "";
     }
-    ports[i] = {text_of(port.name()), static_cast<pith_type>(port.type()), port.shape() != nullptr ? shape.rank : -1,
-                shape.begin(), names.data()};
+    ports[i] = {text_of(port.name()),
+                static_cast<pith_type>(port.type()),
+                port.shape() != nullptr ? shape.rank : -1,
+                shape.begin(),
+                names.data(),
+                {-1, i}};
   }
   return Status::kOk;
 }
@@ -62,15 +66,23 @@ Status load_main_graph(pith_model& model, Error& error) {
   const kernels::Machine machine = {model.cpu, &one_thread};
   const Constants constants(model.container, model.file, model.cpu, model.memory, error);
   constexpr int64_t kSpareOperands = 1 << 17;  // Outputs take no room in the file, and one Split can have many.
-  LoadContext context = {*model.container.model, constants, machine,
-                         model.memory,           error,     model.container.graph_bytes / 4 + kSpareOperands};
+  LoadContext context = {*model.container.model,
+                         constants,
+                         machine,
+                         model.memory,
+                         error,
+                         model.container.graph_bytes / 4 + kSpareOperands,
+                         model.ops};
   PITH_TRY(load_graph(context, *model.container.model->graph(), types, model.program));
 
   const auto has_its_type = [&](const pith_port& port, int32_t value) {
     return static_cast<Element>(port.type) == model.program.tensors[value].type;
   };
-  if (std::ranges::equal(model.outputs, model.program.outputs, has_its_type)) return Status::kOk;
-  return error.fail(Status::kBadModel, "the model's outputs do not match its graph");
+  if (!std::ranges::equal(model.outputs, model.program.outputs, has_its_type))
+    return error.fail(Status::kBadModel, "the model's outputs do not match its graph");
+  for (size_t i = 0; i < model.outputs.size(); ++i)
+    model.outputs[i].source = source_of(model.program, model.program.outputs[i]);
+  return Status::kOk;
 }
 
 }  // namespace

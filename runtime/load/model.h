@@ -3,25 +3,29 @@
 #include <atomic>
 #include <optional>
 
+#include "runtime/core/meter.h"
 #include "runtime/load/container.h"
 #include "runtime/load/program.h"
 #include "runtime/platform/system.h"
 
 // A loaded model. Only `owners` changes after loading.
 struct pith_model {
-  explicit pith_model(const pith_allocator& source) : allocator(source) {}
+  pith_model(const pith_allocator& source, size_t limit) : meter(source, limit) {}
+
+  [[nodiscard]] const pith_allocator& allocator() const { return meter.allocator(); }
 
   // `bytes` outlives the model.
   pith::runtime::Status load(std::span<const std::byte> bytes, pith::runtime::Error& error);
 
-  pith_allocator allocator;
+  pith::runtime::Meter meter;
   pith::runtime::MappedFile file;
-  pith::runtime::Pool memory{allocator};
+  pith::runtime::Pool memory{allocator()};
   pith::kernels::Cpu cpu;
   pith::runtime::Container container;
   pith::runtime::Program program;
   std::span<pith_port> inputs;
   std::span<pith_port> outputs;
+  pith::runtime::OpSet ops = {};
   std::optional<pith_picture_options> picture;
   std::optional<pith_voxel_options> voxels;
   std::atomic<int> owners = 1;  // The handle, and each session.

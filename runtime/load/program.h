@@ -5,6 +5,8 @@
 
 namespace pith::runtime {
 
+using OpSet = std::array<bool, static_cast<size_t>(format::Op::MAX) + 1>;
+
 // Where a value's elements are.
 enum class Home : uint8_t {
   kConstant,
@@ -54,6 +56,8 @@ struct Program {
   std::span<const int32_t> outputs;
   int64_t operand_count = 0;  // Inputs and outputs of all nodes together.
 };
+
+pith_source source_of(const Program& program, int value);
 
 // Puts the node's name in front of the message of a failure.
 inline Status blame(const Node& node, Status status, Error& error) {

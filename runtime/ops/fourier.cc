@@ -18,8 +18,9 @@ Status prepare(Call& call) {
 }
 
 Status run(Call& call) {
-  kernels::fourier(call.input(0).count() / 2 / length_of(call), length_of(call), call.as<format::Fourier>().inverse(),
-                   call.input(0).as<float>(), call.output().as<float>(), call.scratch);
+  kernels::fourier(*call.machine, call.input(0).count() / 2 / length_of(call), length_of(call),
+                   call.as<format::Fourier>().inverse(), call.input(0).as<float>(), call.output().as<float>(),
+                   call.scratch);
   return Status::kOk;
 }
 

@@ -1,19 +1,16 @@
 #include "runtime/ops/op.h"
 
+#include <cstring>
+
+#include "runtime/ops/table.h"
+
 namespace pith::runtime {
 
-#define PITH_OP(name) extern const Op k##name##Op;
-#include "runtime/op_list.inc"
-#undef PITH_OP
-
 const Op* find_op(format::Op type) {
-  switch (type) {
-#define PITH_OP(name) \
-  case format::Op::name: return &k##name##Op;
-#include "runtime/op_list.inc"
-#undef PITH_OP
-    default: return nullptr;
-  }
+  const char* name = format::EnumNameOp(type);
+  const NamedOp* entry = kOpTable;
+  while (entry->name != nullptr && (*entry->name != *name || std::strcmp(entry->name, name) != 0)) ++entry;
+  return entry->op;
 }
 
 uint32_t Op::operand(size_t index) const {

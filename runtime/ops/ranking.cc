@@ -73,8 +73,9 @@ Status run_suppress(Call& call) {
   int64_t count = 0;
   for (int64_t list = 0; list < lists; ++list) {
     const int64_t image = list / scores[1];
-    const int64_t kept = kernels::suppress(rule, scores[2], call.input(0).as<float>() + image * scores[2] * 4,
-                                           call.input(1).as<float>() + list * scores[2], order);
+    const int64_t kept =
+        kernels::suppress(*call.machine, rule, scores[2], call.input(0).as<float>() + image * scores[2] * 4,
+                          call.input(1).as<float>() + list * scores[2], order);
     for (int64_t i = 0; i < kept; ++i) rows[count++] = {image, list % scores[1], order[i]};
   }
   PITH_TRY(call.size_output(0, {count, 3}));

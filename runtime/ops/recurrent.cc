@@ -86,7 +86,7 @@ Status run(Call& call) {
   std::byte* scratch = call.scratch;
   const float* packed = kPacking.weights(call, scratch);
   const auto function = [&](flatbuffers::uoffset_t i) { return activation_of(layer.functions()->Get(i)); };
-  kernels::recur(call.machine->cpu,
+  kernels::recur(*call.machine,
                  {shape_of(call),
                   x[0],
                   x[1],

@@ -31,9 +31,9 @@ Status run(Call& call) {
   for (int64_t i = 0; i < call.output().shape[0]; ++i) {
     const int64_t image = call.input(2).integers()[i];
     PITH_TRY(call.require(image >= 0 && image < x[0], "box {} is in image {} of {}", {i, image, x[0]}));
-    const bool is_sound =
-        kernels::align_region(how, call.input(0).as<float>() + image * x.stride(0), call.input(1).as<float>() + 4 * i,
-                              call.output().as<float>() + i * call.output().shape.stride(0));
+    const bool is_sound = kernels::align_region(*call.machine, how, call.input(0).as<float>() + image * x.stride(0),
+                                                call.input(1).as<float>() + 4 * i,
+                                                call.output().as<float>() + i * call.output().shape.stride(0));
     PITH_TRY(call.require(is_sound, "box {} is too large, or not finite", {i}));
   }
   return Status::kOk;

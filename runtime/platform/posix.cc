@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <ctime>
 
 #include "runtime/platform/system.h"
 
@@ -20,6 +21,8 @@ const char* map_whole(int file, std::span<const std::byte>& bytes) {
   if (status.st_size == 0) return nullptr;
   void* start = mmap(nullptr, static_cast<size_t>(status.st_size), PROT_READ, MAP_PRIVATE, file, 0);
   if (start == MAP_FAILED) return std::strerror(errno);
+  // One row of an embedding table would otherwise bring in megabytes around it.
+  madvise(start, static_cast<size_t>(status.st_size), MADV_NOHUGEPAGE);
   bytes = {static_cast<const std::byte*>(start), static_cast<size_t>(status.st_size)};
   return nullptr;
 }
@@ -44,6 +47,12 @@ void MappedFile::evict(std::span<const std::byte> part) const {
   const int64_t end = (part.data() - bytes_.data() + std::ssize(part)) / page * page;
   if (end > begin)
     madvise(const_cast<std::byte*>(bytes_.data()) + begin, static_cast<size_t>(end - begin), MADV_DONTNEED);
+}
+
+double seconds_now() {
+  timespec now = {};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
 }
 
 int usable_cores() {

@@ -34,6 +34,9 @@ class MappedFile {
   std::span<const std::byte> bytes_;
 };
 
+// Since some fixed moment. It never goes back.
+double seconds_now();
+
 // The cores that this process may run on.
 int usable_cores();
 

@@ -83,6 +83,14 @@ void MappedFile::evict(std::span<const std::byte> part) const {
   if (!bytes_.empty() && !part.empty()) VirtualUnlock(const_cast<std::byte*>(part.data()), part.size());
 }
 
+double seconds_now() {
+  LARGE_INTEGER ticks;
+  LARGE_INTEGER rate;
+  QueryPerformanceCounter(&ticks);
+  QueryPerformanceFrequency(&rate);
+  return static_cast<double>(ticks.QuadPart) / static_cast<double>(rate.QuadPart);
+}
+
 int usable_cores() {
   DWORD_PTR process = 0;
   DWORD_PTR system = 0;

@@ -2,6 +2,7 @@
 
 #include "runtime/plan/arena.h"
 #include "tests/support/counting_allocator.h"
+#include "tests/support/exercise.h"
 #include "tests/support/graphs.h"
 
 namespace pith::tests {
@@ -31,23 +32,101 @@ TEST_CASE("once shapes are bound, nothing allocates") {
 }
 
 TEST_CASE("any allocation may fail: an error comes back, and nothing leaks") {
-  const std::string bytes = small_network();
-  for (int64_t refused = 0;; ++refused) {
-    CountingAllocator counter;
-    counter.refused = refused;
-    {
-      Model model;
-      Session session;
-      Status status = model.open_memory(bytes.data(), bytes.size(), &counter.options);
-      if (status) status = session.create(model);
-      if (status) status = session.set_input(0, {1, 3, 4, 4}, kPixels.data());
-      if (status) status = session.run();
-      if (counter.allocations <= refused) break;
-      check_fails(status, PITH_OUT_OF_MEMORY, "out of memory");
-      if (session.get() != nullptr) CHECK((session.set_input(0, {1, 3, 4, 4}, kPixels.data()) && session.run()));
+  for (const std::string& path : stored_models()) {
+    CAPTURE(path);
+    std::string expected;
+    for (int64_t refused = -1, total = 0; refused < total; ++refused) {
+      CAPTURE(refused);
+      CountingAllocator counter;
+      counter.refused = refused;
+      {
+        Model model;
+        Session session;
+        const auto compute = [&] {
+          Status status = make_up_inputs(model, session, 1);
+          if (status) status = session.prepare();
+          return status ? session.run() : status;
+        };
+        Status status = model.open(path, &counter.options);
+        if (status) status = session.create(model);
+        if (status) status = compute();
+        if (refused < 0) std::tie(expected, total) = std::pair(outputs_of(model, session), counter.allocations);
+        // A buffer that cannot have room to spare tries again without.
+        if (!status) check_fails(status, PITH_OUT_OF_MEMORY, "out of memory");
+        if (!status && session.get() != nullptr) require_ok(compute());
+        if (session.get() != nullptr) CHECK(outputs_of(model, session) == expected);
+      }
+      CHECK(counter.live_bytes == 0);
     }
-    CHECK(counter.live_bytes == 0);
   }
+}
+
+TEST_CASE("the estimate is what a session takes, and a limit just below it is refused") {
+  CountingAllocator counter;
+  Loaded loaded(small_network(), 1, &counter.options);
+  const int64_t sizes[] = {2, 3, 20, 20};
+  const pith_shape shape = {sizes, 4};
+  pith_memory_estimate estimate = {};
+  require_ok(loaded.model.estimate_memory(&shape, 1, estimate));
+  CHECK(estimate.is_complete == 1);
+  const auto run_within = [&](size_t limit) {
+    require_ok(loaded.session.create(loaded.model, {sizeof(pith_session_options), 1, limit}));
+    require_ok(loaded.session.set_input(0, {2, 3, 20, 20}, kPixels.data()));
+    return loaded.session.run();
+  };
+  check_fails(run_within(estimate.bytes - 1), PITH_OUT_OF_MEMORY, "the limit is");
+  require_ok(run_within(estimate.bytes));
+  CHECK(loaded.session.memory() == estimate.bytes);
+  const int64_t unmetered = counter.live_bytes - static_cast<int64_t>(loaded.model.memory() + loaded.session.memory());
+  CHECK((unmetered >= 0 && unmetered < 2000));
+
+  const pith_model_options tight = {sizeof(tight), nullptr, PITH_ISA_BEST, loaded.model.memory() / 2};
+  check_fails(Model().open_memory(loaded.bytes.data(), loaded.bytes.size(), &tight), PITH_OUT_OF_MEMORY,
+              "the limit is");
+}
+
+TEST_CASE("a second session shares the weights") {
+  TestGraph g;
+  g.output(g.add(format::LinearT{}, {g.input({1, 500}), g.noise({500, 500})}));
+  Loaded loaded(g.pack());
+  require_ok(make_up_inputs(loaded.model, loaded.session, 1));
+  require_ok(loaded.session.run());
+  CHECK(loaded.model.memory() < 500 * 500 * 4 * 1.1);
+  CHECK(loaded.session.memory() < 10000);
+}
+
+TEST_CASE("trimming gives memory back, and the next run is the same") {
+  for (const std::string& path : stored_models()) {
+    CAPTURE(path);
+    Model model;
+    Session session;
+    require_ok(model.open(path));
+    require_ok(session.create(model));
+    require_ok(make_up_inputs(model, session, 1));
+    const size_t before = session.memory();
+    require_ok(session.run());
+    const std::string expected = outputs_of(model, session);
+    require_ok(session.trim());
+    CHECK((session.memory() == before && !session.output(0)));
+    require_ok(session.run());
+    CHECK(outputs_of(model, session) == expected);
+  }
+}
+
+TEST_CASE("100,000 runs with changing shapes do not grow memory") {
+  Model model;
+  Session session;
+  require_ok(model.open(PITH_SOURCE_DIR "/tests/data/cases/format1/movement/model.pith"));
+  require_ok(session.create(model));
+  const auto run = [&](int64_t round) {
+    return session.set_input(0, {1 + round * 3 % 5, 6}, kPixels.data()) && session.run();
+  };
+  bool ok = true;
+  for (int round = 0; round < 5; ++round) ok = ok && run(round);
+  const std::pair before(session.memory(), system_allocations());
+  for (int round = 0; round < rounds(rounds(100000)); ++round) ok = ok && run(round);
+  const std::pair after(session.memory(), system_allocations());
+  CHECK((ok && after == before));
 }
 
 TEST_CASE("a long chain reuses its memory") {

@@ -79,6 +79,8 @@ void write_file(const std::string& path, std::string_view bytes) {
   fail("cannot write ", in_quotes(path), ": ", std::strerror(reason));
 }
 
+bool errors_go_to_a_terminal() { return isatty(STDERR_FILENO) != 0; }
+
 bool is_file(const std::string& path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);

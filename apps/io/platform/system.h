@@ -13,6 +13,8 @@ std::vector<std::string> arguments(int argc, char** argv);
 // Makes standard output and error take UTF-8, and makes a full disk or a file size limit an ordinary error.
 void prepare_process();
 
+bool errors_go_to_a_terminal();
+
 std::string read_file(const std::string& path);
 // Replaces the file in one step: after any failure the old one is still whole.
 void write_file(const std::string& path, std::string_view bytes);

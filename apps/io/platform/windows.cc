@@ -108,6 +108,11 @@ void write_file(const std::string& path, std::string_view bytes) {
   fail_with(reason, "write", path);
 }
 
+bool errors_go_to_a_terminal() {
+  DWORD mode = 0;
+  return GetConsoleMode(GetStdHandle(STD_ERROR_HANDLE), &mode) != 0;
+}
+
 bool is_file(const std::string& path) { return (attributes_of(path) & FILE_ATTRIBUTE_DIRECTORY) == 0; }
 
 bool is_folder(const std::string& path) { return attributes_of(path) != INVALID_FILE_ATTRIBUTES && !is_file(path); }

@@ -20,7 +20,9 @@ from ctypes import (
 from pathlib import Path
 from typing import Any
 
-UNSUPPORTED = 3
+_UNSUPPORTED = 3
+_CANCELLED = 7
+_TIMED_OUT = 8
 
 
 class Error(Exception):
@@ -31,6 +33,12 @@ class Error(Exception):
 
 class UnsupportedError(Error):
     """The model is valid, but needs something that Pith lacks."""
+
+    __module__ = "pith"
+
+
+class CancelledError(Error):
+    """The run was cancelled, or passed its timeout. The session can be used again."""
 
     __module__ = "pith"
 
@@ -60,11 +68,11 @@ class Tensor(Structure):
 
 
 class ModelOptions(Structure):
-    _fields_ = (("size", c_size_t), ("allocator", c_void_p), ("isa_limit", c_int))
+    _fields_ = (("size", c_size_t), ("allocator", c_void_p), ("isa_limit", c_int), ("memory_limit", c_size_t))
 
 
 class SessionOptions(Structure):
-    _fields_ = (("size", c_size_t), ("threads", c_uint32))
+    _fields_ = (("size", c_size_t), ("threads", c_uint32), ("memory_limit", c_size_t))
 
 
 class VoxelOptions(Structure):
@@ -112,6 +120,12 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "session_tie": (c_int, c_void_p, c_size_t, c_size_t, c_void_p),
     "session_reset": (c_int, c_void_p, c_void_p),
     "session_seed": (None, c_void_p, ctypes.c_uint64),
+    "session_cancel": (None, c_void_p),
+    "session_withdraw_cancel": (None, c_void_p),
+    "session_set_timeout": (None, c_void_p, c_double),
+    "session_trim": (c_int, c_void_p, c_void_p),
+    "session_memory": (c_size_t, c_void_p),
+    "model_memory": (c_size_t, c_void_p),
     "session_run": (c_int, c_void_p, c_void_p),
     "session_output": (POINTER(Tensor), c_void_p, c_size_t),
     "pack_option_at": (POINTER(PackOption), c_size_t),
@@ -153,7 +167,8 @@ def encode(text: "str | os.PathLike[str]") -> bytes:
 
 
 def failure(status: int, message: bytes) -> Error:
-    return (UnsupportedError if status == UNSUPPORTED else Error)(decode(message))
+    kinds = {_UNSUPPORTED: UnsupportedError, _CANCELLED: CancelledError, _TIMED_OUT: CancelledError}
+    return kinds.get(status, Error)(decode(message))
 
 
 def call(function: Any, *arguments: object) -> None:

@@ -1,6 +1,7 @@
 """Runs a model, with ONNX Runtime's interface."""
 
 import ctypes
+import difflib
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
@@ -53,10 +54,15 @@ def _quoted(names: Mapping[str, object]) -> str:
     return ", ".join(f'"{name}"' for name in names) or "none"
 
 
+def _hint(name: object, names: Mapping[str, object]) -> str:
+    return "".join(f' (did you mean "{near}"?)' for near in difflib.get_close_matches(str(name), names, 1))
+
+
 class InferenceSession:
     """A model, ready to run. It is a path, bytes or a ModelProto; ONNX is packed in memory, with `pack_options`.
 
-    `isa_limit` is "baseline", "avx2" or "avx512". Threads that share a session take turns.
+    `isa_limit` is "baseline", "avx2" or "avx512". The model and the session may each take `memory_limit` bytes, and a
+    run `timeout` seconds. Threads that share a session take turns.
     """
 
     def __init__(
@@ -66,6 +72,8 @@ class InferenceSession:
         providers: Sequence[object] | None = None,
         *,
         isa_limit: str | None = None,
+        memory_limit: int | None = None,
+        timeout: float | None = None,
         **pack_options: object,
     ) -> None:
         if providers and not any((entry[0] if isinstance(entry, tuple) else entry) == _CPU for entry in providers):
@@ -74,12 +82,18 @@ class InferenceSession:
             raise Error(f"threads must be a whole number, and at least 1, not {threads!r}")
         if isa_limit not in _ISA_LIMITS:
             raise Error(f'isa_limit must be "baseline", "avx2" or "avx512", not {isa_limit!r}')
+        if memory_limit is not None and not 0 < memory_limit < 2**63:
+            raise Error(f"memory_limit must be a number of bytes above zero, not {memory_limit!r}")
+        if timeout is not None and not timeout > 0:
+            raise Error(f"timeout must be a number of seconds above zero, not {timeout!r}")
         self._lock = threading.RLock()
         self._tied: set[str] = set()
         self._model = ctypes.c_void_p()
         self._session = ctypes.c_void_p()
-        self._open(path_or_bytes(model), _ISA_LIMITS[isa_limit], pack_options)
-        options = SessionOptions(ctypes.sizeof(SessionOptions), threads)
+        limit = int(memory_limit or 0)
+        settings = ModelOptions(ctypes.sizeof(ModelOptions), None, _ISA_LIMITS[isa_limit], limit)
+        self._open(path_or_bytes(model), settings, pack_options)
+        options = SessionOptions(ctypes.sizeof(SessionOptions), threads, limit)
         try:
             call(library.pith_session_create, self._model, ctypes.byref(options), ctypes.byref(self._session))
         finally:
@@ -88,14 +102,15 @@ class InferenceSession:
         weakref.finalize(
             self, lambda handle, _: library.pith_session_destroy(handle), self._session, self._contents
         ).atexit = False
+        library.pith_session_set_timeout(self._session, timeout or 0)
         self._inputs = [port.contents for port in listed(library.pith_model_input, self._model)]
         self._outputs = [port.contents for port in listed(library.pith_model_output, self._model)]
         self._output_memory = [OutputMemory() for _ in self._outputs]
         self._input_numbers = {decode(port.name): i for i, port in enumerate(self._inputs)}
         self._output_numbers = {decode(port.name): i for i, port in enumerate(self._outputs)}
 
-    def _open(self, model: Path | bytes, isa_limit: int, pack_options: Mapping[str, object]) -> None:
-        options = ctypes.byref(ModelOptions(ctypes.sizeof(ModelOptions), None, isa_limit))
+    def _open(self, model: Path | bytes, settings: ModelOptions, pack_options: Mapping[str, object]) -> None:
+        options = ctypes.byref(settings)
         self._contents: object = model
         if not _is_packed(model):
             self._contents = packed = Packed(model, pack_options)
@@ -176,6 +191,24 @@ class InferenceSession:
             self._feed(input_feed, self._tied)
             call(library.pith_session_prepare, self._session)
 
+    def cancel(self) -> None:
+        """From any thread: makes the run in progress raise CancelledError, or else the next one."""
+        library.pith_session_cancel(self._session)
+
+    def withdraw_cancel(self) -> None:
+        """Takes back a cancel that has not yet stopped a run."""
+        library.pith_session_withdraw_cancel(self._session)
+
+    @property
+    def memory(self) -> int:
+        """The bytes that the model and the session now hold, apart from a mapped file."""
+        return library.pith_model_memory(self._model) + library.pith_session_memory(self._session)
+
+    def trim(self) -> None:
+        """Gives back the memory of activations. Tied state stays."""
+        with self._lock:
+            call(library.pith_session_trim, self._session)
+
     def seed(self, seed: int) -> None:
         """Restarts the random operators. A new session has the seed 0."""
         with self._lock:
@@ -184,12 +217,18 @@ class InferenceSession:
     def _find_outputs(self, names: Sequence[str] | None) -> Sequence[int]:
         for name in names or ():
             if name not in self._output_numbers:
-                raise Error(f'the model has no output "{name}"; it gives {_quoted(self._output_numbers)}')
+                raise Error(
+                    f'the model has no output "{name}"; it gives {_quoted(self._output_numbers)}'
+                    + _hint(name, self._output_numbers)
+                )
         return [self._output_numbers[name] for name in names] if names else range(len(self._outputs))
 
     def _find_input(self, name: str) -> int:
         if name not in self._input_numbers:
-            raise Error(f'the model has no input "{name}"; it takes {_quoted(self._input_numbers)}')
+            raise Error(
+                f'the model has no input "{name}"; it takes {_quoted(self._input_numbers)}'
+                + _hint(name, self._input_numbers)
+            )
         return self._input_numbers[name]
 
     def _feed(self, feed: Mapping[str, object], already_set: set[str]) -> None:

@@ -37,6 +37,10 @@ PITH_API void pith_packer_destroy(pith_packer* packer);
 
 PITH_API pith_status pith_packer_set(pith_packer* packer, const char* option, const char* value);
 
+/* Is called now and then during a pack, with the name of a stage and how much of it is done, from 0 to 1. */
+typedef void (*pith_progress)(void* context, const char* stage, double share);
+PITH_API void pith_packer_observe(pith_packer* packer, pith_progress progress, void* context);
+
 /* External data is looked for beside the file; for a model in memory, in `folder`, which may be null. */
 PITH_API pith_status pith_packer_pack_file(pith_packer* packer, const char* path);
 PITH_API pith_status pith_packer_pack_memory(pith_packer* packer, const void* onnx, size_t bytes, const char* folder);
@@ -56,6 +60,9 @@ PITH_API const char* pith_packer_source(const pith_packer* packer, size_t index)
 PITH_API double pith_packer_tolerance(const pith_packer* packer);
 /* The packed graph as text, a node on each line. The layout is for people, and may change. */
 PITH_API const char* pith_packer_graph_text(const pith_packer* packer);
+
+/* For messages: the candidate that a mistyped name most likely stands for, or null if none is near. */
+PITH_API const char* pith_closest_name(const char* name, const char* const* candidates, size_t count);
 
 /* A tensor in ONNX's .pb format, as test cases have them. */
 typedef struct pith_onnx_tensor {

@@ -41,7 +41,9 @@ typedef enum pith_status {
   PITH_UNSUPPORTED = 3,  /* The model is valid, but needs something that this library lacks. */
   PITH_BAD_INPUT = 4,    /* The model cannot compute with these inputs. */
   PITH_IO_ERROR = 5,
-  PITH_OUT_OF_MEMORY = 6
+  PITH_OUT_OF_MEMORY = 6,
+  PITH_CANCELLED = 7,
+  PITH_TIMED_OUT = 8
 } pith_status;
 
 /* Receives the reason for a failure. Wherever a function takes one, it may be null. */
@@ -92,6 +94,7 @@ typedef struct pith_model_options {
   size_t size;
   const pith_allocator* allocator; /* Copied. The default is malloc. */
   pith_isa isa_limit;              /* Use no instruction set beyond this one. */
+  size_t memory_limit;             /* In bytes, for the model without its sessions. The default is none. */
 } pith_model_options;
 
 /* Maps a file, which must not change while the model is open. */
@@ -105,6 +108,12 @@ PITH_API pith_status pith_model_open_memory(const void* data, size_t bytes, cons
 /* The model lives on until its last session is destroyed. Null is ignored. */
 PITH_API void pith_model_close(pith_model* model);
 
+/* Where a tensor comes from: the number of a layer, or that of an input. The other is -1; for a constant, both are. */
+typedef struct pith_source {
+  int32_t layer;
+  int32_t input;
+} pith_source;
+
 /* An input or output, as the model declares it. */
 typedef struct pith_port {
   const char* name;
@@ -112,6 +121,7 @@ typedef struct pith_port {
   int32_t rank;                       /* -1 if it is free. */
   const int64_t* shape;               /* -1 for a free size. */
   const char* const* dimension_names; /* What the exporter called each free size, or "". */
+  pith_source source;
 } pith_port;
 
 /* What these return lasts as long as the model. An index past the end gives null, and an unknown name -1. */
@@ -141,10 +151,17 @@ typedef struct pith_layer {
   int32_t block_columns;
   const char* note;         /* Why it does not have the sparse kernel, or "". */
   const char* float_reason; /* In a quantized model: why this layer does not run as integers. Otherwise "". */
+  double
+      flops; /* Two for each multiply-add of a dense layer, with a free batch as one. -1 if it depends on the input. */
+  const pith_source* sources; /* Of its operands. */
+  size_t source_count;
 } pith_layer;
 
 PITH_API size_t pith_model_layer_count(const pith_model* model);
 PITH_API const pith_layer* pith_model_layer(const pith_model* model, size_t index);
+
+/* Each op that the model uses, in its branches and loops too. Null past the last. */
+PITH_API const char* pith_model_op(const pith_model* model, size_t index);
 
 /* The instruction set that the model runs on: "AVX-512", "AVX2", "SSE2" or "NEON". */
 PITH_API const char* pith_model_isa(const pith_model* model);
@@ -155,7 +172,8 @@ typedef struct pith_session pith_session;
 
 typedef struct pith_session_options {
   size_t size;
-  uint32_t threads; /* The caller's included; never more than the process has cores. The default is one. */
+  uint32_t threads;    /* The caller's included; never more than the process has cores. The default is one. */
+  size_t memory_limit; /* In bytes. A call that needs more fails with PITH_OUT_OF_MEMORY. The default is none. */
 } pith_session_options;
 
 PITH_API pith_status pith_session_create(pith_model* model, const pith_session_options* options, pith_session** session,
@@ -185,6 +203,14 @@ PITH_API pith_status pith_session_prepare(pith_session* session, pith_error* err
 /* After a failure the session can still be used. */
 PITH_API pith_status pith_session_run(pith_session* session, pith_error* error);
 
+/* Makes the session's run or prepare return PITH_CANCELLED. Any thread may call these two at any time while the session
+ * exists. A request that comes between runs is not lost: it stops the next one, unless it is withdrawn first. */
+PITH_API void pith_session_cancel(pith_session* session);
+PITH_API void pith_session_withdraw_cancel(pith_session* session);
+
+/* Each later run or prepare that takes longer returns PITH_TIMED_OUT. Zero, the default, means never. */
+PITH_API void pith_session_set_timeout(pith_session* session, double seconds);
+
 typedef struct pith_tensor {
   pith_type type;
   int32_t rank;
@@ -193,7 +219,7 @@ typedef struct pith_tensor {
   size_t count;     /* Of elements. */
 } pith_tensor;
 
-/* A result of the last run, valid until the next prepare or run, so it can be fed back as an input. (If the model
+/* A result of the last run, valid until the next prepare, run or trim, so it can be fed back as an input. (If the model
  * passes an input straight to this output, setting that input ends it too.) Null if there is none. */
 PITH_API const pith_tensor* pith_session_output(const pith_session* session, size_t index);
 
@@ -211,6 +237,31 @@ PITH_API void pith_session_seed(pith_session* session, uint64_t seed);
  * Layers that run together, a few lines at a time, do all their work in the turn of the last. */
 typedef void (*pith_observer)(void* context, size_t layer, int finished);
 PITH_API void pith_session_observe(pith_session* session, pith_observer observer, void* context);
+
+/* ---- Memory */
+
+/* The bytes that each now has from the allocator. A model's mapped file is not among them. */
+PITH_API size_t pith_model_memory(const pith_model* model);
+PITH_API size_t pith_session_memory(const pith_session* session);
+
+typedef struct pith_shape {
+  const int64_t* sizes;
+  size_t rank;
+} pith_shape;
+
+typedef struct pith_memory_estimate {
+  size_t bytes;
+  int32_t is_complete; /* Zero if sizes inside the model depend on data. `bytes` is then the least that it needs. */
+} pith_memory_estimate;
+
+/* What a new session with these options needs to run on inputs of these shapes, one for each. It does not take that
+ * memory. */
+PITH_API pith_status pith_model_estimate_memory(pith_model* model, const pith_session_options* options,
+                                                const pith_shape* inputs, size_t count, pith_memory_estimate* estimate,
+                                                pith_error* error);
+
+/* Gives back the memory of activations and outputs. Inputs and tied state stay, and the next run prepares again. */
+PITH_API pith_status pith_session_trim(pith_session* session, pith_error* error);
 
 /* ---- Pictures */
 

@@ -160,6 +160,13 @@ class Model {
   const char* metadata(const char* key) const noexcept { return pith_model_metadata(get(), key); }
   size_t label_count() const noexcept { return pith_model_label_count(get()); }
   const char* label(size_t index) const noexcept { return pith_model_label(get(), index); }
+  size_t memory() const noexcept { return pith_model_memory(get()); }
+
+  Status estimate_memory(const pith_shape* inputs, size_t count, pith_memory_estimate& estimate,
+                         const pith_session_options* options = nullptr) const {
+    return Status::of(
+        [&](pith_error* e) { return pith_model_estimate_memory(get(), options, inputs, count, &estimate, e); });
+  }
 
  private:
   std::unique_ptr<pith_model, detail::Release> model_;
@@ -171,6 +178,10 @@ class Session {
     pith_session_options options = {};
     options.size = sizeof(options);
     options.threads = threads;
+    return create(model, options);
+  }
+
+  Status create(const Model& model, const pith_session_options& options) {
     return detail::adopt(session_, [&](pith_session** made, pith_error* e) {
       return pith_session_create(model.get(), &options, made, e);
     });
@@ -208,6 +219,16 @@ class Session {
 
   Status run() {
     return Status::of([&](pith_error* e) { return pith_session_run(get(), e); });
+  }
+
+  // Any thread may call these two.
+  void cancel() const noexcept { pith_session_cancel(get()); }
+  void withdraw_cancel() const noexcept { pith_session_withdraw_cancel(get()); }
+  void set_timeout(double seconds) noexcept { pith_session_set_timeout(get(), seconds); }
+
+  size_t memory() const noexcept { return pith_session_memory(get()); }
+  Status trim() {
+    return Status::of([&](pith_error* e) { return pith_session_trim(get(), e); });
   }
 
   Tensor output(size_t index) const noexcept { return Tensor(pith_session_output(get(), index)); }

@@ -1,9 +1,15 @@
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include <cstring>
 #include <filesystem>
+#include <fstream>
 
+#include "format/header.h"
 #include "tests/support/graphs.h"
+#include "tests/support/packed_file.h"
 
 namespace pith::tests {
 namespace {
@@ -30,6 +36,99 @@ TEST_CASE("no thread starts unless it is asked for and has a core") {
   run_once(on_one_core);
   CHECK(threads_in_process() <= before);
   CHECK(pith_session_threads(on_one_core.session.get()) == 1);
+}
+
+// A copy of some bytes that ends where a forbidden page begins.
+class Guarded {
+ public:
+  explicit Guarded(std::string_view bytes)
+      : page_(static_cast<size_t>(sysconf(_SC_PAGESIZE))), room_((bytes.size() / page_ + 1) * page_) {
+    start_ =
+        static_cast<char*>(mmap(nullptr, room_ + page_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    data = start_ + room_ - bytes.size();
+    std::memcpy(data, bytes.data(), bytes.size());
+    REQUIRE((mprotect(start_, room_, PROT_READ) == 0 && mprotect(start_ + room_, page_, PROT_NONE) == 0));
+  }
+  Guarded(const Guarded&) = delete;
+  Guarded& operator=(const Guarded&) = delete;
+  ~Guarded() { munmap(start_, room_ + page_); }
+
+  char* data;
+
+ private:
+  size_t page_;
+  size_t room_;
+  char* start_;
+};
+
+// Gives each block the end of its own pages.
+const pith_allocator kGuardedAllocator = {
+    [](void*, size_t bytes) -> void* {
+      const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+      const size_t room = (bytes + page - 1) / page * page;
+      auto* start =
+          static_cast<char*>(mmap(nullptr, room + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+      mprotect(start + room, page, PROT_NONE);
+      return start + room - bytes;
+    },
+    [](void*, void* memory, size_t bytes) {
+      const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+      const size_t room = (bytes + page - 1) / page * page;
+      munmap(static_cast<char*>(memory) + bytes - room, room + page);
+    },
+    nullptr};
+
+TEST_CASE("the model, the inputs and the outputs may end at a guard page") {
+  const std::string bytes = small_network();
+  const Guarded file(bytes);
+  const pith_model_options options = {sizeof(options), &kGuardedAllocator};
+  Model model;
+  Session session;
+  require_ok(model.open_memory(file.data, bytes.size(), &options));
+  for (const int32_t side : {1, 3, 5, 17}) {
+    require_ok(session.create(model));
+    const Guarded floats(std::string(size_t{12} * side * side, '\0'));
+    require_ok(session.set_input(0, {1, 3, side, side}, reinterpret_cast<const float*>(floats.data)));
+    require_ok(session.run());
+    const Guarded pixels(std::string(size_t{3} * side * side, '\x7F'));
+    require_ok(session.set_picture(0, {pixels.data, side, side, 0, PITH_PIXELS_RGB}));
+    require_ok(session.run());
+  }
+  require_ok(model.open(PITH_SOURCE_DIR "/tests/data/cases/format1/voxels/model.pith", &options));
+  require_ok(session.create(model));
+  require_ok(session.set_points(reinterpret_cast<const float*>(Guarded(std::string(size_t{3} * 5 * 4, '\0')).data), 3));
+  require_ok(session.run());
+}
+
+TEST_CASE("weights load from past the first four gigabytes") {
+  constexpr uint64_t kHole = uint64_t{5} << 30;  // It takes no room on the disk.
+  const std::string original = small_network();
+  PackedFile moved = PackedFile::read(original).value();
+  for (const auto& constant : moved.model.graph->constants) constant->offset += kHole;
+  std::string bytes = moved.write();
+  format::Header header = {};
+  std::memcpy(&header, bytes.data(), sizeof(header));
+  header.weights_bytes += kHole;
+  std::memcpy(bytes.data(), &header, sizeof(header));
+  const std::filesystem::path path =
+      std::filesystem::temp_directory_path() / converter::text("pith-", getpid(), ".pith");
+  std::ofstream file(path, std::ios::binary);
+  (file << bytes.substr(0, header.weights_offset)).seekp(static_cast<std::streamoff>(header.weights_offset + kHole));
+  file << bytes.substr(header.weights_offset) << std::flush;
+
+  Loaded loaded(original);
+  const std::vector<float> pixels(size_t{3} * 4 * 4, 0.5F);
+  const auto result = [&] {
+    require_ok(loaded.session.create(loaded.model));
+    require_ok(loaded.session.set_input(0, {1, 3, 4, 4}, pixels.data()));
+    require_ok(loaded.session.run());
+    return loaded.floats();
+  };
+  const std::vector<float> expected = result();
+  const Status status = loaded.model.open(path);
+  std::filesystem::remove(path);
+  require_ok(status);
+  CHECK(result() == expected);
 }
 
 TEST_CASE("a session goes on with fewer threads if the system refuses one") {

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+namespace pith::cli {
+
+// A line on standard error that rewrites itself. It appears only on a terminal, and only once the work proves long.
+class Progress {
+ public:
+  Progress() = default;
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() { draw(""); }
+
+  void show(const char* stage, double share);
+
+ private:
+  void draw(const std::string& line);
+
+  std::chrono::steady_clock::time_point next_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(300);
+  size_t drawn_ = 0;
+};
+
+}  // namespace pith::cli

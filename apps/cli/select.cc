@@ -1,0 +1,32 @@
+// Writes the table of ops for a program that runs only certain models.
+#include <set>
+
+#include "apps/cli/model.h"
+#include "apps/io/platform/system.h"
+#include "apps/io/text.h"
+
+namespace pith::cli {
+
+int select_ops(const Request& request) {
+  std::set<std::string> ops;
+  for (const std::string& path : request.paths) {
+    const OpenModel opened(path, request.pack_options);
+    for (size_t i = 0; const char* op = pith_model_op(opened.model.get(), i); ++i) ops.insert(op);
+  }
+  std::string declarations;
+  std::string entries;
+  for (const std::string& op : ops) {
+    declarations += io::text("extern const Op k", op, "Op;\n");
+    entries += io::text("    {\"", op, "\", &k", op, "Op},\n");
+  }
+  io::write_file(
+      request.output,
+      io::text("// Written by `pith select`, for Pith ", pith_version(), ". Link it before the static library.\n",
+               "namespace pith {\nnamespace runtime {\nstruct Op;\nstruct NamedOp {\n  const char* name;\n  const Op* "
+               "op;\n};\n",
+               declarations, "extern const NamedOp kOpTable[];\nconst NamedOp kOpTable[] = {\n", entries,
+               "    {nullptr, nullptr}};\n}\n}\n"));
+  return 0;
+}
+
+}  // namespace pith::cli

@@ -1,0 +1,28 @@
+# Gives every name of the C libraries inside Pith a prefix, so that the static library can be linked beside an app's own
+# copies of them.
+set(files "")
+foreach(target pith_cpuinfo pith_pthreadpool pith_xnnpack)
+  get_target_property(sources ${target} SOURCES)
+  list(APPEND files ${sources})
+endforeach()
+list(APPEND files "${cpuinfo_source}/include/cpuinfo.h" "${pthreadpool_source}/include/pthreadpool.h")
+set(names "")
+foreach(file IN LISTS files)
+  file(READ "${file}" text)
+  string(REGEX MATCHALL "[^A-Za-z0-9_](cpuinfo_|pthreadpool_|xnn_[a-z0-9_]*_ukernel_)[A-Za-z0-9_]+" found "${text}")
+  list(APPEND names ${found})
+endforeach()
+string(REGEX MATCHALL "(cpuinfo|pthreadpool|xnn)_[A-Za-z0-9_]+" names "${names}")
+list(REMOVE_DUPLICATES names)
+list(SORT names)
+list(TRANSFORM names REPLACE ".+" "#define \\0 pith_\\0")
+list(JOIN names "\n" names)
+set(header "${PROJECT_BINARY_DIR}/generated/prefix.h")
+file(CONFIGURE OUTPUT "${header}" CONTENT "${names}\n")
+foreach(target pith_cpuinfo pith_pthreadpool pith_xnnpack)
+  target_compile_options(${target} PUBLIC "$<IF:$<BOOL:${MSVC}>,/FI,-include>${header}")
+endforeach()
+
+# The same for the inline functions of the C++ ones, which the linker would merge with an app's other version.
+target_compile_definitions(pith_flatbuffers INTERFACE flatbuffers=pith_flatbuffers)
+target_compile_definitions(pith_highway INTERFACE hwy=pith_hwy)

@@ -1,0 +1,153 @@
+"""Packs small models that together use every runtime op, beside outputs from outside Pith.
+
+usage: write_format_cases.py FOLDER. Run it for a new format version or a new op. Files that exist are never rewritten.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from models import CASES, Graph, reference
+from onnx import numpy_helper
+
+import pith
+
+f32 = np.float32
+
+
+def layers(g):
+    x = g.Conv(g.input((1, 3, 12, 12), ["N", 3, "H", "W"]), g.noise(8, 3, 3, 3), g.noise(8), pads=[1] * 4)
+    x = g.Relu(g.Add(x, g.Conv(g.Conv(x, g.noise(8, 1, 3, 3), group=8, pads=[1] * 4), g.noise(8, 8, 1, 1))))
+    x = g.ConvTranspose(
+        g.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1), g.noise(8, 4, 2, 2), strides=[2, 2]
+    )
+    x = g.Resize(g.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1], mode="edge"), None, f32([1, 1, 1.5, 1.5]), mode="linear")
+    rows = g.LayerNormalization(g.Flatten(g.ReduceMean(x, [2, 3])), g.noise(4), g.noise(4))
+    return x, g.Softmax(g.Gemm(rows, g.noise(4, 5))), g.ArgMax(rows, axis=1)
+
+
+def movement(g):
+    x = g.input((2, 6), ["N", 6])
+    left, right = g.Split(x, axis=1, num_outputs=2, outputs=2)
+    joined = g.Concat(g.Tile(right, [1, 2]), g.Slice(left, [2], [0], [1], [-1]), axis=1)
+    counts = g.Range(np.int64(0), g.Gather(g.Shape(x), np.int64(0)), np.int64(1))
+    cube = g.Expand(g.Unsqueeze(g.Reshape(joined, [-1, 4]), [1]), [1, 3, 1])
+    placed = g.ScatterElements(x, g.Unsqueeze(counts, [1]), g.Slice(x, [5], [6], [1]), axis=1, reduction="add")
+    positive = g.Greater(x, f32(0))
+    chosen = g.Where(positive, g.CumSum(x, np.int64(1)), g.Cast(g.Cast(x, to=6), to=1))
+    return (
+        g.Transpose(cube, perm=[2, 0, 1]),
+        placed,
+        chosen,
+        g.NonZero(positive),
+        g.Squeeze(g.Slice(x, [0], [1], [1]), [1]),
+    )
+
+
+def sequences(g):
+    x = g.input((5, 2, 4))
+    attended = g.MatMul(g.Softmax(g.Add(g.MatMul(x, g.Transpose(x, perm=[0, 2, 1])), g.noise(2))), x)
+    lstm = g.LSTM(x, g.noise(1, 12, 4), g.noise(1, 12, 3), g.noise(1, 24), hidden_size=3)
+    gru = g.GRU(x, g.noise(2, 9, 4), g.noise(2, 9, 3), hidden_size=3, direction="bidirectional")
+    is_unit = g.Less(g.RandomUniformLike(x), f32(1))
+    return attended, lstm, gru, g.MatMul(x, g.input((4, 3))), g.DFT(g.input((1, 6, 2))), is_unit
+
+
+def detection(g):
+    corners = np.sort(g.rng.random((1, 9, 2, 2), f32) * 6, axis=2).reshape(1, 9, 4)
+    boxes, scores = g.input(corners), g.input((1, 2, 9))
+    kept = g.NonMaxSuppression(boxes, scores, [4], f32([0.3]), f32([-1]))
+    regions = g.RoiAlign(g.input((1, 2, 7, 7)), g.Squeeze(boxes, [0]), [0] * 9, output_height=2, output_width=2)
+    return kept, regions, *g.TopK(scores, [3], outputs=2)
+
+
+def control(g):
+    x = g.input((3,))
+    first, second, body = Graph(prefix="a"), Graph(prefix="b"), Graph(prefix="c")
+    branches = {"then_branch": first.graph(first.Exp(x)), "else_branch": second.graph(second.Unsqueeze(x, [0]))}
+    y = g.If(g.input(np.array(True)), **branches)
+    _, going, carried = body.input(np.int64(0)), body.input(np.array(True)), body.input((3,))
+    step = body.graph(body.Identity(going), body.Add(carried, x), body.Neg(carried))
+    return (
+        y,
+        *g.Loop(np.int64(4), np.array(True), x, body=step, outputs=2),
+        g.SequenceAt(g.SplitToSequence(x), g.input(np.int64(1))),
+    )
+
+
+def quantized(g):
+    def rounded(x, scale):
+        return g.DequantizeLinear(g.QuantizeLinear(x, f32(scale), np.uint8(120)), f32(scale), np.uint8(120))
+
+    def weights(*shape):
+        return g.DequantizeLinear(g.rng.integers(-127, 128, shape, np.int8), f32(1 / 256))
+
+    x = rounded(g.input((1, 8, 6, 6)), 0.03)
+    y = rounded(g.Add(rounded(g.Conv(x, weights(8, 8, 3, 3), g.noise(8), pads=[1] * 4), 0.07), x), 0.08)
+    y = rounded(g.Conv(rounded(g.AveragePool(y, kernel_shape=[2, 2]), 0.05), weights(8, 1, 2, 2), group=8), 0.05)
+    return (rounded(g.ConvTranspose(y, weights(8, 3, 2, 2), strides=[2, 2]), 0.05),)
+
+
+def encoded(g):
+    """Whole multiples of a power of two, which both narrow formats hold exactly."""
+    dense = f32(g.rng.integers(-127, 128, (40, 32)) / 128)
+    dense[0] = 127 / 128
+    pruned = dense.repeat(2, 1) * (g.rng.random((40, 16)) > 0.8).repeat(4, 1)
+    pruned[0] = 127 / 128
+    x = g.input((3, 40))
+    return g.MatMul(x, dense), g.MatMul(x, pruned)
+
+
+def sparse_pool(g):
+    """Its expected output comes from a plain loop."""
+    cells = np.argwhere(g.rng.random((1, 4, 4, 4)) > 0.7).astype(np.int32)
+    features = g.noise(len(cells), 3)
+    geometry = {"rule": "regular", "kernel_size": [2] * 3, "stride": [2] * 3, "grid": [4] * 3, "batch_size": 1}
+    inputs = g.input(features, ["N", 3]), g.input(cells, ["N", 4])
+    pooled, _ = g.SparseMaxPool(*inputs, domain="pith", outputs=2, **geometry)
+    g.expected = [np.stack([features[(cells // 2 == cell).all(1)].max(0) for cell in np.unique(cells // 2, axis=0)])]
+    return (pooled,)
+
+
+def write(folder, build, **options):
+    g = Graph()
+    model = g.model(*build(g))
+    (folder / "test_data_set_0").mkdir(parents=True)
+    pith.pack(model, folder / "model.pith", **options)
+    expected = g.expected if build is sparse_pool else reference(model).run(None, g.feed)
+    for role, arrays in (("input", g.feed.values()), ("output", expected)):
+        for i, array in enumerate(arrays):
+            onnx.save_tensor(numpy_helper.from_array(array), folder / "test_data_set_0" / f"{role}_{i}.pb")
+    if build is quantized:
+        (folder / "data.json").write_text(json.dumps({"rtol": 0, "atol": 0.051}) + "\n")  # One step.
+
+
+def repack(folder, case, **options):
+    shutil.copytree(CASES / case / "test_data_set_0", folder / "test_data_set_0")
+    pith.pack(CASES / case / "model.onnx", folder / "model.pith", **options)
+
+
+PICTURE = {"fit": "letterbox", "mean": 0.5, "meta": {"key": "value"}}
+VOXELS = {
+    "voxel_size": [0.5] * 3,
+    "point_range": [0, 0, 0, 4, 4, 4],
+    "max_points": 3,
+    "max_voxels": 50,
+    "point_columns": 5,
+}
+WRITERS = {
+    "layers": lambda folder: write(folder, layers, **PICTURE),
+    **{b.__name__: lambda folder, b=b: write(folder, b) for b in (movement, sequences, detection, control, quantized)},
+    **{name: lambda folder, name=name: write(folder, encoded, weights=name, sparse="on") for name in ("fp16", "int8")},
+    "voxels": lambda folder: repack(folder, "sparse/autoware_backbone", **VOXELS),
+    "sparse_dense": lambda folder: repack(folder, "sparse/aimet_example"),
+    "sparse_pool": lambda folder: write(folder, sparse_pool),
+}
+
+if __name__ == "__main__":
+    for name, writer in WRITERS.items():
+        if not (target := Path(sys.argv[1]) / name).exists():
+            writer(target)
