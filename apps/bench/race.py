@@ -7,13 +7,16 @@ os.environ["OMP_NUM_THREADS"] = "1"  # Before spconv loads.
 import argparse
 import itertools
 import json
+import shutil
 import statistics
 import subprocess
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import footprint
 import onnx
 import others
 from cases import read_data_sets
@@ -58,6 +61,18 @@ def cell(times: dict[str, float], name: str) -> str:
     return milliseconds(times[name + WRONG]) + WRONG if name + WRONG in times else milliseconds(times.get(name))
 
 
+def draw_speeds(speeds: dict[str, float], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6.4, 4), layout="tight")
+    axes = figure.subplots()
+    axes.bar_label(axes.barh(list(speeds), list(speeds.values())), fmt="%.2f", padding=2)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set(xlabel="Pith's speed over the fastest peer's", xmargin=0.1)
+    axes.invert_yaxis()
+    figure.savefig(path, metadata={"Software": None})
+
+
 def against_peers(folders: list[Path]) -> str:
     rows, ratios = [], []
     for folder in folders:
@@ -72,6 +87,8 @@ def against_peers(folders: list[Path]) -> str:
             ]
         )
         print(*rows[-1], flush=True)
+    if [folder.name for folder in folders] == DENSE:
+        draw_speeds(dict(zip(DENSE, ratios, strict=True)), PAGE.with_name("speed.png"))
     rows.append(["geometric mean", *[""] * (len(PEERS) + 2), f"{geometric_mean(ratios):.2f}"])
     names = [f"{name} {version(peer.package)}" for name, peer in PEERS.items()]
     return table(["ms", "Pith", *names, "Speed / ONNX Runtime's", "Speed / fastest peer's"], rows, isa(folders[0]))
@@ -167,6 +184,33 @@ def under_wine(folders: list[Path]) -> str:
     return table(["ms", "Linux", "Windows", "Windows / Linux"], rows, isa(folders[0]))
 
 
+def program_sizes(folders: list[Path]) -> str:
+    """Needs `./dev package windows-x64` to have run."""
+    root, name = PAGE.parents[1], f"pith-{pith.__version__}-windows-x64"
+    with TemporaryDirectory() as place:
+        work = Path(place)
+        shutil.unpack_archive(root / "dist" / f"{name}.zip", work)
+        lists = ["cmake_minimum_required(VERSION 3.21)", "project(size C CXX)", "find_package(pith REQUIRED)"]
+        for folder in folders:
+            lists += [
+                f"add_executable({folder.name} {name}/examples/minimal.c)",
+                f"pith_link_models({folder.name} {pith.pack(folder / 'model.onnx').resolve()})",
+                f"target_link_options({folder.name} PRIVATE -s -static -pthread)",
+            ]
+        (work / "CMakeLists.txt").write_text("\n".join(lists))
+        settings = [
+            "--toolchain",
+            str(root / "cmake/toolchains/windows-x64.cmake"),
+            f"-DCMAKE_PREFIX_PATH={work / name}",
+        ]
+        for arguments in (["-G", "Ninja", *settings, "."], ["--build", "."]):
+            subprocess.run(["cmake", *arguments], cwd=work, check=True, stdout=subprocess.DEVNULL)
+        files = {"The whole DLL": work / name / "bin/pith1.dll"}
+        files |= {f"A program with only the ops of {folder.name}": work / f"{folder.name}.exe" for folder in folders}
+        rows = [[title, f"{path.stat().st_size / 1000:.0f}"] for title, path in files.items()]
+    return table(["Windows x64, without weights", "kB"], rows, "all instruction sets")
+
+
 # For each section of the page: how it is measured, and on which models.
 SECTIONS: dict[str, tuple[Callable[[list[Path]], str], list[str]]] = {
     "dense": (against_peers, DENSE),
@@ -175,6 +219,9 @@ SECTIONS: dict[str, tuple[Callable[[list[Path]], str], list[str]]] = {
     "pruned": (against_peers, PRUNED),
     "sparsity": (by_sparsity, ["mobilenet_v1", "mobilenet_v2"]),
     "lidar": (against_spconv, ["second", "centerpoint"]),
+    "footprint": (footprint.against_onnxruntime, ["resnet50", "mobilenet_v2", "minilm", "silero_vad"]),
+    "size": (program_sizes, ["resnet34_fastai"]),
+    "nodes": (footprint.by_node_count, []),
     "windows": (under_wine, ["resnet50", "mobilenet_v2"]),
     "threads": (with_two_threads, ["resnet50", "mobilenet_v2", "unet", "minilm"]),
 }

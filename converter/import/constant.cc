@@ -74,7 +74,7 @@ Importers constant_importers() {
        [](Source& s) {
          const Array array = constant_array(s);
          s.scope().context().nodes_left -=
-             std::ssize(array.bytes()) / 2048;  // A function may repeat it any number of times.
+             std::ssize(array.bytes()) / 4096;  // A function may repeat it any number of times.
          s.set(0, carry(s.b, s.b.model_constant(array)));
        }},
       {"ConstantOfShape", constant_of_shape},

@@ -107,12 +107,14 @@ int64_t Scope::opset_of(const onnx::Node& node) const {
 }
 
 void Scope::import_node(const onnx::Node& node) {
-  if (--context_.nodes_left < 0) invalid("the model has too many nodes, once its functions and loops are spelled out");
+  if (--context_.nodes_left < 0)
+    invalid("the model has more than ", kMostNodes, " nodes, once its functions and loops are spelled out");
   builder_.set_origin(name_of(node), std::string(node.op_type));
   const std::string subject = text("node ", in_quotes(name_of(node)), " (", type_of(node));
   try {
     translate(node);
   } catch (const Failure& failure) {
+    if (context_.nodes_left < 0) throw;
     const bool is_refusal = failure.status() == Status::kUnsupported;
     // A guess can make a sound node look wrong, and has no rank.
     const bool excused =

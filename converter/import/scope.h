@@ -19,6 +19,8 @@ class UnknownRank : public Failure {
 // A node cannot be imported because of a refusal that is already on the list.
 class AlreadyRefused : public UnknownRank {};
 
+inline constexpr int64_t kMostNodes = 1000000;
+
 // What all the graphs of a model share.
 struct ImportContext {
   const onnx::Model& model;
@@ -27,7 +29,7 @@ struct ImportContext {
   Findings& findings;
   std::vector<std::string> refusals;  // A line for each unsupported node so far.
   SparseContext sparse;
-  int64_t nodes_left = int64_t{1} << 21;  // Functions and nested loops could otherwise multiply without end.
+  int64_t nodes_left = kMostNodes;  // Functions and nested loops could otherwise multiply without end.
 };
 
 class Scope {

@@ -28,6 +28,7 @@ def main(folder):
         if len(contents) <= LARGEST:
             (folder / target / f"{len(contents)}-{sum(contents)}").write_bytes(contents)
 
+    folder.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
     models = [path.read_bytes() for path in CASES.glob("*/*/model.onnx")]
     for model in models + [case.model.SerializeToString() for case in node.collect_testcases(None)]:

@@ -1,9 +1,11 @@
 """The zips that `./dev package` wrote, unpacked outside the checkout."""
 
+import shutil
 import subprocess
 
 import pytest
 from models import DIGITS, ROOT
+from programs import output_of
 
 import pith
 
@@ -18,6 +20,20 @@ def unpacked(tmp_path_factory):
             check=True,
         )
     return lambda target: folder / f"pith-{pith.__version__}-{target}"
+
+
+@pytest.fixture(scope="session")
+def repository(tmp_path_factory):
+    """A git repository of the checkout as it is now, committed or not."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in output_of("git", "ls-files", "-zco", "--exclude-standard", cwd=ROOT).split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Copy"]):
+        output_of(*git, *arguments)
+    return folder
 
 
 @pytest.fixture(scope="session")

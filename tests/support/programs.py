@@ -1,6 +1,11 @@
 """Runs programs, on this machine or under an emulator."""
 
+import os
+import shutil
 import subprocess
+from pathlib import Path
+
+import pytest
 
 LAUNCHERS = {
     "linux-x64": [],
@@ -14,6 +19,18 @@ def output_of(*command, timeout=300, **options):
     result = subprocess.run(list(map(str, command)), capture_output=True, timeout=timeout, **options)
     assert result.returncode == 0, (result.stdout + result.stderr).decode(errors="replace")
     return result.stdout.decode().replace("\r\n", "\n")
+
+
+def conda_environment(name, *arguments):
+    """Made once, from conda-forge."""
+    folder = Path(os.environ.get("PITH_CACHE", Path.home() / ".cache" / "pith")) / name
+    if not (folder / "complete").exists():
+        if not shutil.which("micromamba"):
+            pytest.skip("micromamba is not installed")
+        shutil.rmtree(folder, ignore_errors=True)
+        output_of("micromamba", "create", "-q", "-y", "-p", folder, "-c", "conda-forge", *arguments, timeout=900)
+        (folder / "complete").touch()
+    return folder
 
 
 def pith_of(package, target):

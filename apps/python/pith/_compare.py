@@ -17,7 +17,7 @@ from pith._session import InferenceSession, NodeArg
 FREE_SIZES = (32, 64, 224, 1)  # Tried in turn, for a model that is given no inputs.
 
 
-def _parse(arguments: list[str]) -> tuple[argparse.Namespace, dict[str, object]]:
+def _parse(arguments: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
     parser = argparse.ArgumentParser(
         "pith verify", description=__doc__, epilog="Example: pith verify model.onnx -i input=x.npy"
     )
@@ -111,7 +111,7 @@ def _error_of(actual: Array, expected: Array) -> float:
 
 
 def _first_parting(
-    path: Path, options: dict[str, object], feed: dict[str, Array], output: str, tolerance: float
+    path: Path, options: dict[str, Any], feed: dict[str, Array], output: str, tolerance: float
 ) -> str:
     import onnx
 
@@ -146,7 +146,7 @@ def _first_parting(
     return f'node "{producers[culprit].name or culprit}" ({producers[culprit].op_type})'
 
 
-def _compare(request: argparse.Namespace, options: dict[str, object]) -> dict[str, Any]:
+def _compare(request: argparse.Namespace, options: dict[str, Any]) -> dict[str, Any]:
     packed = Packed(request.model, options)
     session = InferenceSession(bytes(packed.contents), request.threads)
     names = [port.name for port in session.get_outputs()]

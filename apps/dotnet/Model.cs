@@ -1,0 +1,80 @@
+using System;
+using System.Collections.Generic;
+using System.Collections.ObjectModel;
+using System.Runtime.InteropServices;
+
+namespace Pith
+{
+    /// <summary>A packed model. Threads may share it, and its sessions outlive its disposal.</summary>
+    public sealed unsafe class Model : IDisposable
+    {
+        internal readonly Native.ModelHandle Handle;
+
+        private Model(Native.ModelHandle handle)
+        {
+            Handle = handle;
+            Inputs = List(i => Describe(Native.pith_model_input(handle, i)));
+            Outputs = List(i => Describe(Native.pith_model_output(handle, i)));
+            Labels = List(i => Native.Decode(Native.pith_model_label(handle, i)));
+            var metadata = new Dictionary<string, string>();
+            byte* key;
+            for (uint i = 0; (key = Native.pith_model_metadata_key(handle, (UIntPtr)i)) != null; ++i)
+                metadata[Native.Decode(key)] = Native.Decode(Native.pith_model_metadata(handle, key));
+            Metadata = new ReadOnlyDictionary<string, string>(metadata);
+            GC.KeepAlive(handle);
+        }
+
+        public IReadOnlyList<Port> Inputs { get; }
+        public IReadOnlyList<Port> Outputs { get; }
+        public IReadOnlyList<string> Labels { get; }
+        public IReadOnlyDictionary<string, string> Metadata { get; }
+
+        /// <summary>Maps a .pith file, which must not change while the model is open.</summary>
+        public static Model Open(string path)
+        {
+            Native.Message message;
+            Native.ModelHandle handle;
+            Native.Check(Native.pith_model_open(Native.Encode(path), null, out handle, &message), &message);
+            return new Model(handle);
+        }
+
+        /// <summary>Opens a copy of the bytes of a .pith file.</summary>
+        public static Model Open(byte[] contents)
+        {
+            if (contents == null) throw new ArgumentNullException(nameof(contents));
+            IntPtr memory = Marshal.AllocHGlobal(contents.Length);
+            Marshal.Copy(contents, 0, memory, contents.Length);
+            Native.Message message;
+            Native.ModelHandle handle;
+            Status status = Native.pith_model_open_memory(memory, (UIntPtr)contents.Length, null, out handle, &message);
+            if (status != Status.Ok) Marshal.FreeHGlobal(memory);
+            Native.Check(status, &message);
+            handle.Memory = memory;
+            return new Model(handle);
+        }
+
+        public int FindInput(string name) => Find(Inputs, name, "input");
+        public int FindOutput(string name) => Find(Outputs, name, "output");
+
+        public void Dispose() => Handle.Dispose();
+
+        private static int Find(IReadOnlyList<Port> ports, string name, string role)
+        {
+            for (int i = 0; i < ports.Count; ++i)
+            {
+                if (ports[i].Name == name) return i;
+            }
+            throw new ArgumentException($"The model has no {role} \"{name}\".");
+        }
+
+        private static Port Describe(Native.Port* port) =>
+            port == null ? null : new Port(Native.Decode(port->Name), port->Type, Native.Sizes(port->Shape, port->Rank));
+
+        private static IReadOnlyList<T> List<T>(Func<UIntPtr, T> itemAt) where T : class
+        {
+            var items = new List<T>();
+            for (T item; (item = itemAt((UIntPtr)items.Count)) != null;) items.Add(item);
+            return items.AsReadOnly();
+        }
+    }
+}

@@ -1,0 +1,155 @@
+using System;
+using System.Runtime.InteropServices;
+using System.Threading;
+
+namespace Pith
+{
+    /// <summary>Runs a model. Threads that share a session take turns. Inputs and outputs are copied.</summary>
+    public sealed unsafe class Session : IDisposable
+    {
+        private readonly object turn = new object();
+        private readonly Native.SessionHandle handle;
+        private readonly Model model;
+
+        /// <summary>A memory limit of zero bytes means none.</summary>
+        public Session(Model model, int threads = 1, long memoryLimit = 0)
+        {
+            if (model == null) throw new ArgumentNullException(nameof(model));
+            this.model = model;
+            var options = new Native.SessionOptions
+            {
+                Size = (UIntPtr)sizeof(Native.SessionOptions),
+                Threads = checked((uint)threads),
+                MemoryLimit = (UIntPtr)checked((ulong)memoryLimit),
+            };
+            bool isReferenced = false;
+            model.Handle.DangerousAddRef(ref isReferenced);
+            Native.Message message;
+            Status status = Native.pith_session_create(model.Handle, &options, out handle, &message);
+            if (status != Status.Ok) model.Handle.DangerousRelease();
+            Native.Check(status, &message);
+            handle.Keep(model.Handle);
+        }
+
+        /// <summary>Sets a dense, row-major tensor, which keeps its value from run to run.</summary>
+        public void SetInput<T>(int index, T[] values, params long[] shape) where T : struct
+        {
+            if (values == null || shape == null) throw new ArgumentNullException(values == null ? nameof(values) : nameof(shape));
+            shape = (long[])shape.Clone(); // Another thread must not change it after the check.
+            double count = 1;
+            foreach (long size in shape) count *= size;
+            if (count != values.Length) throw new ArgumentException($"The shape has {count} elements, but the array {values.Length}.");
+            ElementType type = model.Inputs[index].Type;
+            RequireType<T>(type);
+            GCHandle pin = GCHandle.Alloc(values, GCHandleType.Pinned);
+            try
+            {
+                Native.Message message;
+                lock (turn) Native.Check(Native.pith_session_set_input(handle, (UIntPtr)index, type, shape, (UIntPtr)shape.Length, pin.AddrOfPinnedObject(), &message), &message);
+            }
+            finally
+            {
+                pin.Free();
+            }
+        }
+
+        /// <summary>Applies the settings stored at pack time. The stride is 0 for packed rows, and negative if the array starts with the bottom row.</summary>
+        public Placement SetPicture(int index, byte[] pixels, int width, int height, PixelFormat format, int stride = 0)
+        {
+            if (pixels == null) throw new ArgumentNullException(nameof(pixels));
+            long row = (long)width * (format == PixelFormat.Grey ? 1 : format == PixelFormat.Rgb || format == PixelFormat.Bgr ? 3 : 4);
+            long step = stride == 0 ? row : Math.Abs((long)stride);
+            if (width < 1 || height < 1 || row > pixels.Length || step * (height - 1) + row > pixels.Length)
+                throw new ArgumentException($"The array does not hold {width} by {height} pixels.");
+            fixed (byte* start = pixels)
+            {
+                var picture = new Native.Picture
+                {
+                    TopRow = stride < 0 ? start + step * (height - 1) : start,
+                    Width = width,
+                    Height = height,
+                    RowStride = (IntPtr)stride,
+                    Format = format,
+                };
+                Native.Message message;
+                Placement placement;
+                lock (turn) Native.Check(Native.pith_session_set_picture(handle, (UIntPtr)checked((uint)index), &picture, null, out placement, &message), &message);
+                return placement;
+            }
+        }
+
+        /// <summary>Throws OperationCanceledException if the token stops it. The session can be used after any failure.</summary>
+        public void Run(CancellationToken cancellation = default(CancellationToken))
+        {
+            lock (turn)
+            {
+                Native.Message message;
+                Status status;
+                using (cancellation.Register(() => Native.pith_session_cancel(handle))) status = Native.pith_session_run(handle, &message);
+                Native.pith_session_withdraw_cancel(handle);
+                if (status == Status.Cancelled) throw new OperationCanceledException(cancellation);
+                Native.Check(status, &message);
+            }
+        }
+
+        public T[] GetOutput<T>(int index) where T : struct
+        {
+            long[] shape;
+            return GetOutput<T>(index, out shape);
+        }
+
+        public T[] GetOutput<T>(int index, out long[] shape) where T : struct
+        {
+            RequireType<T>(model.Outputs[index].Type);
+            lock (turn)
+            {
+                Native.Tensor* tensor = Native.pith_session_output(handle, (UIntPtr)index);
+                if (tensor == null) throw new InvalidOperationException("There is no result until a run has succeeded.");
+                shape = Native.Sizes(tensor->Shape, tensor->Rank);
+                var values = new T[checked((int)tensor->Count.ToUInt64())];
+                long bytes = values.Length * (long)Native.pith_type_size(tensor->Type);
+                GCHandle pin = GCHandle.Alloc(values, GCHandleType.Pinned);
+                Buffer.MemoryCopy(tensor->Data, (void*)pin.AddrOfPinnedObject(), bytes, bytes);
+                pin.Free();
+                GC.KeepAlive(handle);
+                return values;
+            }
+        }
+
+        /// <summary>From now on, each run starts with the input holding what the output held after the last.</summary>
+        public void Tie(int output, int input)
+        {
+            Native.Message message;
+            lock (turn) Native.Check(Native.pith_session_tie(handle, (UIntPtr)checked((uint)output), (UIntPtr)checked((uint)input), &message), &message);
+        }
+
+        /// <summary>Sets each tied input to zeros.</summary>
+        public void Reset()
+        {
+            Native.Message message;
+            lock (turn) Native.Check(Native.pith_session_reset(handle, &message), &message);
+        }
+
+        /// <summary>Gives back the memory of activations and outputs.</summary>
+        public void Trim()
+        {
+            Native.Message message;
+            lock (turn) Native.Check(Native.pith_session_trim(handle, &message), &message);
+        }
+
+        public void Dispose()
+        {
+            lock (turn) handle.Dispose();
+        }
+
+        private static void RequireType<T>(ElementType type)
+        {
+            Type[] byNumber =
+            {
+                null, typeof(float), typeof(byte), typeof(sbyte), typeof(ushort), typeof(short), typeof(int), typeof(long), null,
+                typeof(bool), typeof(ushort), typeof(double), typeof(uint), typeof(ulong), null, null, typeof(ushort),
+            };
+            if (byNumber[(int)type] != typeof(T)) throw new ArgumentException($"The tensor is {type}, not {typeof(T).Name}.");
+        }
+    }
+}

@@ -1,0 +1,82 @@
+/* Pith's converter: turns an ONNX model into the bytes of a .pith file. It is in libpith_tools, beside the runtime.
+ *
+ *   pith_packer* packer = pith_packer_create();
+ *   pith_packer_set(packer, "shape", "input=1,3,224,224");
+ *   if (pith_packer_pack_file(packer, "model.onnx") != PITH_OK) puts(pith_packer_message(packer));
+ *   size_t size;
+ *   const void* bytes = pith_packer_bytes(packer, &size);
+ *   pith_packer_destroy(packer);
+ */
+#ifndef PITH_PACK_H
+#define PITH_PACK_H
+
+/* NOLINTBEGIN(modernize-*): this header is C. */
+#include <pith/pith.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The options are the flags of `pith pack`, without their dashes. */
+typedef struct pith_pack_option {
+  const char* name;
+  const char* syntax; /* Of its value, such as "NAME=1,3,224,224". */
+  const char* help;
+  int32_t repeatable;
+} pith_pack_option;
+
+/* Null past the last. */
+PITH_API const pith_pack_option* pith_pack_option_at(size_t index);
+
+/* What a packer returns lasts until it next packs, or is destroyed. One thread may use it at a time. */
+typedef struct pith_packer pith_packer;
+
+/* Null if there is no memory. */
+PITH_API pith_packer* pith_packer_create(void);
+PITH_API void pith_packer_destroy(pith_packer* packer);
+
+PITH_API pith_status pith_packer_set(pith_packer* packer, const char* option, const char* value);
+
+/* Is called now and then during a pack, with the name of a stage and how much of it is done, from 0 to 1. */
+typedef void (*pith_progress)(void* context, const char* stage, double share);
+PITH_API void pith_packer_observe(pith_packer* packer, pith_progress progress, void* context);
+
+/* External data is looked for beside the file; for a model in memory, in `folder`, which may be null. */
+PITH_API pith_status pith_packer_pack_file(pith_packer* packer, const char* path);
+PITH_API pith_status pith_packer_pack_memory(pith_packer* packer, const void* onnx, size_t bytes, const char* folder);
+
+/* Why the last call failed. It has a line for each offending node, so it can be long. */
+PITH_API const char* pith_packer_message(const pith_packer* packer);
+
+/* The packed model, or null before a pack has succeeded. */
+PITH_API const void* pith_packer_bytes(const pith_packer* packer, size_t* bytes);
+
+/* What the last pack found doubtful, but could go on with. Null past the last. */
+PITH_API const char* pith_packer_warning(const pith_packer* packer, size_t index);
+/* The paths of the files that the last pack read. Null past the last. */
+PITH_API const char* pith_packer_source(const pith_packer* packer, size_t index);
+/* How far apart two correct runtimes may be on this model, as a share of an output's largest value. It is larger if
+ * the model computes in 16 or 8 bits. */
+PITH_API double pith_packer_tolerance(const pith_packer* packer);
+/* The packed graph as text, a node on each line. The layout is for people, and may change. */
+PITH_API const char* pith_packer_graph_text(const pith_packer* packer);
+
+/* For messages: the candidate that a mistyped name most likely stands for, or null if none is near. */
+PITH_API const char* pith_closest_name(const char* name, const char* const* candidates, size_t count);
+
+/* A tensor in ONNX's .pb format, as test cases have them. */
+typedef struct pith_onnx_tensor {
+  const char* name;
+  pith_tensor tensor;
+} pith_onnx_tensor;
+
+PITH_API pith_status pith_onnx_tensor_read(const void* data, size_t bytes, pith_onnx_tensor** tensor,
+                                           pith_error* error);
+PITH_API void pith_onnx_tensor_destroy(pith_onnx_tensor* tensor);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*) */
+
+#endif

@@ -1,0 +1,369 @@
+/* Pith's runtime: loads a model that `pith pack` made, and runs it.
+ *
+ *   pith_model* model;
+ *   pith_session* session;
+ *   pith_error error;
+ *   pith_model_open("model.pith", NULL, &model, &error);
+ *   pith_session_create(model, NULL, &session, &error);
+ *   pith_session_set_input(session, 0, PITH_FLOAT32, shape, 4, values, &error);
+ *   pith_session_run(session, &error);
+ *   const float* scores = pith_session_output(session, 0)->data;
+ *   pith_session_destroy(session);
+ *   pith_model_close(model);
+ *
+ * Strings and paths are UTF-8. A model may be used by many threads at once, a session by one at a time.
+ * An options struct starts with its own size: zero it, then set `size` to its sizeof. Zero fields mean the default,
+ * and so does a null pointer in place of the struct. Structs that the library returns may gain fields at their end.
+ */
+#ifndef PITH_PITH_H
+#define PITH_PITH_H
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size): this header is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__) && !defined(_WIN32)
+#define PITH_API __attribute__((visibility("default")))
+#else
+#define PITH_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Basics */
+
+typedef enum pith_status {
+  PITH_OK = 0,
+  PITH_BAD_ARGUMENT = 1, /* A null pointer, an index out of range, or calls in the wrong order. */
+  PITH_BAD_MODEL = 2,    /* The model is damaged, or is not a model. */
+  PITH_UNSUPPORTED = 3,  /* The model is valid, but needs something that this library lacks. */
+  PITH_BAD_INPUT = 4,    /* The model cannot compute with these inputs. */
+  PITH_IO_ERROR = 5,
+  PITH_OUT_OF_MEMORY = 6,
+  PITH_CANCELLED = 7,
+  PITH_TIMED_OUT = 8
+} pith_status;
+
+/* Receives the reason for a failure. Wherever a function takes one, it may be null. */
+typedef struct pith_error {
+  char message[1024];
+} pith_error;
+
+/* Numbered as in ONNX. A bool is one byte. */
+typedef enum pith_type {
+  PITH_FLOAT32 = 1,
+  PITH_UINT8 = 2,
+  PITH_INT8 = 3,
+  PITH_UINT16 = 4,
+  PITH_INT16 = 5,
+  PITH_INT32 = 6,
+  PITH_INT64 = 7,
+  PITH_BOOL = 9,
+  PITH_FLOAT16 = 10,
+  PITH_FLOAT64 = 11,
+  PITH_UINT32 = 12,
+  PITH_UINT64 = 13,
+  PITH_BFLOAT16 = 16
+} pith_type;
+
+#define PITH_MAX_RANK 8
+
+/* Such as "0.1.0". */
+PITH_API const char* pith_version(void);
+
+/* Such as "float32" and 4. For a number that names no type, "unknown" and 0. */
+PITH_API const char* pith_type_name(pith_type type);
+PITH_API size_t pith_type_size(pith_type type);
+
+/* ---- Models */
+
+typedef struct pith_model pith_model;
+
+/* Supplies the memory of a model and its sessions. It is called from whichever threads use them. */
+typedef struct pith_allocator {
+  void* (*allocate)(void* context, size_t bytes); /* Any alignment will do. Null means that there is none left. */
+  void (*release)(void* context, void* memory, size_t bytes);
+  void* context;
+} pith_allocator;
+
+typedef enum pith_isa { PITH_ISA_BEST = 0, PITH_ISA_BASELINE = 1, PITH_ISA_AVX2 = 2, PITH_ISA_AVX512 = 3 } pith_isa;
+
+typedef struct pith_model_options {
+  size_t size;
+  const pith_allocator* allocator; /* Copied. The default is malloc. */
+  pith_isa isa_limit;              /* Use no instruction set beyond this one. */
+  size_t memory_limit;             /* In bytes, for the model without its sessions. The default is none. */
+} pith_model_options;
+
+/* Maps a file, which must not change while the model is open. */
+PITH_API pith_status pith_model_open(const char* path, const pith_model_options* options, pith_model** model,
+                                     pith_error* error);
+
+/* Uses memory in place, at any alignment. It must stay unchanged until the model and its sessions are gone. */
+PITH_API pith_status pith_model_open_memory(const void* data, size_t bytes, const pith_model_options* options,
+                                            pith_model** model, pith_error* error);
+
+/* The model lives on until its last session is destroyed. Null is ignored. */
+PITH_API void pith_model_close(pith_model* model);
+
+/* Where a tensor comes from: the number of a layer, or that of an input. The other is -1; for a constant, both are. */
+typedef struct pith_source {
+  int32_t layer;
+  int32_t input;
+} pith_source;
+
+/* An input or output, as the model declares it. */
+typedef struct pith_port {
+  const char* name;
+  pith_type type;
+  int32_t rank;                       /* -1 if it is free. */
+  const int64_t* shape;               /* -1 for a free size. */
+  const char* const* dimension_names; /* What the exporter called each free size, or "". */
+  pith_source source;
+} pith_port;
+
+/* What these return lasts as long as the model. An index past the end gives null, and an unknown name -1. */
+PITH_API size_t pith_model_input_count(const pith_model* model);
+PITH_API size_t pith_model_output_count(const pith_model* model);
+PITH_API const pith_port* pith_model_input(const pith_model* model, size_t index);
+PITH_API const pith_port* pith_model_output(const pith_model* model, size_t index);
+PITH_API int32_t pith_model_find_input(const pith_model* model, const char* name);
+PITH_API int32_t pith_model_find_output(const pith_model* model, const char* name);
+
+/* The ONNX file's metadata and what `--meta` added; the class names that `--labels` stored. Null where there is none.
+ */
+PITH_API const char* pith_model_metadata_key(const pith_model* model, size_t index);
+PITH_API const char* pith_model_metadata(const pith_model* model, const char* key);
+PITH_API size_t pith_model_label_count(const pith_model* model);
+PITH_API const char* pith_model_label(const pith_model* model, size_t index);
+
+/* A node of the packed graph. */
+typedef struct pith_layer {
+  const char* name;     /* Of the ONNX node that it came from. */
+  const char* op;       /* Such as "Conv". */
+  const char* kernel;   /* How it runs on this CPU, such as "depthwise"; "" if there is only one way. */
+  int32_t rank;         /* Of its first output, or -1 if that is not known ahead. Layers are channels-last. */
+  const int64_t* shape; /* -1 for a free size. */
+  float zeros;          /* The share of its weights that are zero, or -1 if it has none. */
+  int32_t block_rows;   /* Both 0 unless the file stores its weights as sparse blocks. */
+  int32_t block_columns;
+  const char* note;         /* Why it does not have the sparse kernel, or "". */
+  const char* float_reason; /* In a quantized model: why this layer does not run as integers. Otherwise "". */
+  double
+      flops; /* Two for each multiply-add of a dense layer, with a free batch as one. -1 if it depends on the input. */
+  const pith_source* sources; /* Of its operands. */
+  size_t source_count;
+} pith_layer;
+
+PITH_API size_t pith_model_layer_count(const pith_model* model);
+PITH_API const pith_layer* pith_model_layer(const pith_model* model, size_t index);
+
+/* Each op that the model uses, in its branches and loops too. Null past the last. */
+PITH_API const char* pith_model_op(const pith_model* model, size_t index);
+
+/* The instruction set that the model runs on: "AVX-512", "AVX2", "SSE2" or "NEON". */
+PITH_API const char* pith_model_isa(const pith_model* model);
+
+/* ---- Sessions */
+
+typedef struct pith_session pith_session;
+
+typedef struct pith_session_options {
+  size_t size;
+  uint32_t threads;    /* The caller's included; never more than the process has cores. The default is one. */
+  size_t memory_limit; /* In bytes. A call that needs more fails with PITH_OUT_OF_MEMORY. The default is none. */
+} pith_session_options;
+
+PITH_API pith_status pith_session_create(pith_model* model, const pith_session_options* options, pith_session** session,
+                                         pith_error* error);
+PITH_API void pith_session_destroy(pith_session* session);
+/* The threads that it really uses. */
+PITH_API uint32_t pith_session_threads(const pith_session* session);
+
+/* Copies a dense, row-major tensor into the session. An input keeps its value from run to run. */
+PITH_API pith_status pith_session_set_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,
+                                            size_t rank, const void* data, pith_error* error);
+
+/* Sets an input's shape and gives its memory, for the caller to fill. The pointer lasts until that input is next set.
+ */
+PITH_API pith_status pith_session_map_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,
+                                            size_t rank, void** data, pith_error* error);
+
+/* Nonzero if that input has been set. */
+PITH_API int pith_session_has_input(const pith_session* session, size_t index);
+
+/* Gets everything ready for the inputs' present shapes, by rehearsing a run through both branches of each If. It
+ * changes no state. After it, on one thread, setting inputs, running and resetting do not allocate, lock, call the
+ * system or touch a new page, unless a size inside the model depends on data and has grown. Call it once for each set
+ * of shapes that you will use. */
+PITH_API pith_status pith_session_prepare(pith_session* session, pith_error* error);
+
+/* After a failure the session can still be used. */
+PITH_API pith_status pith_session_run(pith_session* session, pith_error* error);
+
+/* Makes the session's run or prepare return PITH_CANCELLED. Any thread may call these two at any time while the session
+ * exists. A request that comes between runs is not lost: it stops the next one, unless it is withdrawn first. */
+PITH_API void pith_session_cancel(pith_session* session);
+PITH_API void pith_session_withdraw_cancel(pith_session* session);
+
+/* Each later run or prepare that takes longer returns PITH_TIMED_OUT. Zero, the default, means never. */
+PITH_API void pith_session_set_timeout(pith_session* session, double seconds);
+
+typedef struct pith_tensor {
+  pith_type type;
+  int32_t rank;
+  const int64_t* shape;
+  const void* data; /* Dense and row-major. */
+  size_t count;     /* Of elements. */
+} pith_tensor;
+
+/* A result of the last run, valid until the next prepare, run or trim, so it can be fed back as an input. (If the model
+ * passes an input straight to this output, setting that input ends it too.) Null if there is none. */
+PITH_API const pith_tensor* pith_session_output(const pith_session* session, size_t index);
+
+/* From now on, each run starts with the input holding what the output held after the last run that succeeded. They
+ * exchange memory, so nothing is copied. The first run gets what was set; an input of fixed shape that was not set
+ * starts as zeros. Setting the input later overrides the carried value once. */
+PITH_API pith_status pith_session_tie(pith_session* session, size_t output, size_t input, pith_error* error);
+/* Sets each tied input to zeros, in the shape that it was last given. */
+PITH_API pith_status pith_session_reset(pith_session* session, pith_error* error);
+
+/* Restarts the random operators. A new session has the seed 0. */
+PITH_API void pith_session_seed(pith_session* session, uint64_t seed);
+
+/* Is called on the running thread just before each layer (finished = 0) and just after it (1). Null removes it.
+ * Layers that run together, a few lines at a time, do all their work in the turn of the last. */
+typedef void (*pith_observer)(void* context, size_t layer, int finished);
+PITH_API void pith_session_observe(pith_session* session, pith_observer observer, void* context);
+
+/* ---- Memory */
+
+/* The bytes that each now has from the allocator. A model's mapped file is not among them. */
+PITH_API size_t pith_model_memory(const pith_model* model);
+PITH_API size_t pith_session_memory(const pith_session* session);
+
+typedef struct pith_shape {
+  const int64_t* sizes;
+  size_t rank;
+} pith_shape;
+
+typedef struct pith_memory_estimate {
+  size_t bytes;
+  int32_t is_complete; /* Zero if sizes inside the model depend on data. `bytes` is then the least that it needs. */
+} pith_memory_estimate;
+
+/* What a new session with these options needs to run on inputs of these shapes, one for each. It does not take that
+ * memory. */
+PITH_API pith_status pith_model_estimate_memory(pith_model* model, const pith_session_options* options,
+                                                const pith_shape* inputs, size_t count, pith_memory_estimate* estimate,
+                                                pith_error* error);
+
+/* Gives back the memory of activations and outputs. Inputs and tied state stay, and the next run prepares again. */
+PITH_API pith_status pith_session_trim(pith_session* session, pith_error* error);
+
+/* ---- Pictures */
+
+/* The bytes of a pixel in memory order. Alpha is ignored. */
+typedef enum pith_pixel_format {
+  PITH_PIXELS_BGRA = 0,
+  PITH_PIXELS_RGBA = 1,
+  PITH_PIXELS_RGB = 2,
+  PITH_PIXELS_BGR = 3,
+  PITH_PIXELS_GREY = 4
+} pith_pixel_format;
+
+typedef struct pith_picture {
+  const void* top_row;
+  int32_t width;
+  int32_t height;
+  ptrdiff_t row_stride; /* Bytes from a row to the one below: negative for a bottom-up bitmap, 0 for packed rows. */
+  pith_pixel_format format;
+} pith_picture;
+
+typedef enum pith_fit {
+  PITH_FIT_STRETCH = 0,  /* Scale each axis on its own. */
+  PITH_FIT_CROP = 1,     /* Keep the proportions, and take the middle. */
+  PITH_FIT_LETTERBOX = 2 /* Keep the proportions, and add margins on both sides. */
+} pith_fit;
+
+/* A channel's value is (pixel * scale - mean) / deviation. An input of type uint8 takes the pixels as they are. */
+typedef struct pith_picture_options {
+  size_t size;
+  pith_fit fit;
+  int32_t bgr;         /* Nonzero if the model takes blue first. */
+  float scale;         /* The default is 1/255. */
+  float mean[3];       /* In the model's channel order. */
+  float deviation[3];  /* The default is 1. */
+  float margin;        /* The grey level of a letterbox's margins, from 0 to 255. */
+  float crop_fraction; /* How much of the shorter side a crop keeps. The default is 1. */
+  int32_t width;       /* For a model whose size is free. The default is the picture's own. */
+  int32_t height;
+} pith_picture_options;
+
+/* What was stored at pack time, or null. */
+PITH_API const pith_picture_options* pith_model_picture_options(const pith_model* model);
+
+/* Maps a point of the input back onto the picture: picture x = left + input x * x_step, both in pixels. */
+typedef struct pith_placement {
+  float left;
+  float top;
+  float x_step;
+  float y_step;
+  int32_t input_width;
+  int32_t input_height;
+} pith_placement;
+
+/* Fills an input of one or three channels, first or last, as a batch of one. Null options mean those stored at pack
+ * time; `placement` may be null. It allocates only if the model's height or width is free and has grown. */
+PITH_API pith_status pith_session_set_picture(pith_session* session, size_t index, const pith_picture* picture,
+                                              const pith_picture_options* options, pith_placement* placement,
+                                              pith_error* error);
+
+/* ---- Point clouds */
+
+/* Points become voxels as in spconv's PointToVoxel. Those outside the range, or not finite, are dropped. Voxels are
+ * numbered by first appearance, and each keeps its first points. Only `xyz` has a default. */
+typedef struct pith_voxel_options {
+  size_t size;
+  float voxel_size[3]; /* x, y, z */
+  float range[6];      /* The lowest x, y and z, then the highest. */
+  int32_t max_points;  /* In a voxel. */
+  int32_t max_voxels;
+  int32_t columns; /* The floats of a point. The first three are x, y and z. */
+  int32_t xyz;     /* Nonzero for coordinates in that order. The default is z, y, x. */
+} pith_voxel_options;
+
+/* What was stored at pack time, or null. */
+PITH_API const pith_voxel_options* pith_model_voxel_options(const pith_model* model);
+
+/* Voxelises one scan into the inputs that have a free number of rows. Features [N,F] get each voxel's mean and [N,P,F]
+ * its points, both of the first F columns; coordinates [N,4] get a batch column of zeros; [N] gets the point counts.
+ * Null options mean those stored at pack time. */
+PITH_API pith_status pith_session_set_points(pith_session* session, const float* points, size_t count,
+                                             const pith_voxel_options* options, pith_error* error);
+
+/* The voxeliser on its own. It holds the memory of its last result. */
+typedef struct pith_voxelizer pith_voxelizer;
+
+typedef struct pith_voxels {
+  size_t count;
+  const float* points;         /* [count, max_points, columns], padded with zeros. */
+  const int32_t* coordinates;  /* [count, 3] */
+  const int32_t* point_counts; /* [count] */
+} pith_voxels;
+
+/* Null if there is no memory. */
+PITH_API pith_voxelizer* pith_voxelizer_create(void);
+PITH_API void pith_voxelizer_destroy(pith_voxelizer* voxelizer);
+PITH_API pith_status pith_voxelizer_run(pith_voxelizer* voxelizer, const float* points, size_t count,
+                                        const pith_voxel_options* options, const pith_voxels** voxels,
+                                        pith_error* error);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, performance-enum-size) */
+
+#endif

@@ -1,0 +1,48 @@
+// Each mistake must throw, and leave the wrapper usable. The model doubles a float32 [N,2].
+using System;
+using System.IO;
+using System.Linq;
+using System.Threading;
+using Pith;
+
+class Misuse
+{
+    static void Throws<T>(Action action) where T : Exception
+    {
+        try
+        {
+            action();
+        }
+        catch (T)
+        {
+            return;
+        }
+        throw new Exception($"Expected {typeof(T).Name}.");
+    }
+
+    static void Main(string[] arguments)
+    {
+        Throws<PithException>(() => Model.Open("no such file"));
+        Throws<PithException>(() => Model.Open(new byte[3]));
+        var model = Model.Open(File.ReadAllBytes(arguments[0]));
+        var session = new Session(model);
+        model.Dispose();
+        GC.Collect();
+        Throws<ObjectDisposedException>(() => new Session(model));
+        Throws<PithException>(() => session.Run());
+        Throws<InvalidOperationException>(() => session.GetOutput<float>(0));
+        Throws<ArgumentException>(() => session.SetInput(0, new float[3], 2, 2));
+        Throws<ArgumentException>(() => session.SetInput(0, new byte[4], 2, 2));
+        Throws<ArgumentException>(() => session.SetInput(5, new float[4], 2, 2));
+        Throws<PithException>(() => session.SetInput(0, new float[4], -2, -2));
+        Throws<ArgumentException>(() => session.SetPicture(0, new byte[15], 2, 2, PixelFormat.Bgra));
+        session.SetInput(model.FindInput("é"), new float[] { 1, 2, 3, 4 }, 2, 2);
+        Throws<OperationCanceledException>(() => session.Run(new CancellationToken(true)));
+        session.Run();
+        Throws<ArgumentException>(() => session.GetOutput<double>(0));
+        long[] shape;
+        Console.WriteLine(string.Join(" ", session.GetOutput<float>(0, out shape).Select(x => (long)x).Concat(shape)));
+        session.Dispose();
+        Throws<ObjectDisposedException>(() => session.Run());
+    }
+}
