@@ -17,6 +17,7 @@ set(pith_abi_major 1)
 option(PITH_BUILD_TOOLS "Build the converter and the pith command" ON)
 option(PITH_BUILD_TESTS "Build the tests and the examples" OFF)
 option(PITH_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+option(PITH_MERGE_FOLDERS "Compile a folder at a time, which is several times faster" ON)
 set(PITH_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -6,6 +6,7 @@ usage: tidy.py BUILD_FOLDER...    Each source is checked in the first of these f
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 PASSED = Path(os.environ["PITH_CACHE"]) / "tidy"
 TIDY = "clang-tidy-19"
+SETTINGS = ROOT / ".clang-tidy"
 
 
 def output_of(*command: str | Path) -> str:
@@ -26,20 +28,22 @@ def digest_of(path: Path) -> bytes:
     return hashlib.sha256(path.read_bytes()).digest()
 
 
+def sources_in(unit: Path) -> list[Path]:
+    """CMake merges the sources of a folder into one unit, which includes them."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.*)"', unit.read_text())]
+
+
 def check(source: Path, build: Path, command: str) -> str:
     """Returns the findings."""
     words = command.split()
     headers = output_of("ninja", "-C", build, "-t", "deps", words[words.index("-o") + 1]).splitlines()[1:]
-    inputs = [
-        *ROOT.glob("*.clang-tidy"),
-        *ROOT.glob("*/.clang-tidy"),
-        source,
-        *(build / line.strip() for line in headers if line),
-    ]
+    inputs = [SETTINGS, source, *(build / line.strip() for line in headers if line)]
     key = hashlib.sha256(command.replace(str(ROOT), "").encode() + b"".join(map(digest_of, inputs))).hexdigest()
     if (PASSED / key).exists():
         return ""
-    result = subprocess.run([TIDY, "--quiet", "-p", build, source], capture_output=True, text=True)
+    result = subprocess.run([TIDY, "--quiet", f"--config-file={SETTINGS}", "-p", build, source], capture_output=True, text=True)
     if result.returncode != 0:
         return result.stdout or result.stderr
     (PASSED / key).touch()
@@ -48,16 +52,19 @@ def check(source: Path, build: Path, command: str) -> str:
 
 def main() -> None:
     PASSED.mkdir(parents=True, exist_ok=True)
-    commands: dict[Path, tuple[Path, str]] = {}
+    units: dict[Path, tuple[Path, Path, str]] = {}
     for build in map(Path, sys.argv[1:]):
         for entry in json.loads((build / "compile_commands.json").read_text()):
-            commands.setdefault(Path(entry["file"]).resolve(), (build, entry["command"]))
+            unit = Path(entry["file"]).resolve()
+            for source in sources_in(unit):
+                units.setdefault(source, (unit, build, entry["command"]))
     sources = [ROOT / name for name in output_of("git", "ls-files", "-co", "--exclude-standard", "*.cc").splitlines()]
-    if unbuilt := [str(source) for source in sources if source not in commands]:
+    if unbuilt := [str(source) for source in sources if source not in units]:
         sys.exit(f"no build compiles {', '.join(unbuilt)}")
+    wanted = sorted({units[source] for source in sources}, key=lambda unit: -len(sources_in(unit[0])))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        findings = [text for text in pool.map(lambda source: check(source, *commands[source]), sources) if text]
-    print(*findings, f"clang-tidy: {len(sources) - len(findings)} of {len(sources)} files are clean", sep="\n")
+        findings = [text for text in pool.map(lambda unit: check(*unit), wanted) if text]
+    print(*findings, f"clang-tidy: {len(wanted) - len(findings)} of {len(wanted)} units are clean", sep="\n")
     sys.exit(1 if findings else 0)
 
 

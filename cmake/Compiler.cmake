@@ -78,6 +78,20 @@ function(pith_own_target target)
   endif()
 endfunction()
 
+# Compiles a target's sources a folder at a time, but for those named, since most of a file's time goes to the headers
+# that it shares with its neighbours. So a name must be unique in its folder, even if it is private to a file.
+function(pith_merge_folders target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    file(RELATIVE_PATH name "${CMAKE_CURRENT_SOURCE_DIR}" "${source}")
+    if(NOT name IN_LIST ARGN)
+      string(REGEX MATCH "^[^/]*" folder "${name}")
+      set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder})
+    endif()
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${PITH_MERGE_FOLDERS} UNITY_BUILD_MODE GROUP)
+endfunction()
+
 # Puts the C++ library inside a binary that uses it, so that there is nothing to install beside it.
 function(pith_self_contained target)
   if(MINGW)

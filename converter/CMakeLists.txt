@@ -1,6 +1,7 @@
 pith_glob(sources *.cc)
 add_library(pith_converter OBJECT ${sources})
 pith_own_target(pith_converter)
+pith_merge_folders(pith_converter)
 target_include_directories(pith_converter PUBLIC include)
 target_link_libraries(pith_converter PUBLIC pith_runtime PRIVATE pith_protozero pith_json)
 if(NOT MSVC)

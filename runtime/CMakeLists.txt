@@ -10,6 +10,7 @@ file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/generated/runtime/op_list.inc" CONT
 pith_glob(sources *.cc)
 add_library(pith_runtime OBJECT ${sources})
 pith_own_target(pith_runtime FREESTANDING)
+target_precompile_headers(pith_runtime PRIVATE <format/pith_generated.h>)
 target_include_directories(pith_runtime PUBLIC include)
 target_compile_definitions(pith_runtime PRIVATE PITH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(pith_runtime PUBLIC pith_format)

@@ -21,6 +21,7 @@ pith_glob(sources support/*.cc kernels/*.cc runtime/*.cc converter/*.cc apps/*.c
 list(FILTER sources EXCLUDE REGEX "/support/(exercise|packed_file)\\.cc$")
 add_executable(pith_tests ${sources})
 pith_own_target(pith_tests)
+pith_merge_folders(pith_tests support/main.cc support/counting_allocator.cc)
 pith_self_contained(pith_tests)
 target_link_libraries(pith_tests PRIVATE pith_test_tools pith_io pith_format pith_doctest)
 target_compile_definitions(pith_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_USE_STD_HEADERS)

@@ -39,7 +39,7 @@ Value* in_either_layout(Source& s, Value* x, const Work& work) {
   return s.b.transpose(work(s.b.transpose(x, inverse(last))), last);
 }
 
-void convolution(Source& s) {
+void quantized_convolution(Source& s) {
   Value* weights = real_input(s, 3, 0);
   Value* bias = real_bias(s, 8);
   set_quantized(s,
@@ -52,7 +52,7 @@ void matrix(Source& s) {
   set_quantized(s, matrix_product(s.b, left, real_input(s, 3, -1)), 6, s.input(0)->type, -2);
 }
 
-void gemm(Source& s) {
+void quantized_gemm(Source& s) {
   Value* bias = real_bias(s, 6);
   Value* result = apply(s, "Gemm",
                         {real_input(s, 0), real_input(s, 3, s.flag("transB") ? 0 : 1),
@@ -80,7 +80,7 @@ void softmax(Source& s) {
   set_quantized(s, flattens ? s.b.reshape(result, s.b.shape_of(x)) : result, 3, s.input(0)->type);
 }
 
-void concat(Source& s) {
+void quantized_concat(Source& s) {
   std::vector<Value*> parts = {real_input(s, 2)};
   for (size_t i = 5; i < s.input_count(); i += 3) parts.push_back(real_input(s, i));
   set_quantized(s, s.b.concat(parts, s.small("axis")), 0, s.input(2)->type);
@@ -146,15 +146,15 @@ Importers integer_operator_importers() {
       {"ConvInteger", integer_convolution},
       {"MatMulInteger",
        [](Source& s) { s.set(integer_product(s.b, s.input(0), s.input(1), s.optional(2), s.optional(3))); }},
-      {"QLinearConv", convolution},
+      {"QLinearConv", quantized_convolution},
       {"QLinearMatMul", matrix},
       {"com.microsoft.DynamicQuantizeMatMul", dynamic_product},
       {"com.microsoft.MatMulIntegerToFloat", product_to_float},
-      {"com.microsoft.QGemm", gemm},
+      {"com.microsoft.QGemm", quantized_gemm},
       {"com.microsoft.QLinearAdd", binary<BinaryKind::Add>},
       {"com.microsoft.QLinearAveragePool", [](Source& s) { unary(s, "AveragePool"); }},
-      {"com.microsoft.QLinearConcat", concat},
-      {"com.microsoft.QLinearConv", convolution},
+      {"com.microsoft.QLinearConcat", quantized_concat},
+      {"com.microsoft.QLinearConv", quantized_convolution},
       {"com.microsoft.QLinearGlobalAveragePool", [](Source& s) { unary(s, "GlobalAveragePool"); }},
       {"com.microsoft.QLinearLeakyRelu", [](Source& s) { unary(s, "LeakyRelu"); }},
       {"com.microsoft.QLinearMul", binary<BinaryKind::Mul>},

@@ -87,7 +87,7 @@ Value* masked_attention(Source& s, const std::vector<Value*>& parts, Value* mask
   return join_heads(b, attend(b, b.add(format::SoftmaxT{{}, -1}, {scores}), parts[2]));
 }
 
-void attention(Source& s) {
+void microsoft_attention(Source& s) {
   Builder& b = s.b;
   if (s.flag("do_rotary") || s.flag("past_present_share_buffer"))
     unsupported("Pith has neither do_rotary nor past_present_share_buffer");
@@ -125,7 +125,7 @@ void multi_head_attention(Source& s) {
   s.set(masked_attention(s, parts, s.optional(4), s.optional(5)));
 }
 
-void rotary_embedding(Source& s) {
+void microsoft_rotary_embedding(Source& s) {
   Builder& b = s.b;
   if (s.real("scale", 1) != 1 || s.flag("is_packed_batching"))
     unsupported("Pith has neither scale nor is_packed_batching");
@@ -149,7 +149,7 @@ void rotary_embedding(Source& s) {
 Importers microsoft_importers() {
   return {
       {"SimplifiedLayerNormalization", [](Source& s) { as_standard(s, "RMSNormalization"); }},
-      {"com.microsoft.Attention", attention, "No rotary embedding, shared cache buffer or 4-D mask."},
+      {"com.microsoft.Attention", microsoft_attention, "No rotary embedding, shared cache buffer or 4-D mask."},
       {"com.microsoft.BiasGelu", [](Source& s) { s.set((term(s, 0) + term(s, 1)).apply(UnaryKind::Gelu)); }},
       {"com.microsoft.EmbedLayerNormalization", embed_normalization},
       {"com.microsoft.FastGelu", [](Source& s) { s.set(plus_optional(s, term(s, 0), 1).apply(UnaryKind::GeluTanh)); }},
@@ -166,7 +166,7 @@ Importers microsoft_importers() {
       {"com.microsoft.MultiHeadAttention", multi_head_attention,
        "The query, key and value come apart. No shared cache buffer."},
       {"com.microsoft.QuickGelu", [](Source& s) { s.set(term(s, 0).apply(UnaryKind::Silu, s.real("alpha", 1.702F))); }},
-      {"com.microsoft.RotaryEmbedding", rotary_embedding, "No scale or packed batches."},
+      {"com.microsoft.RotaryEmbedding", microsoft_rotary_embedding, "No scale or packed batches."},
       {"com.microsoft.SkipLayerNormalization", skip_normalization<true>, "No mean or deviation outputs."},
       {"com.microsoft.SkipSimplifiedLayerNormalization", skip_normalization<false>, "No mean or deviation outputs."},
   };

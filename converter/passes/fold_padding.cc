@@ -29,7 +29,7 @@ std::optional<std::vector<int32_t>> spatial_zeros(const Node& pad, int rank) {
   return pads;
 }
 
-void visit(Builder& b, Node& node) {
+void fold_padding_into(Builder& b, Node& node) {
   if (node.op.type != format::Op::Conv || node.op.AsConv()->window->padding != format::Padding::Explicit) return;
   const Node* pad = made_by(node.inputs[0], format::Op::Pad);
   const int rank = node.inputs[1]->rank();
@@ -47,6 +47,6 @@ void visit(Builder& b, Node& node) {
 
 }  // namespace
 
-void fold_padding(Graph& graph) { rewrite(graph, visit); }
+void fold_padding(Graph& graph) { rewrite(graph, fold_padding_into); }
 
 }  // namespace pith::converter

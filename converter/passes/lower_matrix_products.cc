@@ -4,7 +4,7 @@
 namespace pith::converter {
 namespace {
 
-void visit(Builder& b, Node& node) {
+void lower_product(Builder& b, Node& node) {
   if (node.op.type != format::Op::MatMul) return;
   Value* right = node.inputs[1];
   const bool transposed = node.op.AsMatMul()->transpose_b;
@@ -24,6 +24,6 @@ void visit(Builder& b, Node& node) {
 
 }  // namespace
 
-void lower_matrix_products(Graph& graph) { rewrite(graph, visit); }
+void lower_matrix_products(Graph& graph) { rewrite(graph, lower_product); }
 
 }  // namespace pith::converter

@@ -95,7 +95,7 @@ Value* absorbed(Builder& b, const Node& node, size_t side) {
   return bias ? add_in_place_of(b, *layer, op, with_input(layer->inputs, kBias, float_vector(b, *bias))) : nullptr;
 }
 
-void visit(Builder& b, Node& node) {
+void make_integer_layer(Builder& b, Node& node) {
   const Op type = node.op.type;
   if (type == Op::MatMul || type == Op::Attention) node.float_reason = "it has no constant matrix of weights";
   if (type == Op::Recurrent) node.float_reason = "recurrent cells have no integer kernel";
@@ -110,7 +110,7 @@ void visit(Builder& b, Node& node) {
 }  // namespace
 
 void make_integer_layers(Graph& graph) {
-  if (graph.is_quantized) rewrite(graph, visit);
+  if (graph.is_quantized) rewrite(graph, make_integer_layer);
 }
 
 }  // namespace pith::converter

@@ -30,7 +30,7 @@ Value* attention(Builder& b, Value* scores, Value* mask, Value* values) {
   return b.add(format::AttentionT{{}, scale, product->op.AsMatMul()->transpose_b}, {queries, keys, values, mask});
 }
 
-void visit(Builder& b, Node& node) {
+void match_attention(Builder& b, Node& node) {
   if (node.op.type != format::Op::MatMul || node.op.AsMatMul()->transpose_b || node.output()->type != Element::kFloat32)
     return;
   const Node* softmax = made_by(node.inputs[0], format::Op::Softmax);
@@ -47,6 +47,6 @@ void visit(Builder& b, Node& node) {
 
 }  // namespace
 
-void recognize_attention(Graph& graph) { rewrite(graph, visit); }
+void recognize_attention(Graph& graph) { rewrite(graph, match_attention); }
 
 }  // namespace pith::converter

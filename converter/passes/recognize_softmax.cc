@@ -6,7 +6,7 @@ namespace {
 
 // With shifted = x - max(x), softmax is exp(shifted) / sum(exp(shifted)), and its logarithm shifted -
 // log(sum(exp(shifted))).
-void visit(Builder& b, Node& node) {
+void match_softmax(Builder& b, Node& node) {
   const bool logarithm = made_by(node.output(), BinaryKind::Sub) != nullptr;
   if (!logarithm && made_by(node.output(), BinaryKind::Div) == nullptr) return;
   const Reduced sum =
@@ -20,6 +20,6 @@ void visit(Builder& b, Node& node) {
 
 }  // namespace
 
-void recognize_softmax(Graph& graph) { rewrite(graph, visit); }
+void recognize_softmax(Graph& graph) { rewrite(graph, match_softmax); }
 
 }  // namespace pith::converter

@@ -80,7 +80,7 @@ void keep_blocks_whole(const std::vector<Node*>& chain, std::vector<bool>& neede
   if (saved < nonzeros * kept / weights.rows + 4 * kept) needed = whole;
 }
 
-void visit(Builder& b, Node& reader) {
+void remove_channels_before(Builder& b, Node& reader) {
   const std::vector<Node*> chain =
       has_fixed_weights(reader) && groups_of(reader) == 1 ? chain_before(reader) : std::vector<Node*>();
   if (chain.empty()) return;
@@ -130,6 +130,6 @@ void visit(Builder& b, Node& reader) {
 
 }  // namespace
 
-void remove_channels(Graph& graph) { rewrite(graph, visit); }
+void remove_channels(Graph& graph) { rewrite(graph, remove_channels_before); }
 
 }  // namespace pith::converter

@@ -120,7 +120,7 @@ class Sinker {
   Integers axes_;
 };
 
-void visit(Builder& b, Node& node) {
+void sink_through(Builder& b, Node& node) {
   const auto source =
       std::ranges::find_if(node.inputs, [](const Value* input) { return !permutation_of(input).empty(); });
   if (source == node.inputs.end()) return;
@@ -137,6 +137,6 @@ void visit(Builder& b, Node& node) {
 
 }  // namespace
 
-void sink_transposes(Graph& graph) { rewrite(graph, visit); }
+void sink_transposes(Graph& graph) { rewrite(graph, sink_through); }
 
 }  // namespace pith::converter

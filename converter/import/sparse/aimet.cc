@@ -33,7 +33,7 @@ std::pair<Value*, Sites> from_dense(Source& s, const Triple& declared_grid) {
   return {b.flatten(dense, 4), sites};
 }
 
-void convolution(Source& s) {
+void aimet_convolution(Source& s) {
   s.ignore({"in_channels", "out_channels", "ndim", "spatial_shape", "batch_size", "input_shape", "output_bound",
             "rulebook"});
   s.choice("activation", {"None"});
@@ -56,7 +56,7 @@ void convolution(Source& s) {
            s.operand(weights - 1).type, search.outputs);
 }
 
-void scatter_dense(Source& s) {
+void aimet_scatter_dense(Source& s) {
   s.ignore({"format", "input_spatial_shape", "output_shape"});
   s.set(densify(s.b, s.input(0), carried_sites(s, 0)));
 }
@@ -65,7 +65,8 @@ void scatter_dense(Source& s) {
 
 Importers aimet_importers() {
   constexpr std::string_view kDialect = "AIMET's dialect of sparse convolution.";
-  return {{"spconv.ScatterDense", scatter_dense, kDialect}, {"spconv.SparseConvolution", convolution, kDialect}};
+  return {{"spconv.ScatterDense", aimet_scatter_dense, kDialect},
+          {"spconv.SparseConvolution", aimet_convolution, kDialect}};
 }
 
 }  // namespace pith::converter

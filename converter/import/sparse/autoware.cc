@@ -35,7 +35,7 @@ void find_pairs(Source& s) {
   for (size_t i = 1; i < s.output_count(); ++i) s.set(i, search.map);
 }
 
-void convolution(Source& s) {
+void autoware_convolution(Source& s) {
   s.ignore({"is_subm", "is_train", "algo", "act_alpha", "act_beta"});
   if (s.real("output_scale", 1) != 1 || s.real("output_add_scale", 0) != 0)
     unsupported("it scales its output, as an int8 layer does");
@@ -53,8 +53,8 @@ Importers autoware_importers() {
   constexpr std::string_view kDialect = "Autoware's dialect of sparse convolution. No int8.";
   return {{"autoware.GetIndicePairs", find_pairs, kDialect},
           {"autoware.GetIndicePairsImplicitGemm", find_pairs, kDialect},
-          {"autoware.ImplicitGemm", convolution, kDialect},
-          {"autoware.IndiceConv", convolution, kDialect}};
+          {"autoware.ImplicitGemm", autoware_convolution, kDialect},
+          {"autoware.IndiceConv", autoware_convolution, kDialect}};
 }
 
 }  // namespace pith::converter

@@ -26,7 +26,7 @@ Search search_of(Source& s, const Sites& sites, SiteGeometry& geometry) {
   return search_backwards(s, partner.inputs, partner.geometry, sites.coordinates);
 }
 
-void convolution(Source& s) {
+void nvidia_convolution(Source& s) {
   s.ignore(
       {"in_channels", "out_channels", "ndim", "output_spatial_shape", "input_shape", "output_shape", "output_bound"});
   if (s.integer("groups", 1) != 1) unsupported("a sparse layer has only one group");
@@ -62,7 +62,7 @@ Integers shape_in_the_file(Source& s) {
   return known != shapes.end() && std::ssize(known->second) == s.input(0)->rank() ? known->second : Integers();
 }
 
-void scatter_dense(Source& s) {
+void nvidia_scatter_dense(Source& s) {
   s.ignore({"format", "input_spatial_shape"});
   set_dense(s, densify(s.b, s.input(0), carried_sites(s, 0)), s.integers("output_shape"));
 }
@@ -112,7 +112,7 @@ bool import_nvidia_transpose(Source& s) {
 Importers nvidia_importers() {
   constexpr std::string_view kDialect =
       "NVIDIA's dialect of sparse convolution. No int8, and no LeakyReLU, whose slope the file lacks.";
-  return {{"ScatterDense", scatter_dense, kDialect}, {"SparseConvolution", convolution, kDialect}};
+  return {{"ScatterDense", nvidia_scatter_dense, kDialect}, {"SparseConvolution", nvidia_convolution, kDialect}};
 }
 
 }  // namespace pith::converter

@@ -21,13 +21,13 @@ Search search_of(Source& s) {
   return search_backwards(s, sites_at(s, 4), geometry, s.input(1));
 }
 
-void convolution(Source& s) {
+void pith_convolution(Source& s) {
   const Search search = search_of(s);
   s.set(s.b.add(format::SparseConvT{}, {s.input(0), s.input(2), s.optional(3), nullptr, search.map}));
   s.set(1, search.outputs.coordinates);
 }
 
-void max_pool(Source& s) {
+void pith_max_pool(Source& s) {
   const Search search = search_of(s);
   s.set(s.b.add(format::SparsePoolT{}, {s.input(0), search.map}));
   s.set(1, search.outputs.coordinates);
@@ -37,8 +37,8 @@ void max_pool(Source& s) {
 
 Importers pith_sparse_importers() {
   constexpr std::string_view kDialect = "Pith's own [sparse operators](lidar.md#the-pith-domain).";
-  return {{"pith.SparseConv", convolution, kDialect},
-          {"pith.SparseMaxPool", max_pool, kDialect},
+  return {{"pith.SparseConv", pith_convolution, kDialect},
+          {"pith.SparseMaxPool", pith_max_pool, kDialect},
           {"pith.SparseToDense", [](Source& s) { s.set(densify(s.b, s.input(0), sites_at(s, 1))); }, kDialect}};
 }
 
