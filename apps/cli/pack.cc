@@ -38,7 +38,7 @@ int pack(const Request& request) {
   model.open_memory(packed.bytes().data(), packed.bytes().size()).or_throw();
   io::write_file(output, packed.bytes());
 
-  if (request.print_graph) std::cout << pith_packer_graph_text(packed.packer());
+  if (request.print_graph) std::cout << io::printable(pith_packer_graph_text(packed.packer()), true);
   std::cerr << "Packed " << io::printable(output) << ": " << size_text(packed.bytes().size()) << ", "
             << layers_text(model) << ", in "
             << fixed(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(), 1) << " s\n";

@@ -18,7 +18,7 @@ TEST_CASE("names become ordinary file names") {
 }
 
 TEST_CASE("control characters do not reach the terminal") {
-  CHECK(printable("a\x1b[2J\n\xC2\x9B\xC3\xA9") == "a\\x1b[2J\\x0a\\x9b\xC3\xA9");
+  CHECK(printable("a\x1b[2J\n\xC2\x9B\xC3\xA9") == "a\\x1b[2J\\x0a\\xc2\\x9b\xC3\xA9");
 }
 
 TEST_CASE("lines are read as Windows saves them") {

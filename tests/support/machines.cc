@@ -16,7 +16,7 @@ void check_on_every_machine(std::span<const double> expected,
   }
   for (kernels::Cpu cpu : cpus) {
     cpu.l2_bytes = int64_t{16} * 1024;  // So that small problems are cut into blocks too.
-    INFO(kernels::isa_name(cpu.isa));
+    INFO(std::string(kernels::isa_name(cpu.isa)));
     const Floats alone = compute({cpu, &one});
     check_close(alone, expected, absolute);
     CHECK(std::memcmp(compute({cpu, &three}).data(), alone.data(), alone.size() * sizeof(float)) == 0);
