@@ -43,7 +43,9 @@ def check(source: Path, build: Path, command: str) -> str:
     key = hashlib.sha256(command.replace(str(ROOT), "").encode() + b"".join(map(digest_of, inputs))).hexdigest()
     if (PASSED / key).exists():
         return ""
-    result = subprocess.run([TIDY, "--quiet", f"--config-file={SETTINGS}", "-p", build, source], capture_output=True, text=True)
+    result = subprocess.run(
+        [TIDY, "--quiet", f"--config-file={SETTINGS}", "-p", build, source], capture_output=True, text=True
+    )
     if result.returncode != 0:
         return result.stdout or result.stderr
     (PASSED / key).touch()

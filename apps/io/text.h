@@ -23,7 +23,8 @@ template <typename... Parts>
   throw std::runtime_error(text(parts...));
 }
 
-// With control characters and what is not UTF-8 escaped byte by byte, so that a name from a file cannot steer the terminal.
+// With control characters and what is not UTF-8 escaped byte by byte, so that a name from a file cannot steer the
+// terminal.
 std::string printable(std::string_view name, bool keep_lines = false);
 inline std::string in_quotes(std::string_view name) { return '"' + printable(name) + '"'; }
 

@@ -1,10 +1,23 @@
 #include "tests/support/packed_file.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "format/header.h"
 
 namespace pith::tests {
+
+namespace {
+
+// The verifier lets an op have a kind but no table, which FlatBuffers cannot write back.
+bool has_every_op(const format::GraphT& graph) {
+  return std::ranges::all_of(graph.nodes, [](const auto& node) {
+    return node->op.value != nullptr &&
+           std::ranges::all_of(node->bodies, [](const auto& body) { return has_every_op(*body); });
+  });
+}
+
+}  // namespace
 
 std::optional<PackedFile> PackedFile::read(std::string_view bytes) {
   format::Header header = {};
@@ -15,6 +28,7 @@ std::optional<PackedFile> PackedFile::read(std::string_view bytes) {
   if (header.weights_offset > bytes.size() || !format::VerifyModelBuffer(verifier)) return {};
   PackedFile file = {{}, std::string(bytes.substr(header.weights_offset, header.weights_bytes))};
   format::GetModel(graph.data())->UnPackTo(&file.model);
+  if (file.model.graph && !has_every_op(*file.model.graph)) return {};
   return file;
 }
 

@@ -110,9 +110,7 @@ def _error_of(actual: Array, expected: Array) -> float:
     return float(np.abs(actual[finite].astype(float) - wanted).max(initial=0) / np.abs(wanted).max(initial=0.01))
 
 
-def _first_parting(
-    path: Path, options: dict[str, Any], feed: dict[str, Array], output: str, tolerance: float
-) -> str:
+def _first_parting(path: Path, options: dict[str, Any], feed: dict[str, Array], output: str, tolerance: float) -> str:
     import onnx
 
     producers = {
@@ -125,7 +123,8 @@ def _first_parting(
     expected = {name: value for name, value in known if isinstance(value, np.ndarray)}
 
     def first_wrong(names: list[str]) -> str | None:
-        session = InferenceSession(path, 1, None, isa_limit=None, **options | {"outputs": names})
+        cut: dict[str, Any] = options | {"outputs": names}
+        session = InferenceSession(path, **cut)
         results = session.run(None, {port.name: feed[port.name] for port in session.get_inputs()})
         return next(
             (
