@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.21)
 
 # Clang builds the fastest kernels, so it is the default wherever nobody chose a compiler.
-if(NOT CMAKE_CXX_COMPILER AND NOT CMAKE_TOOLCHAIN_FILE AND NOT DEFINED ENV{CXX} AND NOT CMAKE_HOST_WIN32
+if(NOT SKBUILD) # There, CXX is filled in with the compiler that built Python, so pyproject.toml passes the user's own.
+  set(PITH_CHOSEN_CXX "$ENV{CXX}")
+endif()
+if(NOT CMAKE_CXX_COMPILER AND NOT CMAKE_TOOLCHAIN_FILE AND NOT PITH_CHOSEN_CXX AND NOT CMAKE_HOST_WIN32
    AND CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   find_program(PITH_CLANG NAMES clang-19 clang-20 clang-21 clang-18 clang)
   find_program(PITH_CLANGXX NAMES clang++-19 clang++-20 clang++-21 clang++-18 clang++)

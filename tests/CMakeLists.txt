@@ -8,6 +8,11 @@ target_link_libraries(pith_test_tools PRIVATE pith_format)
 target_include_directories(pith_test_tools PRIVATE ../runtime/include)
 target_compile_definitions(pith_test_tools PUBLIC PITH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+if(PITH_SANITIZE MATCHES undefined)
+  # FlatBuffers' own unpacking trusts that 64-bit vectors are aligned, which its verifier does not check.
+  set_source_files_properties(support/packed_file.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=alignment)
+endif()
+
 add_executable(pith_race threads/race.cc)
 pith_own_target(pith_race)
 pith_self_contained(pith_race)

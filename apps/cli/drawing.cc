@@ -30,6 +30,7 @@ std::vector<Box> boxes_of(const Model& model) {
     return boxes;
   };
   std::vector<Box> boxes;
+  boxes.reserve(inputs + pith_model_layer_count(model.get()) + model.output_count());
   for (size_t i = 0; i < inputs; ++i)
     boxes.push_back({{"input", describe(*model.input(i)), model.input(i)->name}, "#e4e4e4"});
   for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i) {

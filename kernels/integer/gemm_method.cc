@@ -64,8 +64,8 @@ void pack(const Cpu& cpu, const IntegerLayer& layer, const IntegerWeights& weigh
     auto* scales = reinterpret_cast<float*>(panel + layout.panel_bytes - 8 * columns);
     scales[column] = weights.scale(output);
     scales[columns + column] = weights.bias != nullptr ? weights.bias[output] : 0;
-    const int32_t zero = weights.zero(output);
-    reinterpret_cast<int32_t*>(packed + layout.zeros)[output] = zero;
+    const int8_t zero = weights.zero(output);
+    reinterpret_cast<int32_t*>(packed + layout.zeros)[output] = int32_t{zero};
     reinterpret_cast<float*>(packed + layout.scaled_zeros)[output] = static_cast<float>(zero) * weights.scale(output);
     if (zero != 0) packed[0] = std::byte{1};
   }

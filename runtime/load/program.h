@@ -13,7 +13,7 @@ enum class Home : uint8_t {
   kInput,
   kArena,  // Lives within one stage.
   kOwn,    // In a buffer of its own: it outlives its stage, or is computed while preparing.
-  kView,   // In its root.
+  kAlias,  // In its root.
 };
 
 struct Value {

@@ -33,7 +33,7 @@ void place_node(Program& program, int index, int stage) {
   for (int output = node.first_output; output < node.first_output + node.output_count; ++output) {
     Value& value = program.values[output] = {Home::kArena, node.follows_shapes, output, index, stage};
     if (node.op->has(kView)) {
-      value.home = Home::kView;
+      value.home = Home::kAlias;
       value.root = program.values[node.inputs[0]].root;
     } else if (node.follows_shapes || node.op->has(kSizesItself)) {
       value.home = Home::kOwn;
