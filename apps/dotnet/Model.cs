@@ -9,6 +9,7 @@ namespace Pith
     public sealed unsafe class Model : IDisposable
     {
         internal readonly Native.ModelHandle Handle;
+        internal volatile bool IsDisposed; // The handle cannot tell, while a session holds it.
 
         private Model(Native.ModelHandle handle)
         {
@@ -56,7 +57,11 @@ namespace Pith
         public int FindInput(string name) => Find(Inputs, name, "input");
         public int FindOutput(string name) => Find(Outputs, name, "output");
 
-        public void Dispose() => Handle.Dispose();
+        public void Dispose()
+        {
+            IsDisposed = true;
+            Handle.Dispose();
+        }
 
         private static int Find(IReadOnlyList<Port> ports, string name, string role)
         {

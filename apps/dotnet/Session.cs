@@ -15,6 +15,7 @@ namespace Pith
         public Session(Model model, int threads = 1, long memoryLimit = 0)
         {
             if (model == null) throw new ArgumentNullException(nameof(model));
+            if (model.IsDisposed) throw new ObjectDisposedException(nameof(Model));
             this.model = model;
             var options = new Native.SessionOptions
             {

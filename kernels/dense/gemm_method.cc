@@ -7,6 +7,8 @@
 namespace pith::kernels {
 namespace {
 
+constexpr int64_t kShallow = 128;
+
 Panels group_panels(const Cpu& cpu, const FilterShape& shape) { return {cpu, shape.group_outputs(), shape.depth()}; }
 
 int64_t packed_floats(const Cpu& cpu, const FilterShape& shape) {
@@ -47,27 +49,26 @@ void run_task(const Convolution& job, const Panels& panels, const Task& task, in
   if (!pointwise) patches.attach(job.scratch + thread * patches.scratch_bytes());
 
   const Cpu& cpu = job.machine.cpu;
-  constexpr int64_t kShallow = 128;
-  const int64_t full = tile_rows(cpu);
+
   const bool is_shallow = cpu.isa != Isa::kBaseline && tile_reads(cpu, panels) && panels.depth <= kShallow;
   // The epilogue follows while the results are in the first-level cache.
   const int64_t most_tiles =
-      job.epilogue.is_just_bounds() ? task.end : std::max<int64_t>(1, 2048 / (full * task.outputs));
+      job.epilogue.is_just_bounds() ? task.end : std::max<int64_t>(1, 2048 / (kTileRows * task.outputs));
   const PlainRows plain(input, job.shape.inputs(), panels.depth);
 
   for (int64_t pixel = task.begin; pixel < task.end;) {
     const int64_t left = task.end - pixel;
     int64_t rows = kernels.next_rows(left);
     const int64_t offset = pixel * stride + task.group * panels.outputs + task.first_output;
-    if (is_shallow && left >= 2 * full) {
-      int64_t tiles = std::min(most_tiles, left / full - (left % full != 0 ? 1 : 0));
-      const GatheredRows first =
-          pointwise ? plain(pixel, full, full)
-                    : GatheredRows{patches.locate(input, pixel, full, full), patches.segments(), patches.length()};
+    if (is_shallow && left >= 2 * kTileRows) {
+      int64_t tiles = std::min(most_tiles, left / kTileRows - (left % kTileRows != 0 ? 1 : 0));
+      const GatheredRows first = pointwise ? plain(pixel, kTileRows, kTileRows)
+                                           : GatheredRows{patches.locate(input, pixel, kTileRows, kTileRows),
+                                                          patches.segments(), patches.length()};
       if (!pointwise) tiles = 1 + patches.take_repeats(tiles - 1);
-      multiply_repeatedly(cpu, {first, full, task.outputs, weights, job.output + offset, stride, bounds}, tiles,
-                          pointwise ? full * job.shape.inputs() : patches.shift());
-      rows = tiles * full;
+      multiply_repeatedly(cpu, {first, kTileRows, task.outputs, weights, job.output + offset, stride, bounds}, tiles,
+                          pointwise ? kTileRows * job.shape.inputs() : patches.shift());
+      rows = tiles * kTileRows;
     } else if (pointwise) {
       kernels.multiply(rows, task.outputs, panels.depth, input + pixel * job.shape.inputs(), job.shape.inputs(),
                        weights, job.output + offset, stride, bounds);
@@ -94,8 +95,9 @@ void stream_task(const Convolution& job, Panels panels, const Task& task, int th
     return {patches.locate(input, task.begin + row, count, width), patches.segments(), patches.length(),
             patches.zeros()};
   };
+  const bool fetches = streaming_pays(job.machine.cpu, panels.floats());
   panels.outputs = task.outputs;
-  multiply_streamed(job.machine.cpu, panels, weights, task.end - task.begin, locate, job.output + start,
+  multiply_streamed(job.machine.cpu, panels, weights, fetches, task.end - task.begin, locate, job.output + start,
                     job.shape.outputs, job.epilogue.bounds(), [&](Block block, int64_t offset) {
                       job.epilogue.finish(job.machine.cpu, block, job.output, start + offset);
                     });
@@ -107,12 +109,13 @@ void run_streamed(const Convolution& job, const Panels& panels) {
   const int64_t pixels = job.window.output_pixels();
   const int64_t strides = job.window.axes[1].stride * job.window.axes[2].stride;
   const int64_t pixel_bytes = job.shape.group_inputs * std::min(strides, job.shape.taps()) * int64_t{sizeof(float)};
-  const int64_t tiles = divide_up(pixels, tile_rows(cpu));
-  const int64_t blocks = divide_up(tiles, std::max<int64_t>(12, cpu.l2_bytes / 2 / pixel_bytes / tile_rows(cpu)));
+  const int64_t tiles = divide_up(pixels, kTileRows);
+  const int64_t blocks = divide_up(tiles, std::max<int64_t>(12, cpu.l2_bytes / 2 / pixel_bytes / kTileRows));
   const int64_t threads = job.machine.threads->count();
-  const int64_t share = threads > 1 && blocks < 4 * threads
-                            ? round_up(divide_up(panels.outputs, 2 * threads), panels.kernels.columns())
-                            : panels.outputs;
+  const int64_t share =
+      threads > 1 && blocks < 4 * threads
+          ? round_up(divide_up(panels.outputs, 2 * threads), tile_panels(cpu, panels) * panels.kernels.columns())
+          : panels.outputs;
   const int64_t shares = divide_up(panels.outputs, share);
   job.machine.for_tasks(job.shape.groups * blocks * shares, [&](int thread, int64_t number) {
     const int64_t first_output = number % shares * share;
@@ -152,11 +155,12 @@ void run(const Convolution& job) {
   }
   const int64_t pixels = job.window.output_pixels();
   if (can_stream(job.machine.cpu, panels, pixels) &&
-      (streaming_pays(job.machine.cpu, panels.floats()) || reaches_far(job.window))) {
+      (streaming_pays(job.machine.cpu, panels.floats()) || reaches_far(job.window) ||
+       (tile_panels(job.machine.cpu, panels) > 1 && panels.depth > kShallow))) {
     run_streamed(job, panels);
     return;
   }
-  const int64_t block = 32 * panels.kernels.rows();
+  const int64_t block = 32 * (tile_reads(job.machine.cpu, panels) ? kTileRows : panels.kernels.rows());
   const int64_t blocks = std::max<int64_t>(1, pixels / block);  // The last takes the remainder.
   int64_t slice = panels.slice_outputs(job.machine.cpu);
   if (const int64_t threads = job.machine.threads->count(); threads > 1 && blocks < 4 * threads) {

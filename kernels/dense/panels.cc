@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/dense/streamed.h"
 #include "kernels/tensor/transpose.h"
 
 namespace pith::kernels {
@@ -15,7 +16,12 @@ int64_t Panels::slice_outputs(const Cpu& cpu) const {
 }
 
 void Panels::multiply(const Cpu& cpu, int64_t rows, const float* input, int64_t input_stride, const float* packed,
-                      float* output, int64_t output_stride) const {
+                      float* output, int64_t output_stride, bool streams) const {
+  if (can_stream(cpu, *this, rows) && (streams || tile_panels(cpu, *this) > 1)) {
+    multiply_streamed(cpu, *this, packed, streams, rows, PlainRows(input, input_stride, depth), output, output_stride,
+                      {}, [](Block, int64_t) {});
+    return;
+  }
   const int64_t slice = slice_outputs(cpu);
   for (int64_t first = 0; first < outputs; first += slice) {
     for (int64_t row = 0, count = 0; row < rows; row += count) {

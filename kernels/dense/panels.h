@@ -30,8 +30,9 @@ struct Panels {
   void pack(const Cpu& cpu, WeightMatrix weights, const float* bias, float* packed) const;
 
   // output[rows, outputs] = input[rows, depth] * packed + bias, for any number of rows. Strides count floats.
+  // `streams` says that the weights, and those after them, have to come from memory.
   void multiply(const Cpu& cpu, int64_t rows, const float* input, int64_t input_stride, const float* packed,
-                float* output, int64_t output_stride) const;
+                float* output, int64_t output_stride, bool streams = false) const;
 
   Microkernels kernels;
   int64_t outputs = 0;

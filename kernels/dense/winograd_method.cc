@@ -261,8 +261,8 @@ class Winograd {
         across_(divide_up(window.axes[2].output, kSize)),
         tiles_(window.batch * window.axes[0].output * down_ * across_) {
     // A block stays in the second-level cache, unless that would mean reading large weights too often.
-    const int64_t rows = panels_.kernels.rows();
-    const bool has_large_weights = kPositions * panels_.floats() * int64_t{sizeof(float)} > 2 * machine.cpu.l2_bytes;
+    const int64_t rows = tile_panels(machine.cpu, panels_) > 1 ? kTileRows : panels_.kernels.rows();
+    const bool has_large_weights = kPositions * panels_.floats() * int64_t{sizeof(float)} > machine.cpu.l2_bytes;
     const int64_t fitting =
         machine.cpu.l2_bytes / 2 / ((inputs_.tile + products_.tile) * int64_t{sizeof(float)}) / rows;
     blocks_ = divide_up(tiles_, rows * std::clamp<int64_t>(fitting, has_large_weights ? 9 : 2, 9));
@@ -294,12 +294,8 @@ class Winograd {
       const float* weights = job.packed + bias_floats(job.shape) + position * panels_.floats();
       const float* rows = inputs + position * inputs_.row;
       float* results = products + position * products_.row;
-      if (can_stream(cpu, panels_, count) && streaming_pays(cpu, kPositions * panels_.floats())) {
-        multiply_streamed(cpu, panels_, weights, count, PlainRows(rows, inputs_.tile, panels_.depth), results,
-                          products_.tile, {}, [](Block, int64_t) {});
-      } else {
-        panels_.multiply(cpu, count, rows, inputs_.tile, weights, results, products_.tile);
-      }
+      panels_.multiply(cpu, count, rows, inputs_.tile, weights, results, products_.tile,
+                       streaming_pays(cpu, kPositions * panels_.floats()));
     });
     threads.for_tasks(count, [&](int, int64_t i) {
       PITH_SIMD(cpu, transform_output<kSize>)(job, corner_of(first + i), products_.row, products + i * products_.tile);

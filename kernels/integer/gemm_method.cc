@@ -83,7 +83,8 @@ struct Plan : Layout {
     const int64_t threads = machine.threads->count();
     const int64_t all = divide_up(layer.shape.group_outputs(), kernel.columns);
     share = (blocks < 4 * threads && blocks % threads != 0 ? divide_up(all, threads) : all) * kernel.columns;
-    slice = std::min(share, std::clamp<int64_t>(cache / 4 / panel_bytes, 1, 512 / kernel.columns) * kernel.columns);
+    const int64_t pair = 2 * kernel.columns;  // A kernel may take two panels at once.
+    slice = std::min(share, std::clamp<int64_t>(cache / 8 / panel_bytes, 1, 512 / pair) * pair);
     block_rows = divide_up(tiles, blocks) * kernel.rows;
   }
 

@@ -36,8 +36,9 @@ class LevelReader {
 // Takes numbers in steps of the scale, and clamps, rounds and stores them.
 class LevelWriter {
  public:
-  HWY_INLINE explicit LevelWriter(const Levels& levels, Bounds bounds = {}) : zero_(levels.zero) {
-    const auto least = static_cast<float>(-levels.offset() - levels.zero);
+  HWY_INLINE explicit LevelWriter(const Levels& levels, Bounds bounds = {})
+      : zero_(levels.zero), offset_(levels.offset()) {
+    const auto least = static_cast<float>(-offset_ - zero_);
     const auto limited = [&](float bound) { return std::max(least, std::min(least + 255, bound / levels.scale)); };
     low_ = bounds.low == Bounds().low ? least : limited(bounds.low);
     high_ = bounds.high == Bounds().high ? least + 255 : limited(bounds.high);
@@ -77,6 +78,28 @@ class LevelWriter {
 #endif
   }
 
+  // Four whole vectors.
+  HWY_INLINE void operator()(const Vec (&steps)[4], uint8_t* to) const {
+#if HWY_TARGET == HWY_AVX3
+    constexpr hn::Repartition<int16_t, Tag> kWords;
+    constexpr hn::Repartition<uint8_t, Tag> kBytes;
+    const auto whole = [&](int i)
+                           HWY_ATTR { return Integers{_mm512_cvtps_epi32(hn::Min(splat(high_), steps[i]).raw)}; };
+    const auto words = [&](int i) HWY_ATTR {
+      return hn::SaturatedAdd(hn::ReorderDemote2To(kWords, whole(i), whole(i + 1)),
+                              hn::Set(kWords, static_cast<int16_t>(zero_ + offset_)));
+    };
+    const auto levels = hn::Max(hn::ReorderDemote2To(kBytes, words(0), words(2)),
+                                hn::Set(kBytes, static_cast<uint8_t>(lowest_ + zero_ + offset_)));
+    constexpr int32_t kOrder[] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    const auto ordered = hn::TableLookupLanes(hn::BitCast(kIntegers, levels), hn::SetTableIndices(kIntegers, kOrder));
+    hn::StoreU(hn::Xor(hn::BitCast(kBytes, ordered), hn::Set(kBytes, static_cast<uint8_t>(offset_))), kBytes, to);
+#else
+    (*this)(steps[0], steps[1], to);
+    (*this)(steps[2], steps[3], to + 2 * kLanes);
+#endif
+  }
+
  private:
   static constexpr float kRounder = 12582912;  // Adding it leaves the nearest integer in the low bits.
 
@@ -89,6 +112,7 @@ class LevelWriter {
   float high_;
   int16_t lowest_;
   int32_t zero_;
+  int32_t offset_;
 };
 
 }  // namespace pith::kernels::HWY_NAMESPACE

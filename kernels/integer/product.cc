@@ -16,10 +16,11 @@ namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kColumns = 2 * kLanes;
+constexpr int kMostPanels = kLanes == 16 ? 2 : 1;  // As in the float tile.
 
 // Pairs of 16-bit products, which unlike pairs of 8-bit ones cannot saturate.
 struct Pairs {
-  static constexpr int kRows = kLanes == 16 ? 7 : 6;
+  static constexpr int kRows = 6;
   static constexpr int64_t kStep = 2;
   static constexpr hn::Repartition<int16_t, Tag> kWords = {};
 
@@ -48,7 +49,7 @@ struct Quads {
 
 // Without VNNI, for weights so small that no pair of products can saturate. One more register goes to the ones.
 struct SmallQuads : Quads {
-  [[maybe_unused]] static constexpr int kRows = kLanes == 16 ? 7 : 5;
+  [[maybe_unused]] static constexpr int kRows = kLanes == 16 ? 6 : 5;
 
   template <typename Lanes>
   static HWY_INLINE void add(Lanes x, Lanes weights, Lanes& sums) {
@@ -59,79 +60,122 @@ struct SmallQuads : Quads {
   }
 };
 
-template <int kRows>
-HWY_INLINE void write_tile(const IntegerProduct& job, const LevelWriter& write, const Integers (&sums)[kRows][2],
-                           const float* scales, int64_t rows, int64_t columns, int64_t offset) {
+// For the edges, and for outputs that are not levels. `scales` are those of one panel.
+HWY_NOINLINE void write_slowly(const IntegerProduct& job, const LevelWriter& write, const int32_t* sums,
+                               const float* scales, int64_t rows, int64_t columns, int64_t offset) {
   const bool quantizes = job.to.is_quantized();
+  const bool gives_sums = job.to.type == Element::kInt32;
   const Vec factor = splat(quantizes ? 1 / job.to.scale : 1);
-  const Vec scale[] = {load(scales) * splat(job.scale) * factor, load(scales + kLanes) * splat(job.scale) * factor};
-  const Vec bias[] = {load(scales + kColumns) * factor, load(scales + kColumns + kLanes) * factor};
-  const auto value = [&](Integers sum, int64_t half)
-                         HWY_ATTR { return hn::MulAdd(hn::ConvertTo(kTag, sum), scale[half], bias[half]); };
+  const Vec low = splat(job.bounds.low);
+  const Vec high = splat(job.bounds.high);
   const int64_t stride = job.output_stride;
-  if (HWY_LIKELY(quantizes && columns >= kColumns)) {
-    uint8_t* output = static_cast<uint8_t*>(job.output) + offset;
-    HWY_UNROLL(8)
-    for (int r = 0; r < kRows; ++r) {
-      if (r < rows) write(value(sums[r][0], 0), value(sums[r][1], 1), output + r * stride);
-    }
-    return;
-  }
-  alignas(kAlignment) int32_t spilled[kRows][kColumns];
-  HWY_UNROLL(8)
-  for (int r = 0; r < kRows; ++r) {
-    hn::Store(sums[r][0], kIntegers, spilled[r]);
-    hn::Store(sums[r][1], kIntegers, spilled[r] + kLanes);
-  }
-  for (int64_t half = 0; half * kLanes < std::min(columns, kColumns); ++half) {
+  void* output = job.output;
+  for (int64_t first = 0; first < std::min(columns, kColumns); first += kLanes) {
+    const Vec scale = load(scales + first) * splat(job.scale) * factor;
+    const Vec bias = load(scales + kColumns + first) * factor;
     HWY_UNROLL(1)
-    for (int64_t r = 0, at = offset + half * kLanes; r < rows; ++r, at += stride) {
-      const Integers sum = hn::Load(kIntegers, spilled[r] + half * kLanes);
+    for (int64_t r = 0, at = offset + first; r < rows; ++r, at += stride) {
+      const Integers sum = hn::Load(kIntegers, sums + r * kMostPanels * kColumns + first);
+      const Vec value = hn::MulAdd(hn::ConvertTo(kTag, sum), scale, bias);
       if (quantizes) {
-        write(value(sum, half), static_cast<uint8_t*>(job.output) + at, columns - half * kLanes);
+        write(value, static_cast<uint8_t*>(output) + at, columns - first);
       } else {
-        const Vec bits = job.to.type == Element::kInt32
-                             ? hn::BitCast(kTag, sum)
-                             : clamp(value(sum, half), splat(job.bounds.low), splat(job.bounds.high));
-        store_up_to(bits, static_cast<float*>(job.output) + at, columns - half * kLanes);
+        store_up_to(gives_sums ? hn::BitCast(kTag, sum) : clamp(value, low, high), static_cast<float*>(output) + at,
+                    columns - first);
       }
     }
   }
 }
 
+// A tile of rows, and where its work has got to.
+template <int kRows>
+struct RowTile {
+  const std::byte* ends[kRows];
+  int64_t rows;
+  int64_t row_bytes;
+  int64_t offset;  // In the output.
+  uintptr_t ahead;
+  uintptr_t ahead_step;
+};
+
+template <typename Products, int kPanels, int kRows>
+HWY_INLINE void multiply_panels(const IntegerProduct& job, const LevelWriter& write, RowTile<kRows>& tile,
+                                int64_t first) {
+  constexpr int kVectors = 2 * kPanels;
+  constexpr int64_t kStepBytes = kColumns * Products::kStep;
+  const int64_t panel_bytes = tile.row_bytes / 4 * kStepBytes + 12 * kColumns;
+  const std::byte* weights = job.panels + first / kColumns * panel_bytes;
+  Integers sums[kRows][kVectors];
+  for (int v = 0; v < kVectors; ++v) {
+    const Integers start =
+        Quads::read(weights + v / 2 * panel_bytes + v % 2 * 4 * kLanes) * hn::Set(kIntegers, job.zero);
+    for (auto& row : sums) row[v] = start;
+  }
+  weights += 4 * kColumns;
+  HWY_UNROLL(1)
+  for (int64_t at = -tile.row_bytes; at != 0; at += 4, weights += kStepBytes) {
+    Integers step[kVectors];
+    for (int v = 0; v < kVectors; ++v) step[v] = Products::read(weights + v / 2 * panel_bytes + v % 2 * kStepBytes / 2);
+    fetch_to_second_level(tile.ahead += kPanels * tile.ahead_step);
+    HWY_UNROLL(8)
+    for (int r = 0; r < kRows; ++r) {
+      int32_t group = 0;
+      std::memcpy(&group, tile.ends[r] + at, sizeof(group));
+      const Integers x = hn::Set(kIntegers, group);
+      for (int v = 0; v < kVectors; ++v) Products::add(x, step[v], sums[r][v]);
+      keep_order();
+    }
+  }
+
+  const auto scales = [&](int panel) { return reinterpret_cast<const float*>(weights + panel * panel_bytes); };
+  if (HWY_LIKELY(job.to.is_quantized() && job.outputs - first >= kPanels * kColumns)) {
+    const Vec factor = splat(1 / job.to.scale);
+    Vec values[kRows][kVectors];
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      const Vec scale = load(scales(v / 2) + v % 2 * kLanes) * splat(job.scale) * factor;
+      const Vec bias = load(scales(v / 2) + kColumns + v % 2 * kLanes) * factor;
+      for (int r = 0; r < kRows; ++r) values[r][v] = hn::MulAdd(hn::ConvertTo(kTag, sums[r][v]), scale, bias);
+    }
+    const LevelWriter own = write;  // A copy, which the stores cannot alias.
+    const int64_t stride = job.output_stride;
+    uint8_t* output = static_cast<uint8_t*>(job.output) + tile.offset + first;
+    HWY_UNROLL(8)
+    for (int r = 0; r < kRows; ++r) {
+      if (r >= tile.rows) break;
+      if constexpr (kPanels == 2) {
+        own(values[r], output + r * stride);
+      } else {
+        own(values[r][0], values[r][1], output + r * stride);
+      }
+    }
+    return;
+  }
+  alignas(kAlignment) int32_t spilled[kRows * kMostPanels * kColumns];
+  HWY_UNROLL(8)
+  for (int r = 0; r < kRows; ++r) {
+    for (int v = 0; v < kVectors; ++v)
+      hn::Store(sums[r][v], kIntegers, spilled + r * kMostPanels * kColumns + v * kLanes);
+  }
+  for (int panel = 0; panel < kPanels; ++panel, first += kColumns)
+    write_slowly(job, write, spilled + panel * kColumns, scales(panel), tile.rows, job.outputs - first,
+                 tile.offset + first);
+}
+
 template <typename Products, int kRows>
 HWY_NOINLINE void multiply_tile(const IntegerProduct& job, const LevelWriter& write, int64_t first_row, int64_t rows,
                                 uintptr_t ahead, uintptr_t ahead_step) {
-  const int64_t row_bytes = 4 * divide_up(job.depth, Products::kStep);
-  const std::byte* ends[kRows];
+  RowTile<kRows> tile = {{},    rows,      4 * divide_up(job.depth, Products::kStep), first_row * job.output_stride,
+                         ahead, ahead_step};
   HWY_UNROLL(8)
   for (int r = 0; r < kRows; ++r)
-    ends[r] = job.input + (first_row + std::min<int64_t>(r, rows - 1)) * job.input_stride + row_bytes;
-  const std::byte* weights = job.panels;
-  for (int64_t first = 0; first < job.outputs; first += kColumns) {
-    Integers sums[kRows][2];
-    for (int half = 0; half < 2; ++half, weights += 4 * kLanes) {
-      const Integers start = Quads::read(weights) * hn::Set(kIntegers, job.zero);
-      for (auto& row : sums) row[half] = start;
+    tile.ends[r] = job.input + (first_row + std::min<int64_t>(r, rows - 1)) * job.input_stride + tile.row_bytes;
+  for (int64_t first = 0; first < job.outputs; first += kMostPanels * kColumns) {
+    if (kMostPanels > 1 && job.outputs - first > kColumns) {
+      multiply_panels<Products, kMostPanels>(job, write, tile, first);
+    } else {
+      multiply_panels<Products, 1>(job, write, tile, first);
     }
-    HWY_UNROLL(1)
-    for (int64_t at = -row_bytes; at != 0; at += 4, weights += kColumns * Products::kStep) {
-      const Integers left = Products::read(weights);
-      const Integers right = Products::read(weights + kLanes * Products::kStep);
-      fetch_to_second_level(ahead += ahead_step);
-      HWY_UNROLL(8)
-      for (int r = 0; r < kRows; ++r) {
-        int32_t group = 0;
-        std::memcpy(&group, ends[r] + at, sizeof(group));
-        const Integers x = hn::Set(kIntegers, group);
-        Products::add(x, left, sums[r][0]);
-        Products::add(x, right, sums[r][1]);
-        keep_order();
-      }
-    }
-    write_tile(job, write, sums, reinterpret_cast<const float*>(weights), rows, job.outputs - first,
-               first_row * job.output_stride + first);
-    weights += 8 * kColumns;
   }
 }
 

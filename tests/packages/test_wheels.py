@@ -15,7 +15,8 @@ import sys, numpy, pith
 session = pith.InferenceSession(pith.pack(sys.argv[1], "digits.pith"))
 (port,) = session.get_inputs()
 stroke = numpy.ones([size if isinstance(size, int) else 1 for size in port.shape], numpy.float32)
-stroke[..., 3:5] = 0
+fifth = stroke.shape[-1] // 5
+stroke[..., 2 * fifth : -2 * fifth] = 0
 print(session.run(None, {port.name: stroke})[0].argmax())
 """
 CLEAN = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
