@@ -10,6 +10,9 @@ file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/generated/runtime/op_list.inc" CONT
 pith_glob(sources *.cc)
 add_library(pith_runtime OBJECT ${sources})
 pith_own_target(pith_runtime FREESTANDING)
+if(NOT MSVC)
+  target_compile_options(pith_runtime PRIVATE $<$<CONFIG:Release>:-Os>) # Its heavy work is done by the kernels.
+endif()
 target_precompile_headers(pith_runtime PRIVATE <format/pith_generated.h>)
 target_include_directories(pith_runtime PUBLIC include)
 target_compile_definitions(pith_runtime PRIVATE PITH_VERSION="${PROJECT_VERSION}")

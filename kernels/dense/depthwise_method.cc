@@ -1,4 +1,5 @@
 // Depthwise convolution of any kernel size. Neighbouring output pixels share the input values that they load.
+#include "kernels/dense/depthwise_sliding.h"
 #include "kernels/dense/filter.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -122,8 +123,10 @@ auto choose_line_function(const WindowAxis& axis) {
   };
   if (is(3, 1)) return compute_line<3, 1>;
   if (is(3, 2)) return compute_line<3, 2>;
-  if (is(5, 1)) return compute_line<5, 1>;
-  if (is(7, 1)) return compute_line<7, 1>;
+  if constexpr (HWY_TARGET != HWY_SSE2) {  // Those CPUs are too rare to be worth the size.
+    if (is(5, 1)) return compute_line<5, 1>;
+    if (is(7, 1)) return compute_line<7, 1>;
+  }
   return compute_line<0, 0>;
 }
 
@@ -182,6 +185,7 @@ int64_t scratch_bytes(const Machine& machine, const FilterShape& shape, const Wi
 }
 
 void run(const Convolution& job) {
+  if (can_slide(job.machine.cpu, job.window)) return slide_depthwise(job);
   constexpr int64_t kPiece = 512;  // Long lines, as in audio, are shared between threads too.
   const int64_t width = job.window.axes[2].output;
   const int64_t pieces = divide_up(width, kPiece);

@@ -134,7 +134,8 @@ void fetching_any_rows(const GemmTile& tile, WindowAxis::Range steps, Fetch fetc
   }
 }
 
-void repeatedly(const GemmTile& tile, int64_t count, int64_t shift) {
+void repeatedly(const GemmTile& shared, int64_t count, int64_t shift) {
+  const GemmTile tile = shared;  // A copy, which the stores to the output cannot alias.
   for (int64_t i = 0; i < count; ++i) {
     for_panels(tile.outputs, [&]<int kPanels>(int64_t first) HWY_ATTR {
       Sums<kTileRows, kPanels> sums(tile, first, false, tile.output + i * kTileRows * tile.output_stride);

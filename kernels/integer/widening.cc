@@ -18,9 +18,9 @@ Widening::Widening(const Window& window, int64_t input_channels, int64_t output_
   down_ = is_volume_ ? WindowAxis{} : down;
   input_line_ = (is_volume_ ? deep.input * down.input : 1) * across.input * input_channels;
   output_line_ = (is_volume_ ? deep.output * down.output : 1) * across.output * output_channels;
-  // A kernel without weights across channels gains nothing from more than a line, and then stays in the first-level
+  // A kernel without weights across channels gains nothing from more than two lines, and then stays in the first-level
   // cache.
-  band_lines_ = std::min(down_.output, window.is_pointwise() ? kBandPixels : divide_up(2048, output_line_));
+  band_lines_ = std::min(down_.output, window.is_pointwise() ? kBandPixels : 2 * divide_up(1024, output_line_));
   ring_lines_ = std::clamp<int64_t>(down_.input, 1, down_.reach(band_lines_));
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/execute/chain.h"
 
 #include "kernels/base/line_ring.h"
+#include "kernels/dense/depthwise_sliding.h"
 
 namespace pith::runtime {
 
@@ -66,6 +67,8 @@ bool Chain::append(const Op& op, const Call& call) {
     return false;
   const kernels::WindowAxis& down = layer.bands.window.axes[1];
   layer.band_lines = kernels::divide_up(kBandPixels, layer.bands.window.axes[2].output);
+  if (kernels::can_slide(call.machine->cpu, layer.bands.window))
+    layer.band_lines = kernels::round_up(layer.band_lines, 2);
   layer.ring_lines = std::min(down.input, down.reach(layer.band_lines));
   if (count_ > 0 && (call.input(0).bytes() <= cache || 2 * layer.ring_lines > down.input)) return false;
   layers_[count_++] = layer;

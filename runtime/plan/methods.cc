@@ -11,9 +11,9 @@ struct PrunedCosts {
   double output;
 };
 
-// AVX-512 has not been measured: it takes AVX2's figures, and NEON takes SSE2's.
+// By instruction set. NEON has not been measured, and takes SSE2's figures.
 constexpr PrunedCosts kPrunedCosts[] = {
-    {{1.1, 1.9, 3.9}, 1.5, 2.5}, {{1.8, 2.7, 4.9}, 5, 3.2}, {{1.8, 2.7, 4.9}, 5, 3.2}};
+    {{1.1, 1.9, 3.9}, 1.5, 2.5}, {{1.8, 2.7, 4.9}, 5, 3.2}, {{2.0, 2.4, 4.2}, 10, 6.5}};
 
 double gemm_cost(const kernels::Cpu& cpu, const kernels::FilterShape& shape, int64_t pixels) {
   // With very few pixels, reading the weights takes longer than using them.

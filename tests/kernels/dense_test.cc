@@ -80,6 +80,18 @@ TEST_CASE("depthwise convolution equals a plain loop") {
   }
 }
 
+TEST_CASE("3x3 depthwise convolution without stride equals a plain loop, however it is padded") {
+  for (int seed = 0; seed < rounds(40); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int64_t channels = random.between(2, 70);
+    Window window = {random.between(1, 2)};
+    for (WindowAxis& axis : std::span(window.axes).subspan(1))
+      axis = {random.between(1, 9), random.between(1, 9), 3, 1, 1, random.between(-1, 3)};
+    check_method(RandomLayer(random, {channels, 1, channels, {1, 3, 3}}, window), kDepthwiseMethod);
+  }
+}
+
 TEST_CASE("Winograd equals a plain loop") {
   for (int seed = 0; seed < rounds(40); ++seed) {
     CAPTURE(seed);
