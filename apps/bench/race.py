@@ -8,7 +8,6 @@ import argparse
 import itertools
 import json
 import shutil
-import statistics
 import subprocess
 from collections.abc import Callable
 from functools import partial
@@ -114,7 +113,8 @@ def against_spconv(folders: list[Path]) -> str:
                 "one": checked_pith(folder),
                 "two": checked_pith(folder, threads=2),
                 "peak": peak_runner(),
-            }
+            },
+            rounds=9,
         )
         share = lidar.useful_flops(folder.name) / times["one"] / (PEAK_FLOPS / times["peak"])
         rows.append(
@@ -154,9 +154,7 @@ def by_sparsity(folders: list[Path]) -> str:
         speed_ups = []
         for level in levels:
             pruned = pruned_model(model, level / 100, block)
-            default, off = race(
-                {mode: pith_runner(pruned, inputs, sparse=mode) for mode in ("auto", "off")}, 9, 0.03
-            ).values()
+            default, off = race({mode: pith_runner(pruned, inputs, sparse=mode) for mode in ("auto", "off")}).values()
             speed_ups.append(off / default)
         rows.append([f"{folder.name}, {block}x1", *(f"{ratio:.2f}" for ratio in speed_ups)])
         axes.plot(levels, speed_ups, marker="o", linestyle="-" if block == 4 else "--", label=rows[-1][0])
@@ -173,13 +171,13 @@ def under_wine(folders: list[Path]) -> str:
     commands: list[list[str | Path]] = [[build / "default/bin/pith"], ["wine", build / "windows-x64/bin/pith.exe"]]
 
     def best_time(command: list[str | Path], model: Path) -> float:
-        return json.loads(subprocess.check_output([*command, "bench", model, "--seconds", "0.3", "--json"]))["min_ms"]
+        return json.loads(subprocess.check_output([*command, "bench", model, "--seconds", "0.2", "--json"]))["min_ms"]
 
     rows = []
     for folder in folders:
         model = pith.pack(folder / "model.onnx")
-        turns = [[best_time(command, model) for command in commands] for _ in range(9)]
-        linux, windows = map(statistics.median, zip(*turns, strict=True))
+        turns = [[best_time(command, model) for command in commands] for _ in range(25)]
+        linux, windows = map(min, zip(*turns, strict=True))
         rows.append([folder.name, milliseconds(linux), milliseconds(windows), f"{windows / linux:.2f}"])
     return table(["ms", "Linux", "Windows", "Windows / Linux"], rows, isa(folders[0]))
 

@@ -7,32 +7,14 @@ namespace pith::converter {
 const std::map<std::string_view, Importer>& all_importers() {
   static const auto kTable = [] {
     std::map<std::string_view, Importer> table;
-    for (const auto family : {activation_importers,
-                              arithmetic_importers,
-                              constant_importers,
-                              convolution_importers,
-                              indexing_importers,
-                              matrix_importers,
-                              movement_importers,
-                              normalization_importers,
-                              reduction_importers,
-                              resize_importers,
-                              shape_importers,
-                              attention_importers,
-                              control_importers,
-                              detection_importers,
-                              einsum_importers,
-                              loss_importers,
-                              microsoft_importers,
-                              quantization_importers,
-                              integer_operator_importers,
-                              recurrent_importers,
-                              sequence_importers,
-                              signal_importers,
-                              aimet_importers,
-                              autoware_importers,
-                              nvidia_importers,
-                              pith_sparse_importers}) {
+    for (const auto family :
+         {activation_importers, arithmetic_importers, constant_importers,     convolution_importers,
+          indexing_importers,   matrix_importers,     movement_importers,     normalization_importers,
+          reduction_importers,  resize_importers,     shape_importers,        unique_importers,
+          attention_importers,  control_importers,    detection_importers,    einsum_importers,
+          loss_importers,       microsoft_importers,  quantization_importers, integer_operator_importers,
+          recurrent_importers,  sequence_importers,   signal_importers,       aimet_importers,
+          autoware_importers,   nvidia_importers,     pith_sparse_importers}) {
       for (const Importer& importer : family()) table.emplace(importer.name, importer);
     }
     return table;

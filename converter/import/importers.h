@@ -38,6 +38,7 @@ Importers normalization_importers();
 Importers reduction_importers();
 Importers resize_importers();
 Importers shape_importers();
+Importers unique_importers();
 
 const std::map<std::string_view, Importer>& all_importers();
 // Null if there is none.

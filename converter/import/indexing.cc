@@ -61,11 +61,53 @@ void reverse_sequence(Source& s) {
   s.set(b.gather(x, b.expand(sources, b.shape_of(x)), time_axis, Indexing::Elements));
 }
 
+// Adds each block onto a padded image, and cuts the padding off.
+void columns_to_image(Source& s) {
+  Builder& b = s.b;
+  const Value* image_sizes = s.input(1);
+  if (!image_sizes->has_static_shape()) unsupported("the length of its image_shape must be known when packing");
+  if (image_sizes->shape->count() < 1 || image_sizes->shape->count() > 3)
+    unsupported("Pith takes one to three spatial axes");
+  const auto axes = static_cast<int>(image_sizes->shape->count());
+  const auto list = [&](std::string_view name, int length, int32_t least) {
+    const std::vector<int32_t> given = s.has(name) ? s.smalls(name) : std::vector<int32_t>(length, least);
+    if (std::ssize(given) != length || std::ranges::min(given) < least) invalid("its ", name, " do not fit its image");
+    return Integers(given.begin(), given.end());
+  };
+  const Integers pads = list("pads", 2 * axes, 0);
+  const Term before(b, b.integers({pads.begin(), pads.begin() + axes}));
+  const Term ends = before + Term(b, s.indices(1));
+  const Term padded = ends + Term(b, b.integers({pads.begin() + axes, pads.end()}));
+  const Term dilations(b, b.integers(list("dilations", axes, 1)));
+  const Term strides(b, b.integers(list("strides", axes, 1)));
+  const Term block(b, s.indices(2));
+  const Term blocks = (padded - (block - 1) * dilations - 1 + strides) / strides;
+  Term places(b, b.integer(0));
+  for (int axis = 0; axis < axes; ++axis) {
+    const auto own = [&](Value* sizes) { return Term(b, b.gather(sizes, b.integer(axis))); };
+    const auto steps = [&](Value* counts, int along) {
+      return Term(b, along_axis(b, b.count_to(own(counts)), along, 2 * axes));
+    };
+    places = places * own(padded) + steps(block, axis) * own(dilations) + steps(blocks, axes + axis) * own(strides);
+  }
+
+  const Term x(b, widen(b, b.with_rank(s.input(0), 3)));
+  const auto product = [](const Term& sizes) { return sizes.reduce(ReduceKind::Product, nullptr); };
+  Value* planes = b.concat({b.size_of(x, 0), Term(b, b.size_of(x, 1)) / product(block)});
+  Value* updates = b.reshape(x, b.concat({planes, product(block), product(blocks)}));
+  Value* image = b.add(format::ScatterT{{}, Indexing::Slices, 2, ScatterKind::Add},
+                       {b.expand(x.number(0), b.concat({planes, product(padded)})),
+                        b.reshape(places, b.concat({product(block), product(blocks)})), updates});
+  image = b.reshape(image, b.concat({planes, padded}));
+  s.set(b.cast(b.add(format::SliceT{}, {image, before, ends, axes_from(b, image, 2)}), s.input(0)->type));
+}
+
 }  // namespace
 
 Importers indexing_importers() {
   using enum Indexing;
   return {
+      {"Col2Im", columns_to_image, "One to three spatial axes."},
       {"Compress", compress},
       {"Gather", gather<Slices>},
       {"GatherElements", gather<Elements>},

@@ -139,6 +139,23 @@ void dynamic_product(Source& s) {
              s.optional(4));
 }
 
+// Its weights are [directions, inputs, gates], with a scale for each direction or for each gate.
+void dynamic_lstm(Source& s) {
+  Builder& b = s.b;
+  s.scope().note_precision(8);
+  b.graph().is_quantized = true;
+  std::vector<Value*> inputs(8);
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = s.optional(i);
+  for (const size_t i : {1, 2}) {
+    const auto by_gate = [&](size_t input) {
+      Value* values = b.cast(s.input(input), Element::kFloat32);
+      return Term(b, b.reshape(values, b.concat({b.size_of(values, 0), b.integers({1, -1})})));
+    };
+    inputs[i] = b.transpose((term(s, i).to(Element::kFloat32) - by_gate(7 + 2 * i)) * by_gate(6 + 2 * i), {0, 2, 1});
+  }
+  apply(s, "LSTM", inputs);
+}
+
 }  // namespace
 
 Importers integer_operator_importers() {
@@ -148,6 +165,7 @@ Importers integer_operator_importers() {
        [](Source& s) { s.set(integer_product(s.b, s.input(0), s.input(1), s.optional(2), s.optional(3))); }},
       {"QLinearConv", quantized_convolution},
       {"QLinearMatMul", matrix},
+      {"com.microsoft.DynamicQuantizeLSTM", dynamic_lstm, "Its activations are not rounded to 8 bits."},
       {"com.microsoft.DynamicQuantizeMatMul", dynamic_product},
       {"com.microsoft.MatMulIntegerToFloat", product_to_float},
       {"com.microsoft.QGemm", quantized_gemm},

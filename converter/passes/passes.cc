@@ -45,7 +45,8 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
                                   fold_affine,
                                   fuse_epilogues,
                                   make_integer_layers,
-                                  keep_levels};
+                                  keep_levels,
+                                  repeat_channels};
   for (size_t i = 0; i < kPasses.size(); ++i) {
     report_progress(static_cast<double>(i) / kPasses.size());
     kPasses[i](graph);

@@ -53,6 +53,9 @@ void make_integer_layers(Graph& graph);
 // Moves each Quantize into the layer, sum, pool or concatenation before it, so that no float tensor lies between.
 void keep_levels(Graph& graph);
 
+// Makes a convolution with a few outputs for each input channel a depthwise one, on copies of those channels.
+void repeat_channels(Graph& graph);
+
 // Removes the channels between two layers that the first leaves constant or the second ignores. Like the sparse kernel,
 // it forgets that zero times infinity is NaN.
 void remove_channels(Graph& graph);

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from models import Graph, assert_close, reference
+from models import Graph, assert_close, command, reference
 
 import pith
 
@@ -115,3 +115,40 @@ def test_initializers_listed_as_inputs_are_constants():
     session = pith.InferenceSession(model)
     assert [port.name for port in session.get_inputs()] == list(g.feed)
     assert_close(session.run(None, g.feed), reference(model).run(None, g.feed))
+
+
+@pytest.mark.parametrize("is_sorted", [0, 1])
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((0,), np.int64), ((1,), np.int8), ((50,), np.int64), ((4, 7), np.float32)]
+)
+def test_unique(shape, dtype, is_sorted):
+    g = Graph()
+    x = g.input(g.rng.integers(-6, 6, shape).astype(dtype), ["N", *shape[1:]])
+    g.check(*g.Unique(x, sorted=is_sorted, outputs=4))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_col2im(seed):
+    g = Graph(seed=seed)
+    rank = seed % 3 + 1
+    attributes = window(g.rng, rank) | {"pads": g.rng.integers(0, 3, 2 * rank)}
+    block, image = attributes.pop("kernel_shape"), g.rng.integers(5, 9, rank)
+    padded = image + attributes["pads"].reshape(2, rank).sum(0)
+    blocks = (padded - (block - 1) * attributes["dilations"] - 1) // attributes["strides"] + 1
+    x = g.input((2, 3 * block.prod(), blocks.prod()), ["N", "C", "L"])
+    y = g.Col2Im(x, g.input(image) if seed % 2 else image, block, **attributes)
+    # A plain loop, since ONNX Runtime mixes channels up where there are dilations and not two axes.
+    columns, sums = g.feed[x].reshape(2, 3, *block, *blocks), np.zeros((2, 3, *padded), np.float32)
+    for tap, place in itertools.product(np.ndindex(*block), np.ndindex(*blocks)):
+        sums[(..., *(tap * attributes["dilations"] + place * attributes["strides"]))] += columns[(..., *tap, *place)]
+    inside = [slice(start, start + size) for start, size in zip(attributes["pads"][:rank], image, strict=True)]
+    assert_close(pith.InferenceSession(g.model(y)).run(None, g.feed), [sums[(..., *inside)]])
+
+
+@pytest.mark.parametrize("shape", [(2, 5, 9), (1, 5, 9, 8), (0, 5, 9, 8)])
+def test_a_few_outputs_for_each_channel_run_as_depthwise(shape, tmp_path):
+    g = Graph()
+    x = g.input(shape, ["N", "C", *shape[2:]])
+    y = g.Relu(g.Conv(x, g.noise(15, 1, *[3] * len(shape[2:])), g.noise(15), group=5))
+    g.check(y)
+    assert "depthwise" in command("inspect", g.save(tmp_path / "m.onnx", y)).stdout

@@ -100,6 +100,18 @@ def test_dynamic_quantization(tmp_path, network, options):
     assert "IntegerLayer" in ops and not {"Cast", "Conv", "Linear", "MatMul"} & set(ops)
 
 
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_dynamically_quantized_lstm(tmp_path, per_channel):
+    def network(g):
+        matrices = g.noise(2, 64, 12) / 4, g.noise(2, 64, 16) / 4, g.noise(2, 128)
+        return g.LSTM(g.input((9, 2, 12)), *matrices, hidden_size=16, direction="bidirectional")
+
+    path, feed = quantize(tmp_path, network, dynamic=True, per_channel=per_channel, reduce_range=True)
+    model = onnx.load(path)
+    assert "DynamicQuantizeLSTM" in {node.op_type for node in model.graph.node}
+    assert_close(pith.InferenceSession(path).run(None, feed), reference(model).run(None, feed), 3e-2)
+
+
 def test_sixteen_bits_run_in_float_and_inspect_says_why(tmp_path):
     path, feed = quantize(tmp_path, unet, activation_type=quantization.QuantType.QUInt16)
     check(path, feed)
