@@ -88,6 +88,7 @@ HWY_NOINLINE void multiply_group(const Blocks& shared, int64_t first_output, con
     for (const uint32_t* end = blocks.inputs + *++start; input != end; ++input, weights += kRows) {
       const float* x = panel + *input * kWidth;
       // Two rows at a time: four weights would not fit the registers beside the sums.
+      HWY_UNROLL(2)
       for (int r = 0; r < kRows; r += 2) {
         const Vec upper = splat(weights[r]);
         const Vec lower = splat(weights[kRows > 1 ? r + 1 : r]);
