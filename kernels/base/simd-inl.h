@@ -108,6 +108,29 @@ HWY_INLINE void load_columns(const Row& row, Vec (&columns)[4]) {
   transpose_quads(columns);
 }
 
+// The most columns that load_columns() gives at once. Wider pieces take fewer instructions, but more registers.
+inline constexpr int kMostColumns = kLanes == 16 ? 8 : 4;
+
+#if HWY_TARGET == HWY_AVX3
+template <typename Row>
+HWY_INLINE void load_columns(const Row& row, Vec (&columns)[8]) {
+  constexpr hn::Half<Tag> kHalf;
+  constexpr int32_t kEvenQuads[] = {0, 1, 2, 3, 16, 17, 18, 19, 8, 9, 10, 11, 24, 25, 26, 27};
+  constexpr int32_t kOddQuads[] = {4, 5, 6, 7, 20, 21, 22, 23, 12, 13, 14, 15, 28, 29, 30, 31};
+  const auto pair = [&](int i)
+                        HWY_ATTR { return hn::Combine(kTag, hn::LoadU(kHalf, row(i + 8)), hn::LoadU(kHalf, row(i))); };
+  Vec upper[] = {pair(0), pair(1), pair(2), pair(3)};
+  Vec lower[] = {pair(4), pair(5), pair(6), pair(7)};
+  transpose_quads(upper);
+  transpose_quads(lower);
+  HWY_UNROLL(4)
+  for (int i = 0; i < 4; ++i) {
+    columns[i] = hn::TwoTablesLookupLanes(kTag, upper[i], lower[i], hn::SetTableIndices(kTag, kEvenQuads));
+    columns[4 + i] = hn::TwoTablesLookupLanes(kTag, upper[i], lower[i], hn::SetTableIndices(kTag, kOddQuads));
+  }
+}
+#endif
+
 }  // namespace pith::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -56,17 +56,21 @@ HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
-// `pixel(i)` is the address of `length` floats. Up to three more rows of the panel are overwritten.
+// Between the rows of a group's results. A constant spares a register for each, and this one spreads them over the
+// cache.
+constexpr int64_t kResultPitch = (most_vectors(1, kLanes) + 1) * kLanes;
+
+// `pixel(i)` is the address of `length` floats. Up to seven more rows of the panel are overwritten.
 template <typename Pixel>
 HWY_INLINE void fill_panel(int64_t width, int64_t length, const Pixel& pixel, float* panel) {
   for (int64_t first = 0; first < width; first += kLanes) {
     const float* rows[kLanes];
     for (int64_t i = 0; i < kLanes; ++i) rows[i] = pixel(first + i);
     HWY_UNROLL(1)
-    for (int64_t c = 0; c < length; c += 4) {
-      Vec columns[4];
+    for (int64_t c = 0; c < length; c += kMostColumns) {
+      Vec columns[kMostColumns];
       load_columns([&](int64_t i) HWY_ATTR { return rows[i] + c; }, columns);
-      for (int i = 0; i < 4; ++i) store(columns[i], panel + (c + i) * width + first);
+      for (int i = 0; i < kMostColumns; ++i) store(columns[i], panel + (c + i) * width + first);
     }
   }
 }
@@ -101,7 +105,7 @@ HWY_NOINLINE void multiply_group(const Blocks& shared, int64_t first_output, con
       }
     }
     for (int r = 0; r < kRows; ++r) {
-      for (int v = 0; v < kVectors; ++v) store(sums[r][v], results + (output + r) * kWidth + v * kLanes);
+      for (int v = 0; v < kVectors; ++v) store(sums[r][v], results + (output + r) * kResultPitch + v * kLanes);
     }
   }
 }
@@ -116,15 +120,15 @@ auto multiplier_for(int64_t vectors) {
 
 // `residual` and `output` point at the group's first output of the tile's first pixel.
 template <bool kHasResidual>
-HWY_INLINE void write_group(const float* results, int64_t width, int64_t pixels, int64_t outputs, int64_t stride,
-                            Bounds bounds, const float* residual, float* output) {
+HWY_INLINE void write_group(const float* results, int64_t pixels, int64_t outputs, int64_t stride, Bounds bounds,
+                            const float* residual, float* output) {
   const Vec low = splat(bounds.low);
   const Vec high = splat(bounds.high);
   const auto write = [&](int64_t pixel, int64_t first, int64_t count, int64_t lanes) HWY_ATTR {
-    Vec rows[4];
-    load_columns([&](int64_t i) HWY_ATTR { return results + (first + i) * width + pixel; }, rows);
-    HWY_UNROLL(4)
-    for (int64_t i = 0; i < 4; ++i) {
+    Vec rows[kMostColumns];
+    load_columns([&](int64_t i) HWY_ATTR { return results + (first + i) * kResultPitch + pixel; }, rows);
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kMostColumns; ++i) {
       const int64_t offset = (pixel + i) * stride + first;
       if (i < count)
         store_up_to(clamp(kHasResidual ? rows[i] + load(residual + offset) : rows[i], low, high), output + offset,
@@ -132,10 +136,10 @@ HWY_INLINE void write_group(const float* results, int64_t width, int64_t pixels,
     }
   };
   int64_t pixel = 0;
-  for (; outputs == kGroup && pixel + 4 <= pixels; pixel += 4) {
-    for (int64_t first = 0; first < kGroup; first += kLanes) write(pixel, first, 4, kLanes);
+  for (; outputs == kGroup && pixel + kMostColumns <= pixels; pixel += kMostColumns) {
+    for (int64_t first = 0; first < kGroup; first += kLanes) write(pixel, first, kMostColumns, kLanes);
   }
-  for (; pixel < pixels; pixel += 4) {
+  for (; pixel < pixels; pixel += kMostColumns) {
     for (int64_t first = 0; first < outputs; first += kLanes) write(pixel, first, pixels - pixel, outputs - first);
   }
 }
@@ -164,17 +168,16 @@ void run_tile(const Convolution& job, const Tile& tile, float* panel, Patches& p
   const Blocks blocks(job.shape, job.packed);
   const Epilogue clamp_only = {job.epilogue.activation};
   const int64_t stride = job.shape.outputs;
-  alignas(kAlignment) float results[kGroup * most_vectors(1, kLanes) * kLanes];
+  alignas(kAlignment) float results[kGroup * kResultPitch];
   for (int64_t first = tile.first_output; first < tile.end_output; first += kGroup) {
     multiply(blocks, first, panel, results);
     const int64_t outputs = std::min(kGroup, tile.end_output - first);
     const int64_t offset = tile.first_pixel * stride + first;
     if (job.epilogue.residual != nullptr) {
-      write_group<true>(results, width, tile.pixels, outputs, stride, clamp_only.bounds(),
-                        job.epilogue.residual + offset, job.output + offset);
+      write_group<true>(results, tile.pixels, outputs, stride, clamp_only.bounds(), job.epilogue.residual + offset,
+                        job.output + offset);
     } else {
-      write_group<false>(results, width, tile.pixels, outputs, stride, clamp_only.bounds(), nullptr,
-                         job.output + offset);
+      write_group<false>(results, tile.pixels, outputs, stride, clamp_only.bounds(), nullptr, job.output + offset);
     }
   }
   clamp_only.finish(job.machine.cpu, {tile.pixels, tile.end_output - tile.first_output, stride}, job.output,
@@ -234,7 +237,7 @@ int64_t tile_vectors(const Cpu& cpu, const FilterShape& shape) {
 }
 
 int64_t panel_floats(const Cpu& cpu, const FilterShape& shape) {
-  return (shape.depth() + 3) * tile_vectors(cpu, shape) * cpu.lanes();
+  return (shape.depth() + 7) * tile_vectors(cpu, shape) * cpu.lanes();
 }
 
 Patches patches_for(const Cpu& cpu, const FilterShape& shape, const Window& window) {

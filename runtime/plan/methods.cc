@@ -13,7 +13,7 @@ struct PrunedCosts {
 
 // By instruction set. NEON has not been measured, and takes SSE2's figures.
 constexpr PrunedCosts kPrunedCosts[] = {
-    {{1.1, 1.9, 3.9}, 1.5, 2.5}, {{1.8, 2.7, 4.9}, 5, 3.2}, {{2.0, 2.4, 4.2}, 10, 6.5}};
+    {{1.1, 1.9, 3.9}, 1.5, 2.5}, {{1.8, 2.7, 4.9}, 5, 3.2}, {{2.0, 2.5, 4.7}, 10, 6.5}};
 
 double gemm_cost(const kernels::Cpu& cpu, const kernels::FilterShape& shape, int64_t pixels) {
   // With very few pixels, reading the weights takes longer than using them.
