@@ -20,6 +20,10 @@ if(pith_architecture STREQUAL "x64")
 else()
   target_compile_definitions(pith_highway INTERFACE HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_NEON_WITHOUT_AES)
 endif()
+# Highway turns its assertions on in sanitized and debug builds, and they call a part of it that is not linked.
+if(PITH_SANITIZE OR MSVC)
+  target_compile_definitions(pith_highway INTERFACE HWY_IS_DEBUG_BUILD=0)
+endif()
 
 if(PITH_BUILD_TOOLS)
   pith_header_library(protozero include)
