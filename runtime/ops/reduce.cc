@@ -41,8 +41,10 @@ Status prepare(Call& call) {
   Shape axes;
   PITH_TRY(reduced_axes(call, axes));
   Passes& passes = call.kept<Passes>() = {};
+  // Of an empty tensor every output is the identity, and a pass over some other axis would have nothing to read.
+  if (x.count() == 0) passes.views[passes.count++] = {1, 0, call.output().count()};
   int64_t outer = 1;
-  for (int axis = 0; axis < x.rank;) {
+  for (int axis = 0; axis < x.rank && x.count() > 0;) {
     int end = axis;
     while (end < x.rank && (contains(axes, end) || x[end] == 1)) ++end;
     if (x.count(axis, end) != 1) passes.views[passes.count++] = {outer, x.count(axis, end), x.count(end, x.rank)};

@@ -152,3 +152,11 @@ def test_a_few_outputs_for_each_channel_run_as_depthwise(shape, tmp_path):
     y = g.Relu(g.Conv(x, g.noise(15, 1, *[3] * len(shape[2:])), g.noise(15), group=5))
     g.check(y)
     assert "depthwise" in command("inspect", g.save(tmp_path / "m.onnx", y)).stdout
+
+
+@pytest.mark.parametrize(("op", "identity"), [("ReduceSum", 0), ("ReduceMax", -np.inf), ("ReduceProd", 1)])
+@pytest.mark.parametrize("shape", [(3, 10**9, 2, 0), (3, 0, 2, 5)])
+def test_reducing_separate_axes_of_an_empty_tensor(op, identity, shape):
+    g = Graph()
+    y = getattr(g, op)(g.input(np.zeros(shape, np.float32)), [1, 3], keepdims=0)
+    assert_close(pith.InferenceSession(g.model(y)).run(None, g.feed), [np.full((3, 2), identity, np.float32)])
