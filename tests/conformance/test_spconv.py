@@ -18,6 +18,7 @@ torch = pytest.importorskip("torch")
 spconv = pytest.importorskip("spconv.pytorch")
 export = pytest.importorskip("pith.spconv").export
 PointToVoxel = pytest.importorskip("spconv.pytorch.utils").PointToVoxel
+torch.set_num_threads(1)  # In case another test file loaded it first.
 nn = torch.nn
 GRID = [9, 14, 12]
 
