@@ -41,10 +41,14 @@ Status prepare(Call& call) {
   Shape axes;
   PITH_TRY(reduced_axes(call, axes));
   Passes& passes = call.kept<Passes>() = {};
-  // Of an empty tensor every output is the identity, and a pass over some other axis would have nothing to read.
-  if (x.count() == 0) passes.views[passes.count++] = {1, 0, call.output().count()};
+  call.scratch_bytes = 0;
+  if (x.count() == 0) {
+    // Every output is the identity, and a pass over some other axis would have nothing to read.
+    passes.views[passes.count++] = {1, 0, call.output().count()};
+    return Status::kOk;
+  }
   int64_t outer = 1;
-  for (int axis = 0; axis < x.rank && x.count() > 0;) {
+  for (int axis = 0; axis < x.rank;) {
     int end = axis;
     while (end < x.rank && (contains(axes, end) || x[end] == 1)) ++end;
     if (x.count(axis, end) != 1) passes.views[passes.count++] = {outer, x.count(axis, end), x.count(end, x.rank)};
@@ -52,7 +56,6 @@ Status prepare(Call& call) {
     axis = end + 1;
   }
   if (passes.count == 0) passes.views[passes.count++] = {1, 1, x.count()};
-  call.scratch_bytes = 0;
   for (size_t i = 0; i + 1 < passes.count; ++i) {
     call.scratch_bytes +=
         kernels::padded_bytes<std::byte>(passes.views[i].outer * passes.views[i].inner * call.input(0).element_bytes());
