@@ -54,15 +54,13 @@ if(MINGW)
   target_compile_options(pith_cpuinfo PRIVATE "-Dmax(a,b)=((a)>(b)?(a):(b))") # MinGW's headers withhold it.
 endif()
 
-pith_source(fxdiv)
-pith_source(pthreadpool)
+pith_source(pthreadpool) # XNNPACK's headers include its header. None of its code is linked.
+
+# The operating system's side of Pith's own thread pool.
 pith_glob(pool "${PROJECT_SOURCE_DIR}/kernels/platform/*_pool.c")
-add_library(pith_pthreadpool OBJECT "${pthreadpool_source}/src/portable-api.c" "${pthreadpool_source}/src/memory.c" ${pool})
-target_include_directories(pith_pthreadpool SYSTEM PUBLIC "${pthreadpool_source}/include"
-  PRIVATE "${pthreadpool_source}/src" "${fxdiv_source}/include")
-target_compile_definitions(pith_pthreadpool PRIVATE PTHREADPOOL_USE_FASTPATH=0 _GNU_SOURCE
-  PUBLIC PTHREADPOOL_NO_DEPRECATED_API=1)
-target_compile_options(pith_pthreadpool PRIVATE ${pith_silence})
+add_library(pith_pthreadpool OBJECT ${pool})
+pith_own_target(pith_pthreadpool)
+target_compile_definitions(pith_pthreadpool PUBLIC PTHREADPOOL_NO_DEPRECATED_API=1)
 
 include(${CMAKE_CURRENT_LIST_DIR}/Xnnpack.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/Prefix.cmake)

@@ -13,8 +13,6 @@ pith_pin(pthreadpool pthreadpool/trixie Maratyszcza/pthreadpool 560c60d342a76076
   4cc3cbd933b28131d2a34edc54f76af9fb41bc490af5eae1a5bd3cd07ea90708)
 pith_pin(cpuinfo cpuinfo/sid pytorch/cpuinfo 877328f188a3c7d1fa855871a278eb48d530c4c0
   557ca404a3836b9f335a3a06b65ff9fe9dbaaefab7fb5c0185f53d9f33615a10)
-pith_pin(fxdiv fxdiv/trixie Maratyszcza/FXdiv b408327ac2a15ec3e43352421954f5b1967701d1
-  7953482badaf4cb34026c3487c257b8e4ab2df061c019bd6fabbbc12ad52c44b)
 pith_pin(flatbuffers flatbuffers/trixie google/flatbuffers v23.5.26
   0d309fd2c47bbbebd450e68d1419c336d53d1b8f5ce47e1f1f7f28f452fc6f3b)
 pith_pin(doctest doctest/trixie doctest/doctest v2.4.11

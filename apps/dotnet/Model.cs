@@ -31,13 +31,10 @@ namespace Pith
         public IReadOnlyDictionary<string, string> Metadata { get; }
 
         /// <summary>Maps a .pith file, which must not change while the model is open.</summary>
-        public static Model Open(string path)
-        {
-            Native.Message message;
-            Native.ModelHandle handle;
-            Native.Check(Native.pith_model_open(Native.Encode(path), null, out handle, &message), &message);
-            return new Model(handle);
-        }
+        public static Model Open(string path) => OpenFile(path, false);
+
+        /// <summary>Reads a .pith file into memory, so that it may change or go while the model is open.</summary>
+        public static Model Read(string path) => OpenFile(path, true);
 
         /// <summary>Opens a copy of the bytes of a .pith file.</summary>
         public static Model Open(byte[] contents)
@@ -61,6 +58,15 @@ namespace Pith
         {
             IsDisposed = true;
             Handle.Dispose();
+        }
+
+        private static Model OpenFile(string path, bool noMmap)
+        {
+            var options = new Native.ModelOptions { Size = (UIntPtr)sizeof(Native.ModelOptions), NoMmap = noMmap ? 1 : 0 };
+            Native.Message message;
+            Native.ModelHandle handle;
+            Native.Check(Native.pith_model_open(Native.Encode(path), &options, out handle, &message), &message);
+            return new Model(handle);
         }
 
         private static int Find(IReadOnlyList<Port> ports, string name, string role)

@@ -33,6 +33,17 @@ namespace Pith
         }
 #pragma warning restore 649
 
+#pragma warning disable 649 // Zero means the default.
+        internal struct ModelOptions
+        {
+            public UIntPtr Size;
+            public IntPtr Allocator;
+            public int IsaLimit;
+            public UIntPtr MemoryLimit;
+            public int NoMmap;
+        }
+#pragma warning restore 649
+
         internal struct SessionOptions
         {
             public UIntPtr Size;
@@ -114,7 +125,7 @@ namespace Pith
         }
 
         [DllImport(Library)] internal static extern UIntPtr pith_type_size(ElementType type);
-        [DllImport(Library)] internal static extern Status pith_model_open(byte[] path, void* options, out ModelHandle model, Message* error);
+        [DllImport(Library)] internal static extern Status pith_model_open(byte[] path, ModelOptions* options, out ModelHandle model, Message* error);
         [DllImport(Library)] internal static extern Status pith_model_open_memory(IntPtr data, UIntPtr bytes, void* options, out ModelHandle model, Message* error);
         [DllImport(Library)] private static extern void pith_model_close(IntPtr model);
         [DllImport(Library)] internal static extern Port* pith_model_input(ModelHandle model, UIntPtr index);

@@ -9,11 +9,9 @@
 #include "kernels/base/sizes.h"
 #include "kernels/base/stop.h"
 
-struct pthreadpool;
-
 namespace pith::kernels {
 
-// The calling thread, plus any workers that start() added.
+// The calling thread, plus any workers that start() added. In a forked child, the first job starts them again.
 class Threads {
  public:
   Threads() = default;
@@ -49,12 +47,17 @@ class Threads {
   }
 
  private:
+  struct Pool;
   using Task = void (*)(void*, size_t, size_t);
   void dispatch(int64_t tasks, Task task, void* context);
 
-  pthreadpool* pool_ = nullptr;
+  Pool* pool_ = nullptr;
   int count_ = 1;
-  bool spinning_ = false;
+};
+
+// Gives a run's owner the chance to stop it. `check` is called from any of the run's threads, before each look at Stop.
+struct Poll {
+  void (*check)(Poll& self) = nullptr;
 };
 
 // Where a kernel runs.
@@ -62,9 +65,10 @@ struct Machine {
   Cpu cpu;
   Threads* threads = nullptr;
   Stop* stop = nullptr;
+  Poll* poll = nullptr;
 
   // A kernel whose work can outgrow its tensors asks this now and then. Its results are thrown away if it is true.
-  [[nodiscard]] bool is_stopped() const { return stop != nullptr && stop->is_due(); }
+  [[nodiscard]] bool is_stopped() const;
 
   // As in Threads, but tasks are skipped after a stop.
   template <typename Work>
@@ -75,7 +79,7 @@ struct Machine {
   }
 
   // For one thread's share of a job.
-  [[nodiscard]] Machine with(Threads& others) const { return {cpu, &others, stop}; }
+  [[nodiscard]] Machine with(Threads& others) const { return {cpu, &others, stop, poll}; }
 };
 
 }  // namespace pith::kernels

@@ -1,20 +1,61 @@
-/* pthreadpool, with its thread creation checked. On its own it would wait forever for a thread that did not start. */
+#include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <unistd.h>
 
-static int start_worker(pthread_t* thread, void* (*work)(void*), void* argument);
+#include "kernels/platform/pool.h"
 
-#define pthread_create(thread, attributes, work, argument) start_worker(thread, work, argument)
-#include <pthreads.c>
-#undef pthread_create
+struct pith_semaphore {
+  sem_t handle;
+};
 
-/* From the first failure on, the pool goes without its remaining workers. */
-static int start_worker(pthread_t* thread, void* (*work)(void*), void* argument) {
-  const struct thread_info* worker = argument;
-  struct pthreadpool* pool = worker->threadpool;
-  if (worker->thread_number < pool->threads_count.value) {
-    if (pthread_create(thread, NULL, work, argument) == 0) return 0;
-    pool->threads_count = fxdiv_init_size_t(worker->thread_number);
-  }
-  checkin_worker_thread(pool);
-  return 0;
+struct pith_semaphore* pith_semaphore_create(void) {
+  struct pith_semaphore* semaphore = malloc(sizeof(*semaphore));
+  if (semaphore != NULL && sem_init(&semaphore->handle, 0, 0) == 0) return semaphore;
+  free(semaphore);
+  return NULL;
 }
+
+void pith_semaphore_destroy(struct pith_semaphore* semaphore) {
+  if (semaphore != NULL) sem_destroy(&semaphore->handle);
+  free(semaphore);
+}
+
+void pith_semaphore_post(struct pith_semaphore* semaphore) { sem_post(&semaphore->handle); }
+
+void pith_semaphore_wait(struct pith_semaphore* semaphore) {
+  while (sem_wait(&semaphore->handle) != 0 && errno == EINTR) {
+  }
+}
+
+struct pith_thread {
+  pthread_t handle;
+  void (*work)(void*);
+  void* argument;
+};
+
+static void* run_thread(void* self) {
+  const struct pith_thread* thread = self;
+  thread->work(thread->argument);
+  return NULL;
+}
+
+struct pith_thread* pith_thread_start(void (*work)(void*), void* argument) {
+  struct pith_thread* thread = malloc(sizeof(*thread));
+  if (thread == NULL) return NULL;
+  thread->work = work;
+  thread->argument = argument;
+  if (pthread_create(&thread->handle, NULL, run_thread, thread) == 0) return thread;
+  free(thread);
+  return NULL;
+}
+
+void pith_thread_join(struct pith_thread* thread) {
+  pthread_join(thread->handle, NULL);
+  free(thread);
+}
+
+void pith_thread_forget(struct pith_thread* thread) { free(thread); }
+
+int64_t pith_process_id(void) { return getpid(); }

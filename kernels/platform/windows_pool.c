@@ -1,58 +1,68 @@
-/* pthreadpool, with workers that start and end safely. On its own it would wait forever for a thread that did not
- * start, and for one that cannot exit because the pool is destroyed while a DLL unloads, under the loader's lock. */
+/* A session may be destroyed while a DLL unloads. The loader's lock is then held, and no thread can begin or exit. So
+ * starting waits until the thread runs, and joining only until its work has returned. */
+#include <stdlib.h>
 #include <windows.h>
 
-static HANDLE start_worker(void* argument);
-static DWORD wait_for(void* pool, HANDLE object);
+#include "kernels/platform/pool.h"
 
-#define CreateThread(attributes, stack, work, argument, flags, id) start_worker(argument)
-#define WaitForSingleObject(object, timeout) wait_for(threadpool, object)
-#include <windows.c>
-#undef CreateThread
-#undef WaitForSingleObject
+/* The pointer is the system's handle. */
+struct pith_semaphore* pith_semaphore_create(void) { return CreateSemaphoreW(NULL, 0, MAXLONG, NULL); }
 
-/* In a worker's range_start: it will not touch the pool again. */
-#define FINISHED SIZE_MAX
-
-static HMODULE this_module(DWORD flags) {
-  HMODULE module = NULL;
-  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | flags, (LPCWSTR)(void*)&this_module, &module);
-  return module;
+void pith_semaphore_destroy(struct pith_semaphore* semaphore) {
+  if (semaphore != NULL) CloseHandle(semaphore);
 }
 
-/* Each worker holds a reference to this code, so it may finish exiting after the pool has gone. */
-static DWORD WINAPI run_worker(void* argument) {
-  struct thread_info* worker = argument;
-  HMODULE module = this_module(GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT);
-  thread_main(worker);
-  pthreadpool_store_release_size_t(&worker->range_start, FINISHED);
+void pith_semaphore_post(struct pith_semaphore* semaphore) { ReleaseSemaphore(semaphore, 1, NULL); }
+void pith_semaphore_wait(struct pith_semaphore* semaphore) { WaitForSingleObject(semaphore, INFINITE); }
+
+struct pith_thread {
+  HANDLE handle;
+  HMODULE module; /* A reference to this code, so that the thread may finish exiting after the app has unloaded it. */
+  struct pith_semaphore* started;
+  volatile LONG has_returned;
+  void (*work)(void*);
+  void* argument;
+};
+
+static DWORD WINAPI run_thread(void* self) {
+  struct pith_thread* thread = self;
+  HMODULE module = thread->module;
+  pith_semaphore_post(thread->started);
+  thread->work(thread->argument);
+  InterlockedExchange(&thread->has_returned, 1); /* From here on, `thread` may be freed. */
   FreeLibraryAndExitThread(module, 0);
 }
 
-/* From the first failure on, the pool goes without its remaining workers. */
-static HANDLE start_worker(void* argument) {
-  const struct thread_info* worker = argument;
-  struct pthreadpool* pool = worker->threadpool;
-  if (worker->thread_number < pool->threads_count.value) {
-    HMODULE module = this_module(0);
-    HANDLE thread = CreateThread(NULL, 0, run_worker, argument, 0, NULL);
-    if (thread != NULL) return thread;
-    FreeLibrary(module);
-    pool->threads_count = fxdiv_init_size_t(worker->thread_number);
+struct pith_thread* pith_thread_start(void (*work)(void*), void* argument) {
+  struct pith_thread* thread = calloc(1, sizeof(*thread));
+  if (thread == NULL) return NULL;
+  thread->work = work;
+  thread->argument = argument;
+  thread->started = pith_semaphore_create();
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, (LPCWSTR)(void*)&run_thread, &thread->module);
+  if (thread->started != NULL) thread->handle = CreateThread(NULL, 0, run_thread, thread, 0, NULL);
+  if (thread->handle == NULL) {
+    FreeLibrary(thread->module);
+    pith_thread_forget(thread);
+    return NULL;
   }
-  checkin_worker_thread(pool, 0);
-  return NULL;
+  pith_semaphore_wait(thread->started);
+  return thread;
 }
 
-static DWORD wait_for(void* pool, HANDLE object) {
-  struct pthreadpool* threadpool = pool;
-  for (size_t i = 1; i < threadpool->threads_count.value; ++i) {
-    struct thread_info* worker = &threadpool->threads[i];
-    if (worker->thread_handle != object) continue;
-    while (WaitForSingleObject(object, 50) == WAIT_TIMEOUT &&
-           pthreadpool_load_acquire_size_t(&worker->range_start) != FINISHED) {
-    }
-    return WAIT_OBJECT_0;
+void pith_thread_join(struct pith_thread* thread) {
+  /* Waiting on the handle lets the thread drop its reference first where it can, and notices one that was killed. */
+  const DWORD patience_ms = 50;
+  while (WaitForSingleObject(thread->handle, patience_ms) == WAIT_TIMEOUT &&
+         InterlockedCompareExchange(&thread->has_returned, 0, 0) == 0) {
   }
-  return WaitForSingleObject(object, INFINITE);
+  pith_thread_forget(thread);
 }
+
+void pith_thread_forget(struct pith_thread* thread) {
+  if (thread->handle != NULL) CloseHandle(thread->handle);
+  pith_semaphore_destroy(thread->started);
+  free(thread);
+}
+
+int64_t pith_process_id(void) { return GetCurrentProcessId(); }

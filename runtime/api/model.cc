@@ -26,9 +26,15 @@ Status open_model(const char* path, std::span<const std::byte> bytes, const pith
   const FloatMode float_mode;
   model->cpu =
       limit == PITH_ISA_BEST ? kernels::detect_cpu() : kernels::detect_cpu(static_cast<kernels::Isa>(limit - 1));
-  Status status = path != nullptr ? model->file.open(path, model->allocator(), error) : Status::kOk;
+  Status status = Status::kOk;
+  if (path != nullptr && options.no_mmap != 0) {
+    status = model->meter.explain(read_file(path, model->memory, bytes, error), error);
+  } else if (path != nullptr) {
+    status = model->file.open(path, model->allocator(), error);
+    bytes = model->file.bytes();
+  }
   if (status == Status::kOk) {
-    status = model->meter.explain(model->load(path != nullptr ? model->file.bytes() : bytes, error), error);
+    status = model->meter.explain(model->load(bytes, error), error);
     if (status != Status::kOk && path != nullptr) error.prepend("\"{}\": ", {path});
   }
   if (status == Status::kOk) {

@@ -21,7 +21,6 @@ Status initialize(pith_session& session, uint32_t threads) {
   Error& error = session.environment.error;
   const pith_model& model = session.model;
   const int count = threads > 1 ? static_cast<int>(std::min(threads, static_cast<uint32_t>(usable_cores()))) : 1;
-  const FloatMode float_mode;  // Workers inherit it.
   if (!session.threads.start(count)) return error.fail(Status::kOutOfMemory, "cannot start {} threads", {count});
   session.environment.allocator = &session.allocator();
   session.environment.machine = {model.cpu, &session.threads, &session.stop};
@@ -43,6 +42,7 @@ Status with_inputs(pith_session& session, const Compute& compute) {
   PITH_TRY(session.carry_state());
   const FloatMode float_mode;
   session.stop.start(session.timeout > 0 ? seconds_now : nullptr, session.timeout);
+  session.poll.due_ms = 0;
   const Status status = compute();
   session.threads.rest();
   return status;

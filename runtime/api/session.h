@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/api/arguments.h"
+#include "runtime/api/poll.h"
 #include "runtime/execute/execution.h"
 #include "runtime/load/model.h"
 
@@ -28,6 +29,7 @@ struct pith_session {
   pith::runtime::Meter meter;
   pith::kernels::Stop stop;
   double timeout = 0;
+  pith::runtime::CallerPoll poll;
   pith::kernels::Threads threads;
   pith::runtime::Environment environment;
   pith::runtime::Pool memory;

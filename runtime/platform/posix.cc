@@ -1,9 +1,11 @@
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cerrno>
 #include <cstring>
 #include <ctime>
@@ -13,19 +15,32 @@
 namespace pith::runtime {
 namespace {
 
-// Returns null, or the reason for failing.
-const char* map_whole(int file, std::span<const std::byte>& bytes) {
-  struct stat status = {};
-  if (fstat(file, &status) != 0) return std::strerror(errno);
-  if (!S_ISREG(status.st_mode)) return S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file";
-  if (status.st_size == 0) return nullptr;
-  void* start = mmap(nullptr, static_cast<size_t>(status.st_size), PROT_READ, MAP_PRIVATE, file, 0);
-  if (start == MAP_FAILED) return std::strerror(errno);
-  // One row of an embedding table would otherwise bring in megabytes around it.
-  madvise(start, static_cast<size_t>(status.st_size), MADV_NOHUGEPAGE);
-  bytes = {static_cast<const std::byte*>(start), static_cast<size_t>(status.st_size)};
-  return nullptr;
+Status cannot_open(const char* path, const char* reason, Error& error) {
+  return error.fail(Status::kIoError, "cannot open \"{}\": {}", {path, reason});
 }
+
+// A regular file, open for reading.
+struct OpenFile {
+  OpenFile() = default;
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() {
+    if (descriptor >= 0) close(descriptor);
+  }
+
+  Status open(const char* path, Error& error) {
+    descriptor = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // Opening a pipe would otherwise wait.
+    struct stat status = {};
+    if (descriptor < 0 || fstat(descriptor, &status) != 0) return cannot_open(path, std::strerror(errno), error);
+    if (!S_ISREG(status.st_mode))
+      return cannot_open(path, S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file", error);
+    size = static_cast<size_t>(status.st_size);
+    return Status::kOk;
+  }
+
+  int descriptor = -1;
+  size_t size = 0;
+};
 
 }  // namespace
 
@@ -34,10 +49,30 @@ MappedFile::~MappedFile() {
 }
 
 Status MappedFile::open(const char* path, const pith_allocator& /*allocator*/, Error& error) {
-  const int file = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // Opening a pipe would otherwise wait.
-  const char* reason = file < 0 ? std::strerror(errno) : map_whole(file, bytes_);
-  if (file >= 0) close(file);
-  return reason == nullptr ? Status::kOk : error.fail(Status::kIoError, "cannot open \"{}\": {}", {path, reason});
+  OpenFile file;
+  PITH_TRY(file.open(path, error));
+  if (file.size == 0) return Status::kOk;
+  void* start = mmap(nullptr, file.size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (start == MAP_FAILED) return cannot_open(path, std::strerror(errno), error);
+  // One row of an embedding table would otherwise bring in megabytes around it.
+  madvise(start, file.size, MADV_NOHUGEPAGE);
+  bytes_ = {static_cast<const std::byte*>(start), file.size};
+  return Status::kOk;
+}
+
+Status read_file(const char* path, Pool& memory, std::span<const std::byte>& bytes, Error& error) {
+  OpenFile file;
+  std::byte* start = nullptr;
+  PITH_TRY(file.open(path, error));
+  PITH_TRY(memory.allocate(static_cast<int64_t>(file.size), start, error));
+  size_t done = 0;
+  for (ssize_t count = 1; count != 0 && done < file.size;) {
+    count = read(file.descriptor, start + done, file.size - done);
+    if (count < 0 && errno != EINTR) return cannot_open(path, std::strerror(errno), error);
+    if (count > 0) done += static_cast<size_t>(count);
+  }
+  bytes = {start, done};
+  return Status::kOk;
 }
 
 void MappedFile::evict(std::span<const std::byte> part) const {
@@ -54,6 +89,14 @@ double seconds_now() {
   clock_gettime(CLOCK_MONOTONIC, &now);
   return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
 }
+
+int64_t coarse_milliseconds() {
+  timespec now = {};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return int64_t{now.tv_sec} * 1000 + now.tv_nsec / 1'000'000;
+}
+
+uintptr_t this_thread() { return std::bit_cast<uintptr_t>(pthread_self()); }
 
 int usable_cores() {
   cpu_set_t cores;

@@ -34,8 +34,16 @@ class MappedFile {
   std::span<const std::byte> bytes_;
 };
 
+// Copies a whole file into the pool. One that shrinks meanwhile gives fewer bytes. The path is as for MappedFile.
+Status read_file(const char* path, Pool& memory, std::span<const std::byte>& bytes, Error& error);
+
 // Since some fixed moment. It never goes back.
 double seconds_now();
+// The same, but only to some milliseconds, and several times cheaper to read.
+int64_t coarse_milliseconds();
+
+// Differs between any two living threads.
+uintptr_t this_thread();
 
 // The cores that this process may run on.
 int usable_cores();

@@ -48,17 +48,31 @@ Status cannot_open(const char* path, const wchar_t* wide_path, Error& error) {
   return status;
 }
 
-bool map_whole(HANDLE file, std::span<const std::byte>& bytes) {
-  LARGE_INTEGER size;
-  if (GetFileSizeEx(file, &size) == 0) return false;
-  if (size.QuadPart == 0) return true;
-  HANDLE mapping = CreateFileMappingW(file, nullptr, PAGE_READONLY, 0, 0, nullptr);
-  if (mapping == nullptr) return false;
-  const void* start = MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0);
-  if (start != nullptr) bytes = {static_cast<const std::byte*>(start), static_cast<size_t>(size.QuadPart)};
-  CloseHandle(mapping);
-  return start != nullptr;
-}
+// A file, open for reading.
+struct OpenFile {
+  OpenFile() = default;
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() {
+    if (handle != INVALID_HANDLE_VALUE) CloseHandle(handle);
+  }
+
+  Status open(const char* path, const pith_allocator& allocator, Error& error) {
+    PITH_TRY(widen_path(path, allocator, path_memory, wide_path, error));
+    handle = CreateFileW(wide_path, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING,
+                         FILE_ATTRIBUTE_NORMAL, nullptr);
+    LARGE_INTEGER length;
+    if (handle == INVALID_HANDLE_VALUE || GetFileSizeEx(handle, &length) == 0)
+      return cannot_open(path, wide_path, error);
+    size = static_cast<size_t>(length.QuadPart);
+    return Status::kOk;
+  }
+
+  Buffer path_memory;
+  const wchar_t* wide_path = nullptr;
+  HANDLE handle = INVALID_HANDLE_VALUE;
+  size_t size = 0;
+};
 
 }  // namespace
 
@@ -67,15 +81,32 @@ MappedFile::~MappedFile() {
 }
 
 Status MappedFile::open(const char* path, const pith_allocator& allocator, Error& error) {
-  Buffer memory;
-  const wchar_t* wide = nullptr;
-  PITH_TRY(widen_path(path, allocator, memory, wide, error));
-  HANDLE file = CreateFileW(wide, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING,
-                            FILE_ATTRIBUTE_NORMAL, nullptr);
-  if (file == INVALID_HANDLE_VALUE) return cannot_open(path, wide, error);
-  const Status status = map_whole(file, bytes_) ? Status::kOk : cannot_open(path, wide, error);
-  CloseHandle(file);
+  OpenFile file;
+  PITH_TRY(file.open(path, allocator, error));
+  if (file.size == 0) return Status::kOk;
+  HANDLE mapping = CreateFileMappingW(file.handle, nullptr, PAGE_READONLY, 0, 0, nullptr);
+  if (mapping == nullptr) return cannot_open(path, file.wide_path, error);
+  const void* start = MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0);
+  const Status status = start != nullptr ? Status::kOk : cannot_open(path, file.wide_path, error);
+  if (start != nullptr) bytes_ = {static_cast<const std::byte*>(start), file.size};
+  CloseHandle(mapping);
   return status;
+}
+
+Status read_file(const char* path, Pool& memory, std::span<const std::byte>& bytes, Error& error) {
+  constexpr size_t kLargestRead = size_t{1} << 26;  // Bytes. ReadFile counts in 32 bits.
+  OpenFile file;
+  std::byte* start = nullptr;
+  PITH_TRY(file.open(path, memory.allocator(), error));
+  PITH_TRY(memory.allocate(static_cast<int64_t>(file.size), start, error));
+  size_t done = 0;
+  for (DWORD count = 1; count != 0 && done < file.size; done += count) {
+    const auto wanted = static_cast<DWORD>(std::min(file.size - done, kLargestRead));
+    if (ReadFile(file.handle, start + done, wanted, &count, nullptr) == 0)
+      return cannot_open(path, file.wide_path, error);
+  }
+  bytes = {start, done};
+  return Status::kOk;
 }
 
 void MappedFile::evict(std::span<const std::byte> part) const {
@@ -90,6 +121,10 @@ double seconds_now() {
   QueryPerformanceFrequency(&rate);
   return static_cast<double>(ticks.QuadPart) / static_cast<double>(rate.QuadPart);
 }
+
+int64_t coarse_milliseconds() { return static_cast<int64_t>(GetTickCount64()); }
+
+uintptr_t this_thread() { return GetCurrentThreadId(); }
 
 int usable_cores() {
   DWORD_PTR process = 0;

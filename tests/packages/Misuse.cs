@@ -24,6 +24,14 @@ class Misuse
     {
         Throws<PithException>(() => Model.Open("no such file"));
         Throws<PithException>(() => Model.Open(new byte[3]));
+        Throws<PithException>(() => Model.Read("no such file"));
+        string copy = arguments[0] + ".copy";
+        File.Copy(arguments[0], copy, true);
+        using (var read = Model.Read(copy))
+        {
+            File.WriteAllBytes(copy, new byte[0]);
+            new Session(read).Dispose();
+        }
         var model = Model.Open(File.ReadAllBytes(arguments[0]));
         var session = new Session(model);
         model.Dispose();

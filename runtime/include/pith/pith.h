@@ -12,6 +12,7 @@
  *   pith_model_close(model);
  *
  * Strings and paths are UTF-8. A model may be used by many threads at once, a session by one at a time.
+ * A forked child may use and destroy any session that was not in a call at the fork.
  * An options struct starts with its own size: zero it, then set `size` to its sizeof. Zero fields mean the default,
  * and so does a null pointer in place of the struct. Structs that the library returns may gain fields at their end.
  */
@@ -95,9 +96,10 @@ typedef struct pith_model_options {
   const pith_allocator* allocator; /* Copied. The default is malloc. */
   pith_isa isa_limit;              /* Use no instruction set beyond this one. */
   size_t memory_limit;             /* In bytes, for the model without its sessions. The default is none. */
+  int32_t no_mmap;                 /* Nonzero reads the file into the model's memory, so that it may change later. */
 } pith_model_options;
 
-/* Maps a file, which must not change while the model is open. */
+/* Maps a file, which must not change while the model is open, unless the options say `no_mmap`. */
 PITH_API pith_status pith_model_open(const char* path, const pith_model_options* options, pith_model** model,
                                      pith_error* error);
 
@@ -210,6 +212,12 @@ PITH_API void pith_session_withdraw_cancel(pith_session* session);
 
 /* Each later run or prepare that takes longer returns PITH_TIMED_OUT. Zero, the default, means never. */
 PITH_API void pith_session_set_timeout(pith_session* session, double seconds);
+
+/* Is called about ten times a second during a long run or prepare, if that is on the thread that set it. It lets a
+ * program with no second thread hear its user: it may cancel the session, and do nothing else to it. Null removes it.
+ */
+typedef void (*pith_poll)(void* context);
+PITH_API void pith_session_poll(pith_session* session, pith_poll poll, void* context);
 
 typedef struct pith_tensor {
   pith_type type;

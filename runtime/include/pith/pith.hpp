@@ -144,6 +144,14 @@ class Model {
   auto open(const Path& path, const pith_model_options* options = nullptr) -> decltype(path.c_str(), Status()) {
     return open(path.c_str(), options);
   }
+  // Opens with `no_mmap`: the file may change afterwards.
+  template <typename Path>
+  Status read(const Path& path) {
+    pith_model_options options = {};
+    options.size = sizeof(options);
+    options.no_mmap = 1;
+    return open(path, &options);
+  }
   Status open_memory(const void* data, size_t bytes, const pith_model_options* options = nullptr) {
     return detail::adopt(model_, [&](pith_model** made, pith_error* e) {
       return pith_model_open_memory(data, bytes, options, made, e);
@@ -225,6 +233,7 @@ class Session {
   void cancel() const noexcept { pith_session_cancel(get()); }
   void withdraw_cancel() const noexcept { pith_session_withdraw_cancel(get()); }
   void set_timeout(double seconds) noexcept { pith_session_set_timeout(get(), seconds); }
+  void poll(pith_poll call, void* context) noexcept { pith_session_poll(get(), call, context); }
 
   size_t memory() const noexcept { return pith_session_memory(get()); }
   Status trim() {

@@ -1,13 +1,17 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstring>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
 
 #include "format/header.h"
+#include "kernels/base/threads.h"
 #include "tests/support/graphs.h"
 #include "tests/support/packed_file.h"
 
@@ -142,6 +146,69 @@ TEST_CASE("a session goes on with fewer threads if the system refuses one") {
   pthread_setattr_default_np(&usual);
   CHECK(pith_session_threads(loaded.session.get()) == 1);
   run_once(loaded);
+}
+
+// Each task waits for all the others, so this ends only if that many threads take part.
+void meet(kernels::Threads& threads) {
+  std::atomic<int> present = 0;
+  threads.for_tasks(threads.count(), [&](int, int64_t) {
+    for (++present; present < threads.count();) sched_yield();
+  });
+  threads.rest();
+}
+
+TEST_CASE("the pool runs each task once, and then uses no CPU") {
+  kernels::Threads threads;
+  REQUIRE(threads.start(4));
+  for (int tasks = 0; tasks < 300; ++tasks) {
+    std::vector<int> runs(tasks);
+    threads.for_tasks(tasks, [&](int thread, int64_t task) { runs[task] += thread >= 0 && thread < 4 ? 1 : 2; });
+    REQUIRE(std::ranges::count(runs, 1) == tasks);
+    if (tasks % 3 == 0) threads.rest();
+  }
+  const auto cpu_seconds = [] { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; };
+  double idle = 0;
+  for (int round = 0; round < 10; ++round) {
+    meet(threads);
+    idle -= cpu_seconds();
+    usleep(20'000);
+    idle += cpu_seconds();
+  }
+  CHECK(idle < 0.05);  // Workers that spun would take 0.2 or more.
+}
+
+TEST_CASE("a forked child gets workers of its own, and can destroy a pool") {
+  std::optional<kernels::Threads> used(std::in_place);
+  std::optional<kernels::Threads> unused(std::in_place);
+  REQUIRE((used->start(3) && unused->start(3)));
+  meet(*used);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    unused.reset();
+    meet(*used);
+    used.reset();
+    _exit(0);
+  }
+  int status = -1;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+  meet(*used);
+}
+
+TEST_CASE("a model that was read does not need its file") {
+  const std::filesystem::path path =
+      std::filesystem::temp_directory_path() / converter::text("pith-read-", getpid(), ".pith");
+  std::ofstream(path, std::ios::binary) << small_network();
+  Loaded loaded(small_network());
+  run_once(loaded);
+  const std::vector<float> expected = loaded.floats();
+  require_ok(loaded.model.read(path));
+  std::filesystem::resize_file(path, 0);
+  std::filesystem::remove(path);
+  require_ok(loaded.session.create(loaded.model));
+  run_once(loaded);
+  CHECK(loaded.floats() == expected);
 }
 
 }  // namespace
