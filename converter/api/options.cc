@@ -80,7 +80,7 @@ void set_metadata(Options& options, std::string_view value) {
 void set_labels(Options& options, std::string_view path) {
   onnx::Files files;
   std::string_view lines = files.read(std::string(path));
-  if (lines.find('\0') != std::string_view::npos) bad_option(in_quotes(path), " is not UTF-8 text");
+  if (lines.find('\0') != std::string_view::npos) bad_option(in_quotes(path), " is not UTF-8 text: save it as UTF-8");
   if (lines.starts_with("\xEF\xBB\xBF")) lines.remove_prefix(3);
   options.labels = split(lines, lines.find('\n') != std::string_view::npos ? '\n' : '\r');
   for (std::string& label : options.labels) label.erase(label.find_last_not_of(" \t\r") + 1);

@@ -1,5 +1,8 @@
 #include <pith/pack.h>
 
+#include <atomic>
+
+#include "converter/api/doubts.h"
 #include "converter/import/model.h"
 #include "converter/passes/passes.h"
 #include "converter/write/file.h"
@@ -13,6 +16,9 @@ struct pith_packer {
   std::string graph_text;
   std::vector<std::string> sources;
   Findings findings;
+  pith_progress observer = nullptr;
+  void* observer_context = nullptr;
+  std::atomic<bool> is_cancelled = false;
 };
 
 namespace {
@@ -42,6 +48,10 @@ pith_status guarded(std::string& message, const Work& work) noexcept {
 
 void pack(pith_packer& packer, std::string_view onnx_bytes, onnx::Files& files) {
   packer.options.check();
+  packer.options.report_progress = [&packer](const char* stage, double share) {
+    if (packer.observer != nullptr) packer.observer(packer.observer_context, stage, share);
+    if (packer.is_cancelled.exchange(false)) throw Failure(Status::kCancelled, "the pack was cancelled");
+  };
   ImportedModel model;
   import_model(onnx::parse_model(onnx_bytes), packer.options, files, model);
   optimize(model.graph, [&](double share) { packer.options.report_progress("Optimizing", share); });
@@ -49,6 +59,7 @@ void pack(pith_packer& packer, std::string_view onnx_bytes, onnx::Files& files) 
   packer.graph_text = print(model.graph);
   packer.sources = files.paths();
   if (!packer.options.encodings_path.empty()) packer.sources.push_back(packer.options.encodings_path);
+  doubt_options(packer.options, model);
   packer.findings = model.findings;
   if (packer.options.weights != WeightFormat::kFloat32)
     packer.findings.narrowest_bits =
@@ -91,9 +102,12 @@ pith_status pith_packer_set(pith_packer* packer, const char* option, const char*
 
 void pith_packer_observe(pith_packer* packer, pith_progress progress, void* context) {
   if (packer == nullptr) return;
-  packer->options.report_progress = [progress, context](const char* stage, double share) {
-    if (progress != nullptr) progress(context, stage, share);
-  };
+  packer->observer = progress;
+  packer->observer_context = context;
+}
+
+void pith_packer_cancel(pith_packer* packer) {
+  if (packer != nullptr) packer->is_cancelled = true;
 }
 
 pith_status pith_packer_pack_file(pith_packer* packer, const char* path) {

@@ -16,19 +16,32 @@ bool is_device_name(std::string_view part) {
          stem == "CONOUT$";
 }
 
-// Judged by the text alone, because model caches keep their files as symbolic links to another folder.
-bool stays_inside(std::string_view location) {
-  if (location.empty() || location.starts_with('/') ||
-      location.find_first_of(std::string_view(":\0", 2)) != std::string_view::npos)
-    return false;
+// Windows takes these for a drive, a stream or a device. Elsewhere they are ordinary names, such as TensorFlow's "w:0".
+bool is_special_on_windows(std::string_view part) {
+  return part.find(':') != std::string_view::npos || is_device_name(part);
+}
+
+// Windows ignores dots and spaces at the end.
+bool names_the_parent(std::string_view part) {
+  return part.starts_with("..") && part.find_first_not_of(". ") == std::string_view::npos;
+}
+
+bool has_part(std::string_view location, bool (*matches)(std::string_view)) {
   for (size_t start = 0; start <= location.size();) {
     const size_t end = std::min(location.find('/', start), location.size());
-    const std::string_view part = location.substr(start, end - start);
-    if ((part.starts_with("..") && part.find_first_not_of(". ") == std::string_view::npos) || is_device_name(part))
-      return false;
+    if (matches(location.substr(start, end - start))) return true;
     start = end + 1;
   }
-  return true;
+  return false;
+}
+
+// Judged by the text alone, because model caches keep their files as symbolic links to another folder.
+bool stays_inside(std::string_view location) {
+#ifdef _WIN32
+  if (has_part(location, is_special_on_windows)) return false;
+#endif
+  return !location.empty() && !location.starts_with('/') && location.find('\0') == std::string_view::npos &&
+         !has_part(location, names_the_parent);
 }
 
 }  // namespace
@@ -52,7 +65,13 @@ std::string_view Files::read_external(std::string_view location) {
   std::ranges::replace(relative, '\\', '/');
   if (!stays_inside(relative)) invalid("its data file ", in_quotes(location), " is not inside the model's folder");
   if (!folder_) invalid("its data is in the file ", in_quotes(location), ", so the model must be given by its path");
-  return read(folder_->empty() ? relative : *folder_ + "/" + relative);
+  try {
+    return read(folder_->empty() ? relative : *folder_ + "/" + relative);
+  } catch (const Failure& failure) {
+    if (!has_part(relative, is_special_on_windows)) throw;
+    // Such as C:/weights.bin, from a model that was saved on Windows.
+    invalid("its data file ", in_quotes(location), " is not inside the model's folder: ", failure.what());
+  }
 }
 
 }  // namespace pith::converter::onnx

@@ -41,6 +41,10 @@ PITH_API pith_status pith_packer_set(pith_packer* packer, const char* option, co
 typedef void (*pith_progress)(void* context, const char* stage, double share);
 PITH_API void pith_packer_observe(pith_packer* packer, pith_progress progress, void* context);
 
+/* Makes the pack in progress, or else the next one, return PITH_CANCELLED at its next node or pass. Any thread may call
+ * this while the packer exists. */
+PITH_API void pith_packer_cancel(pith_packer* packer);
+
 /* External data is looked for beside the file; for a model in memory, in `folder`, which may be null. */
 PITH_API pith_status pith_packer_pack_file(pith_packer* packer, const char* path);
 PITH_API pith_status pith_packer_pack_memory(pith_packer* packer, const void* onnx, size_t bytes, const char* folder);
