@@ -40,6 +40,7 @@ class CommandLine {
                   "cases/resnet50 cases/unet");
     command->add_option("case", request_.paths, "A folder with model.onnx or model.pith, and test_data_set_N")
         ->required();
+    add_no_mmap(command);
     add_threads(command);
     add_json(command);
     add_pack_options(command, "Packing");
@@ -107,6 +108,10 @@ class CommandLine {
 
   void add_model(CLI::App* command) {
     command->add_option("model", request_.model, "A .pith file, or an .onnx file to pack in memory first")->required();
+    add_no_mmap(command);
+  }
+  void add_no_mmap(CLI::App* command) {
+    command->add_flag("--no-mmap", request_.no_mmap, "Read a .pith file into memory, so that it may change meanwhile");
   }
   void add_json(CLI::App* command) { command->add_flag("--json", request_.json, "Print JSON"); }
   void add_threads(CLI::App* command) {

@@ -48,8 +48,8 @@ std::string_view Packed::bytes() const {
   return {static_cast<const char*>(data), size};
 }
 
-OpenModel::OpenModel(const std::string& path, const PackOptions& options) {
-  const Status status = model.open(path.c_str());
+OpenModel::OpenModel(const std::string& path, const PackOptions& options, bool no_mmap) {
+  const Status status = no_mmap ? model.read(path) : model.open(path);
   if (status && !options.empty())
     throw UsageError(
         io::text("--", options[0].first, " is for packing, but ", io::in_quotes(path), " is packed already"));

@@ -26,7 +26,7 @@ class Packed {
 
 // A model of either format. A file counts as ONNX unless its name or its first bytes say that it is packed.
 struct OpenModel {
-  OpenModel(const std::string& path, const PackOptions& options);
+  OpenModel(const std::string& path, const PackOptions& options, bool no_mmap = false);
 
   std::optional<Packed> packed;
   Model model;

@@ -24,6 +24,7 @@ struct Request {
   bool json = false;
   bool profile = false;
   bool print_graph = false;
+  bool no_mmap = false;
 };
 
 // Gives exit status 2, where any other exception gives 1.

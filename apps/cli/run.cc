@@ -26,6 +26,10 @@ std::vector<std::string> read_labels(const Request& request, const Model& model)
   } catch (const std::runtime_error& error) {
     io::fail(io::in_quotes(request.labels), ": ", error.what());
   }
+  if (const auto label = std::ranges::find_if_not(labels, io::is_utf8); label != labels.end()) {
+    std::cerr << "warning: " << io::in_quotes(request.labels) << ": line " << label - labels.begin() + 1
+              << " is not UTF-8: save the file as UTF-8\n";
+  }
   return labels;
 }
 
@@ -89,7 +93,7 @@ void write_outputs(const Model& model, const Session& session, const std::string
 }  // namespace
 
 int run(const Request& request) {
-  const OpenModel opened(request.model, request.pack_options);
+  const OpenModel opened(request.model, request.pack_options, request.no_mmap);
   const Model& model = opened.model;
   const std::vector<std::string> labels = read_labels(request, model);
   Session session;

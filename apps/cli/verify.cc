@@ -4,6 +4,7 @@
 
 #include "apps/cli/inputs.h"
 #include "apps/cli/model.h"
+#include "apps/cli/noise.h"
 #include "apps/cli/table.h"
 #include "apps/io/compare.h"
 #include "apps/io/platform/system.h"
@@ -13,6 +14,10 @@ namespace pith::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+// For a model that computes in 8 bits. The first bound is pith_packer_tolerance's; the others are set below the 7% that
+// it would let every element be off by. Python's _compare.py has the same.
+constexpr io::Tolerance kInt8 = {.of_largest = 8e-2, .mean = 5e-2, .bias = 4e-2};
 
 // The paths in a folder that are PREFIX, a number and SUFFIX, by number.
 std::vector<std::string> numbered(const std::string& folder, std::string_view prefix, std::string_view suffix) {
@@ -48,8 +53,8 @@ std::vector<io::Array> read_tensors(const std::string& folder, const char* role,
 }
 
 io::Tolerance tolerance_of(const std::string& folder, const OpenModel& opened) {
-  const io::Tolerance usual = {.of_largest = opened.packed ? pith_packer_tolerance(opened.packed->packer())
-                                                           : pith_packer_tolerance(nullptr)};
+  const double of_largest = pith_packer_tolerance(opened.packed ? opened.packed->packer() : nullptr);
+  const io::Tolerance usual = of_largest >= kInt8.of_largest ? kInt8 : io::Tolerance{.of_largest = of_largest};
   const std::string path = folder + "/data.json";
   if (!io::is_file(path)) return usual;
   const Json stated = Json::parse(io::read_file(path), nullptr, false);
@@ -73,11 +78,22 @@ double check_data_set(const std::string& folder, const Model& model, Session& se
   for (size_t i = 0; i < inputs.size(); ++i) set_array(session, i, inputs[i]);
   session.run().or_throw();
   double error = 0;
+  std::vector<io::Errors> noise;
   for (size_t i = 0; i < expected.size(); ++i) {
-    const io::Comparison comparison = io::compare(*session.output(i).get(), expected[i].view(), tolerance);
+    const pith_tensor& actual = *session.output(i).get();
+    io::Comparison comparison = io::compare(actual, expected[i].view(), tolerance);
+    if (!comparison.mismatch.empty() && std::isfinite(tolerance.mean)) {
+      if (noise.empty()) noise = rounding_noise(model, inputs, session);
+      comparison = io::compare(actual, expected[i].view(), widened(tolerance, noise[i]));
+      if (comparison.mismatch.empty()) {
+        std::cerr << "note: " << io::printable(folder) << ": output " << io::in_quotes(model.output(i)->name)
+                  << " passes only because a few roundings move it by " << fixed(noise[i].worst, 3)
+                  << " of its largest value\n";
+      }
+    }
     if (!comparison.mismatch.empty())
       io::fail("output ", io::in_quotes(model.output(i)->name), ": ", comparison.mismatch);
-    error = std::max(error, comparison.error);
+    error = std::max(error, comparison.errors.worst);
   }
   return error;
 }
@@ -95,7 +111,7 @@ Json check_case(const std::string& folder, const Request& request) {
     if (!is_packed && io::is_file(folder + "/model.encodings") &&
         std::ranges::count(options, "encodings", &PackOptions::value_type::first) == 0)
       options.emplace_back("encodings", folder + "/model.encodings");
-    const OpenModel opened(folder + (is_packed ? "/model.pith" : "/model.onnx"), options);
+    const OpenModel opened(folder + (is_packed ? "/model.pith" : "/model.onnx"), options, request.no_mmap);
     const io::Tolerance tolerance = tolerance_of(folder, opened);
     Session session;
     session.create(opened.model, request.threads).or_throw();

@@ -4,6 +4,9 @@
 
 #include <bit>
 #include <cmath>
+#include <cstring>
+#include <iomanip>
+#include <limits>
 #include <memory>
 
 #include "apps/io/text.h"
@@ -17,6 +20,61 @@ double from_float16(uint16_t bits) {
   double size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
   if (exponent == 31) size = fraction == 0 ? HUGE_VAL : NAN;
   return bits >> 15 != 0 ? -size : size;
+}
+
+uint16_t to_float16(double value) {
+  const int sign = std::signbit(value) ? 0x8000 : 0;
+  const double size = std::abs(value);
+  if (!(size < 65536)) return static_cast<uint16_t>(sign | (std::isnan(value) ? 0x7E00 : 0x7C00));
+  const int exponent = size < 0x1p-14 ? -14 : std::ilogb(size);
+  return static_cast<uint16_t>(sign | (((exponent + 14) << 10) + static_cast<int>(std::ldexp(size, 10 - exponent))));
+}
+
+// Stores the value if the type has it, and some other if not.
+void store(double value, pith_type type, char* place) {
+  const auto put = [&](auto element) { std::memcpy(place, &element, sizeof(element)); };
+  const auto put_whole = [&]<typename T>(T) {
+    using Limits = std::numeric_limits<T>;
+    put(value >= static_cast<double>(Limits::min()) && value < std::ldexp(1, Limits::digits) ? static_cast<T>(value)
+                                                                                             : T{});
+  };
+  switch (type) {
+    case PITH_FLOAT32: return put(static_cast<float>(value));
+    case PITH_FLOAT64: return put(value);
+    case PITH_FLOAT16: return put(to_float16(value));
+    case PITH_BFLOAT16: return put(static_cast<uint16_t>(std::bit_cast<uint32_t>(static_cast<float>(value)) >> 16));
+    case PITH_BOOL: return put(value != 0);
+    case PITH_UINT8: return put_whole(uint8_t{});
+    case PITH_INT8: return put_whole(int8_t{});
+    case PITH_UINT16: return put_whole(uint16_t{});
+    case PITH_INT16: return put_whole(int16_t{});
+    case PITH_UINT32: return put_whole(uint32_t{});
+    case PITH_INT32: return put_whole(int32_t{});
+    case PITH_UINT64: return put_whole(uint64_t{});
+    case PITH_INT64: return put_whole(int64_t{});
+  }
+}
+
+bool is_wide_integer(pith_type type) { return type == PITH_INT64 || type == PITH_UINT64; }
+
+// Returns whether the element kept its value.
+bool convert_element(const pith_tensor& from, size_t index, Array& to) {
+  char* place = &to.bytes[index * pith_type_size(to.type)];
+  const double value = element_at(from, index);
+  if (is_wide_integer(from.type)) {  // A double may not hold it.
+    const char* bits = static_cast<const char*>(from.data) + index * sizeof(int64_t);
+    if (is_wide_integer(to.type)) {
+      std::memcpy(place, bits, sizeof(int64_t));
+      return static_cast<const int64_t*>(from.data)[index] >= 0;
+    }
+    char back[sizeof(int64_t)];
+    store(value, from.type, back);
+    if (std::memcmp(back, bits, sizeof(back)) != 0) return false;
+  }
+  store(value, to.type, place);
+  const double stored = element_at({to.type, 0, nullptr, place, 1}, 0);
+  return stored == value || (std::isnan(stored) && std::isnan(value)) ||
+         (from.type == PITH_FLOAT64 && to.type == PITH_FLOAT32);
 }
 
 }  // namespace
@@ -73,12 +131,25 @@ std::string shape_text(std::span<const int64_t> shape) {
   return "[" + sizes + "]";
 }
 
-Array narrowed_for(pith_type wanted, Array array) {
-  if (array.type != PITH_FLOAT64 || wanted != PITH_FLOAT32) return array;
-  const pith_tensor wide = array.view();
-  std::vector<float> narrow(wide.count);
-  for (size_t i = 0; i < narrow.size(); ++i) narrow[i] = static_cast<float>(element_at(wide, i));
-  return Array::copy_of({PITH_FLOAT32, wide.rank, wide.shape, narrow.data(), wide.count});
+std::string position_text(const pith_tensor& tensor, size_t index) {
+  std::vector<int64_t> position(tensor.rank);
+  for (int axis = tensor.rank; axis-- > 0; index /= static_cast<size_t>(tensor.shape[axis])) {
+    position[axis] = static_cast<int64_t>(index) % tensor.shape[axis];
+  }
+  return shape_text(position);
+}
+
+Array converted_to(pith_type wanted, Array array) {
+  if (array.type == wanted) return array;
+  const pith_tensor given = array.view();
+  Array result = {array.name, wanted, array.shape, std::vector<char>(given.count * pith_type_size(wanted))};
+  for (size_t i = 0; i < given.count; ++i) {
+    if (convert_element(given, i, result)) continue;
+    fail("it is ", pith_type_name(given.type), ", but the model takes ", pith_type_name(wanted),
+         ", which cannot hold the ", std::setprecision(10), element_at(given, i), " at ", position_text(given, i),
+         " exactly");
+  }
+  return result;
 }
 
 }  // namespace pith::io

@@ -32,7 +32,11 @@ inline std::span<const int64_t> shape_of(const pith_tensor& tensor) {
   return {tensor.shape, static_cast<size_t>(tensor.rank)};
 }
 
-// Rounds float64, which NumPy makes unless it is told otherwise, if float32 is wanted.
-Array narrowed_for(pith_type wanted, Array array);
+// Converts to another type, and throws at an element that would change. The exception is float64 to float32, which is
+// rounded, because NumPy makes float64 unless it is told otherwise.
+Array converted_to(pith_type wanted, Array array);
+
+// "[0,2,1]" for an element's index.
+std::string position_text(const pith_tensor& tensor, size_t index);
 
 }  // namespace pith::io

@@ -1,6 +1,7 @@
 #include "apps/io/picture.h"
 
 #include <algorithm>
+#include <charconv>
 #include <climits>
 #include <memory>
 
@@ -19,6 +20,10 @@
 
 namespace pith::io {
 namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view kExifPrefix = "Exif\0\0"sv;
 
 // Bytes past the end read as zero.
 size_t read_number(std::string_view bytes, size_t offset, size_t size, bool big_endian) {
@@ -45,18 +50,77 @@ bool is_cut_short(std::string_view file) {
   return !scan.empty() && scan.find("\xFF\xD9") == std::string_view::npos;
 }
 
-// From 1, which is upright, to 8.
-size_t exif_orientation(std::string_view file) {
-  if (const std::string_view segment = jpeg_from(file, '\xE1', "Exif"); !segment.empty()) {
-    const std::string_view tiff = segment.substr(10);
-    const auto number = [&](size_t offset, size_t size) { return read_number(tiff, offset, size, tiff[0] == 'M'); };
-    const size_t directory = number(4, 4);
-    for (size_t i = 0; i < number(directory, 2); ++i) {
-      const size_t entry = directory + 2 + 12 * i;
-      if (number(entry, 2) == 0x112) return number(entry + 8, 2) - 1 < 8 ? number(entry + 8, 2) : 1;
-    }
+// The data of a JPEG's first APP1 segment with that prefix, without it.
+std::string_view jpeg_metadata(std::string_view file, std::string_view prefix) {
+  const std::string_view segment = jpeg_from(file, '\xE1', prefix);
+  const std::string_view whole = segment.substr(0, 2 + read_number(segment, 2, 2, true));
+  return whole.substr(std::min(whole.size(), 4 + prefix.size()));
+}
+
+// The same for a PNG's chunks, which may also follow the image data.
+std::string_view png_metadata(std::string_view file, std::string_view type, std::string_view prefix = {}) {
+  for (size_t at = 8; at + 12 <= file.size(); at += 12 + read_number(file, at, 4, true)) {
+    const std::string_view data = file.substr(at + 8, read_number(file, at, 4, true));
+    if (file.substr(at + 4, 4) == type && data.starts_with(prefix)) return data.substr(prefix.size());
   }
-  return 1;
+  return {};
+}
+
+// Before PNG had a chunk for EXIF, ImageMagick and GIMP wrote it as text: its name, its length, then hexadecimal.
+std::string png_text_exif(std::string_view file) {
+  constexpr int kLongestText = 1 << 18;  // Bytes. EXIF has at most 64 kB.
+  std::string profile(png_metadata(file, "tEXt", "Raw profile type exif\0"sv));
+  if (const std::string_view deflated = png_metadata(file, "zTXt", "Raw profile type exif\0\0"sv); !deflated.empty()) {
+    profile.resize(kLongestText);
+    profile.resize(std::max(
+        0, stbi_zlib_decode_buffer(profile.data(), kLongestText, deflated.data(), static_cast<int>(deflated.size()))));
+  }
+  std::istringstream stream(profile);
+  std::string word;
+  std::string exif;
+  stream >> word >> word;
+  for (char digits[2]; stream >> digits[0] >> digits[1];) {
+    uint8_t byte = 0;
+    std::from_chars(digits, digits + 2, byte, 16);
+    exif += static_cast<char>(byte);
+  }
+  return exif;
+}
+
+// Zero if it has none.
+size_t exif_orientation(std::string_view exif) {
+  if (exif.starts_with(kExifPrefix)) exif.remove_prefix(kExifPrefix.size());
+  const auto number = [&](size_t offset, size_t size) {
+    return read_number(exif, offset, size, exif.starts_with('M'));
+  };
+  const size_t directory = number(4, 4);
+  for (size_t i = 0; i < number(directory, 2); ++i) {
+    const size_t entry = directory + 2 + 12 * i;
+    const size_t type = number(entry + 2, 2);  // BYTE, SHORT and LONG are 1, 3 and 4; signed, they are 6, 8 and 9.
+    if (number(entry, 2) == 0x112) return number(entry + 8, type % 5 == 1 ? 1 : type % 5 == 3 ? 2 : 4);
+  }
+  return 0;
+}
+
+// It is an attribute or an element. Zero if there is neither.
+size_t xmp_orientation(std::string_view xmp) {
+  constexpr std::string_view kName = "tiff:Orientation";
+  const size_t name = xmp.find(kName);
+  const size_t digit = name == std::string_view::npos ? name : xmp.find_first_not_of("=\"'> ", name + kName.size());
+  return digit == std::string_view::npos ? 0 : static_cast<size_t>(xmp[digit] - '0');
+}
+
+// From 1, which is upright, to 8. As in Pillow, XMP counts only where EXIF is silent.
+size_t orientation_of(std::string_view file) {
+  if (file.starts_with("BM")) return 1;
+  const bool is_png = file.starts_with("\x89PNG");
+  size_t orientation = exif_orientation(is_png ? png_metadata(file, "eXIf") : jpeg_metadata(file, kExifPrefix));
+  if (orientation == 0 && is_png) orientation = exif_orientation(png_text_exif(file));
+  if (orientation == 0) {
+    orientation = xmp_orientation(is_png ? png_metadata(file, "iTXt", "XML:com.adobe.xmp")
+                                         : jpeg_metadata(file, "http://ns.adobe.com/xap/1.0/"));
+  }
+  return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
 Picture upright(const uint8_t* stored, int width, int height, size_t orientation) {
@@ -96,7 +160,7 @@ Picture read_picture(std::string_view contents) {
       stbi_image_free);
   if (!pixels)
     fail("the picture is damaged, cut short or of a kind that Pith cannot read (", stbi_failure_reason(), ")");
-  return upright(pixels.get(), width, height, exif_orientation(contents));
+  return upright(pixels.get(), width, height, orientation_of(contents));
 }
 
 }  // namespace pith::io

@@ -17,7 +17,7 @@ struct Picture {
 };
 
 bool is_picture(std::string_view contents);
-// The picture comes upright, as a JPEG's EXIF orientation says. Alpha is dropped, and 16-bit samples become 8-bit.
+// The picture comes upright, as its EXIF or XMP orientation says. Alpha is dropped, and 16-bit samples become 8-bit.
 Picture read_picture(std::string_view contents);
 
 }  // namespace pith::io

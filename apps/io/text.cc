@@ -1,8 +1,5 @@
 #include "apps/io/text.h"
 
-#include <bit>
-#include <cstdint>
-
 #include <algorithm>
 #include <cctype>
 
@@ -10,23 +7,33 @@ namespace pith::io {
 
 namespace {
 
-// Of the character that `text` starts with. Zero if that is a control character, or not UTF-8.
+// The character that `text` starts with, and its length. That is zero if it is not UTF-8.
+std::pair<char32_t, size_t> first_character(std::string_view text) {
+  std::mbstate_t state = {};
+  char32_t code = 0;
+  char32_t* code_end = nullptr;
+  const char* end = text.data();
+  std::use_facet<std::codecvt<char32_t, char, std::mbstate_t>>(std::locale::classic())
+      .in(state, text.data(), text.data() + text.size(), end, &code, &code + 1, code_end);
+  return {code, static_cast<size_t>(end - text.data())};
+}
+
+// Zero for a control character too, and for those that XML forbids.
 size_t printable_length(std::string_view text) {
-  const auto first = static_cast<unsigned char>(text[0]);
-  const auto length = static_cast<size_t>(std::countl_one(first));
-  if (length == 0) return first >= 0x20 && first != 0x7F ? 1 : 0;
-  if (length == 1 || length > 4 || length > text.size()) return 0;
-  uint32_t code = first & (0x7FU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xC0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3F);
-  }
-  constexpr uint32_t kLeast[] = {0xA0, 0x800, 0x10000};
-  const bool is_reserved = (code >= 0xD800 && code < 0xE000) || code == 0xFFFE || code == 0xFFFF || code > 0x10FFFF;
-  return code >= kLeast[length - 2] && !is_reserved ? length : 0;
+  const auto [code, length] = first_character(text);
+  const bool is_control = code < 0x20 || (code >= 0x7F && code < 0xA0);
+  return is_control || (code >= 0xD800 && code < 0xE000) || code == 0xFFFE || code == 0xFFFF ? 0 : length;
 }
 
 }  // namespace
+
+bool is_utf8(std::string_view bytes) {
+  for (size_t length = 0; !bytes.empty(); bytes.remove_prefix(length)) {
+    length = first_character(bytes).second;
+    if (length == 0) return false;
+  }
+  return true;
+}
 
 std::string printable(std::string_view name, bool keep_lines) {
   std::string result;
@@ -41,7 +48,7 @@ std::string printable(std::string_view name, bool keep_lines) {
 }
 
 std::vector<std::string> lines_of(std::string_view contents) {
-  if (contents.find('\0') != std::string_view::npos) fail("it is not UTF-8 text");
+  if (contents.find('\0') != std::string_view::npos) fail("it is not UTF-8 text: save it as UTF-8");
   if (contents.starts_with("\xEF\xBB\xBF")) contents.remove_prefix(3);
   std::istringstream stream((std::string(contents)));
   const char ending = contents.find('\n') != std::string_view::npos ? '\n' : '\r';

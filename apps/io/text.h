@@ -23,6 +23,8 @@ template <typename... Parts>
   throw std::runtime_error(text(parts...));
 }
 
+bool is_utf8(std::string_view bytes);
+
 // With control characters and what is not UTF-8 escaped byte by byte, so that a name from a file cannot steer the
 // terminal.
 std::string printable(std::string_view name, bool keep_lines = false);

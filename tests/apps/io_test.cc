@@ -21,6 +21,16 @@ TEST_CASE("control characters do not reach the terminal") {
   CHECK(printable("a\x1b[2J\n\xC2\x9B\xC3\xA9") == "a\\x1b[2J\\x0a\\xc2\\x9b\xC3\xA9");
 }
 
+TEST_CASE("what is not UTF-8 is escaped, and what is stays") {
+  for (const char* bad : {"\xE9", "\xC0\xAF", "\xE6\xA8", "\xF4\x90\x80\x80", "\x80"}) {
+    CHECK(!is_utf8(bad));
+    CHECK(printable(bad).size() == 4 * std::string_view(bad).size());
+  }
+  CHECK(printable("\xED\xA0\x80") == "\\xed\\xa0\\x80");
+  CHECK(printable("\xE9\xF0\x9F\x90\xB1!") == "\\xe9\xF0\x9F\x90\xB1!");
+  CHECK(is_utf8("\t\xF0\x9F\x90\xB1"));
+}
+
 TEST_CASE("lines are read as Windows saves them") {
   CHECK(lines_of("\xEF\xBB\xBF"
                  "cat \r\n\r\ndog\r\n\r\n") == std::vector<std::string>{"cat", "", "dog"});

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
@@ -29,9 +30,19 @@ class Descriptor {
   int number_;
 };
 
+// The file that write_file() has yet to rename, if any.
+std::atomic<const char*> partial_path = nullptr;
+
+void remove_partial_and_end(int signal) {
+  if (const char* path = partial_path; path != nullptr) unlink(path);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
 bool write_all(int file, std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = write(file, bytes.data(), bytes.size());
+    constexpr size_t kLargestWrite = size_t{1} << 24;  // Bytes. A signal's handler waits for a write to end.
+    const ssize_t written = write(file, bytes.data(), std::min(bytes.size(), kLargestWrite));
     if (written < 0 && errno != EINTR) return false;
     if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
   }
@@ -42,7 +53,13 @@ bool write_all(int file, std::string_view bytes) {
 
 std::vector<std::string> arguments(int argc, char** argv) { return {argv + std::min(argc, 1), argv + argc}; }
 
-void prepare_process() { std::signal(SIGXFSZ, SIG_IGN); }
+void prepare_process() {
+  std::signal(SIGXFSZ, SIG_IGN);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    // One that is ignored, as under nohup, stays so.
+    if (std::signal(signal, remove_partial_and_end) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+}
 
 std::string read_file(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -69,14 +86,15 @@ void write_file(const std::string& path, std::string_view bytes) {
   const fs::path target = exists ? fs::canonical(path) : fs::path(path);  // A symbolic link stays one.
   const fs::path partial = target.parent_path() / text(".pith-", getpid(), ".partial");
   unlink(partial.c_str());
+  partial_path = partial.c_str();
   const Descriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file.get() >= 0 && exists) fchmod(file.get(), old.st_mode & 0777);
-  if (file.get() >= 0 && write_all(file.get(), bytes) && fsync(file.get()) == 0 &&
-      rename(partial.c_str(), target.c_str()) == 0)
-    return;
+  const bool is_written = file.get() >= 0 && write_all(file.get(), bytes) && fsync(file.get()) == 0 &&
+                          rename(partial.c_str(), target.c_str()) == 0;
   const int reason = errno;
-  unlink(partial.c_str());
-  fail("cannot write ", in_quotes(path), ": ", std::strerror(reason));
+  if (!is_written) unlink(partial.c_str());
+  partial_path = nullptr;
+  if (!is_written) fail("cannot write ", in_quotes(path), ": ", std::strerror(reason));
 }
 
 bool errors_go_to_a_terminal() { return isatty(STDERR_FILENO) != 0; }

@@ -11,6 +11,7 @@ namespace pith::io {
 std::vector<std::string> arguments(int argc, char** argv);
 
 // Makes standard output and error take UTF-8, and makes a full disk or a file size limit an ordinary error.
+// Ctrl-C still ends the process at once, but first removes a file that is half written.
 void prepare_process();
 
 bool errors_go_to_a_terminal();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <mutex>
 
 #include "apps/io/platform/system.h"
 #include "apps/io/text.h"
@@ -46,8 +47,7 @@ Handle open(const std::wstring& path, DWORD access, DWORD disposition) {
   return {file != INVALID_HANDLE_VALUE ? file : nullptr, CloseHandle};
 }
 
-bool write_all(const std::wstring& path, std::string_view bytes) {
-  const Handle file = open(path, GENERIC_WRITE, CREATE_ALWAYS);
+bool write_all(Handle file, std::string_view bytes) {
   for (DWORD written = 0; file && !bytes.empty(); bytes.remove_prefix(written)) {
     if (WriteFile(file.get(), bytes.data(), static_cast<DWORD>(std::min(bytes.size(), kLargestTransfer)), &written,
                   nullptr) == 0)
@@ -57,6 +57,22 @@ bool write_all(const std::wstring& path, std::string_view bytes) {
 }
 
 DWORD attributes_of(const std::string& path) { return GetFileAttributesW(native(path).c_str()); }
+
+// The file that write_file() last began. Ctrl-C is handled on a thread of its own.
+std::mutex partial_lock;
+std::wstring partial_path;
+
+BOOL WINAPI remove_partial(DWORD /*event*/) {
+  partial_lock.lock();  // For good, so that no other file is begun before the process ends.
+  if (!partial_path.empty()) DeleteFileW(partial_path.c_str());
+  return FALSE;
+}
+
+Handle begin_partial(const std::wstring& path) {
+  const std::lock_guard guard(partial_lock);
+  partial_path = path;
+  return open(path, GENERIC_WRITE, CREATE_ALWAYS);
+}
 
 // The console outlives the process, so it gets its own code page back.
 struct Utf8Console {
@@ -75,7 +91,10 @@ std::vector<std::string> arguments(int /*argc*/, char** /*argv*/) {
   return list;
 }
 
-void prepare_process() { static const Utf8Console kConsole; }
+void prepare_process() {
+  static const Utf8Console kConsole;
+  SetConsoleCtrlHandler(remove_partial, TRUE);
+}
 
 std::string read_file(const std::string& path) {
   if (is_folder(path)) fail("cannot read ", in_quotes(path), ": it is not a file");
@@ -100,7 +119,8 @@ void write_file(const std::string& path, std::string_view bytes) {
     fail("cannot write ", in_quotes(path), ": it is not a regular file");
   const std::wstring partial =
       target.substr(0, target.rfind(L'\\') + 1) + L".pith-" + std::to_wstring(GetCurrentProcessId()) + L".partial";
-  if (write_all(partial, bytes) &&
+  const bool is_written = write_all(begin_partial(partial), bytes);
+  if (is_written &&
       MoveFileExW(partial.c_str(), target.c_str(), MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH) != 0)
     return;
   const DWORD reason = GetLastError();

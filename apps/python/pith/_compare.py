@@ -13,6 +13,7 @@ from pith._arrays import TYPE_NAMES, Array, dtype_of
 from pith._library import Error, decode, library, listed
 from pith._packing import Packed
 from pith._session import InferenceSession, NodeArg
+from pith._tolerance import Errors, judge
 
 FREE_SIZES = (32, 64, 224, 1)  # Tried in turn, for a model that is given no inputs.
 
@@ -45,6 +46,26 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
     return parsed, {name: getattr(parsed, name) for name in names if getattr(parsed, name) is not None}
 
 
+def _dtype_of_port(port: NodeArg) -> np.dtype[Any]:
+    return next(dtype_of(number) for number, (_, name) in TYPE_NAMES.items() if port.type == f"tensor({name})")
+
+
+def _converted(array: Array, wanted: np.dtype[Any], file: str) -> Array:
+    """No element may change. The exception is float64, which NumPy makes unless told otherwise, to float32."""
+    if array.dtype.kind not in "biuf":
+        return array  # The session says what is wrong with it.
+    with np.errstate(all="ignore"):
+        result = array.astype(wanted)
+        kept = ((result == array) & (result.astype(array.dtype) == array)) | (np.isnan(array) & np.isnan(result))
+    if kept.all() or (array.dtype.name, wanted.name) == ("float64", "float32"):
+        return result
+    position = np.argwhere(~kept)[0].tolist()
+    raise Error(
+        f'"{file}": it is {array.dtype.name}, but the model takes {wanted.name}, '
+        f"which cannot hold the {array[tuple(position)]} at {position} exactly"
+    )
+
+
 def _read_inputs(arguments: list[str], ports: list[NodeArg]) -> dict[str, Array]:
     import onnx
 
@@ -62,17 +83,13 @@ def _read_inputs(arguments: list[str], ports: list[NodeArg]) -> dict[str, Array]
             array = onnx.numpy_helper.to_array(onnx.load_tensor(file)) if file.endswith(".pb") else np.load(file)
         except Exception as error:
             raise Error(f'cannot read "{file}" as an .npy or .pb file: {error}') from None
-        feed[name] = (
-            array.astype(np.float32)
-            if array.dtype == np.float64 and ports[names.index(name)].type == "tensor(float)"
-            else array
-        )
+        feed[name] = _converted(array, _dtype_of_port(ports[names.index(name)]), file)
     return feed
 
 
 def _made_up(port: NodeArg, free_size: int) -> Array:
     """Floats are noise, and integers ones, which suit masks, lengths and indices alike. A free first size is 1."""
-    dtype = next(dtype_of(number) for number, (_, name) in TYPE_NAMES.items() if port.type == f"tensor({name})")
+    dtype = _dtype_of_port(port)
     shape = [size if isinstance(size, int) else free_size if axis else 1 for axis, size in enumerate(port.shape or [])]
     return (
         np.ones(shape, dtype) if dtype.kind in "iub" else np.random.default_rng(0).standard_normal(shape).astype(dtype)
@@ -99,17 +116,6 @@ def _by_onnxruntime(path: Path, names: list[str], feed: dict[str, Array]) -> lis
         raise Error(f"ONNX Runtime fails: {error}") from None
 
 
-def _error_of(actual: Array, expected: Array) -> float:
-    """As a share of the largest expected value. Infinite for any difference that no tolerance excuses."""
-    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
-        return np.inf
-    finite = np.isfinite(expected) & (expected.dtype.kind not in "iub")
-    if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True) or not np.isfinite(actual[finite]).all():
-        return np.inf
-    wanted = expected[finite].astype(float)
-    return float(np.abs(actual[finite].astype(float) - wanted).max(initial=0) / np.abs(wanted).max(initial=0.01))
-
-
 def _first_parting(path: Path, options: dict[str, Any], feed: dict[str, Array], output: str, tolerance: float) -> str:
     import onnx
 
@@ -125,14 +131,10 @@ def _first_parting(path: Path, options: dict[str, Any], feed: dict[str, Array], 
     def first_wrong(names: list[str]) -> str | None:
         cut: dict[str, Any] = options | {"outputs": names}
         session = InferenceSession(path, **cut)
-        results = session.run(None, {port.name: feed[port.name] for port in session.get_inputs()})
+        inputs = {port.name: feed[port.name] for port in session.get_inputs()}
+        verdicts = judge(session, inputs, [expected[name] for name in names], tolerance)
         return next(
-            (
-                name
-                for name, result in zip(names, results, strict=True)
-                if _error_of(result, expected[name]) > tolerance
-            ),
-            None,
+            (name for name, (errors, bounds) in zip(names, verdicts, strict=True) if not errors.within(bounds)), None
         )
 
     # Asking for every tensor is quick, but undoes fusions. If the fault goes with them, walk back from the output.
@@ -143,6 +145,22 @@ def _first_parting(path: Path, options: dict[str, Any], feed: dict[str, Array], 
     if culprit is None:
         return f'output "{output}"'
     return f'node "{producers[culprit].name or culprit}" ({producers[culprit].op_type})'
+
+
+def _finite(errors: Errors) -> dict[str, float | None]:
+    return {name: share if np.isfinite(share) else None for name, share in errors._asdict().items()}
+
+
+def _verdict_text(errors: dict[str, Any], bounds: dict[str, Any]) -> str:
+    if errors["worst"] is None:
+        return "differs in shape, type, an integer, NaN or infinity"
+    text = f"is off by {errors['worst']:.2g} of its largest value"
+    if bounds["mean"] is None:
+        return text
+    return (
+        f"{text}; its mean error is {errors['mean']:.1%}, and {errors['bias']:.1%} in one direction"
+        f" (this network may have {bounds['worst']:.2g}, {bounds['mean']:.1%} and {bounds['bias']:.1%})"
+    )
 
 
 def _compare(request: argparse.Namespace, options: dict[str, Any]) -> dict[str, Any]:
@@ -161,12 +179,16 @@ def _compare(request: argparse.Namespace, options: dict[str, Any]) -> dict[str, 
         except Error as error:
             if free_size == FREE_SIZES[-1] or len(given) == len(feed):
                 raise Error(f"{error}{'' if len(given) == len(feed) else ' (give real inputs with -i)'}") from None
-    errors = dict(zip(names, map(_error_of, session.run(None, feed), expected), strict=True))
-    wrong = [name for name, error in errors.items() if error > packed.tolerance]
+    verdicts = dict(zip(names, judge(session, feed, expected, packed.tolerance), strict=True))
+    wrong = [name for name, (errors, bounds) in verdicts.items() if not errors.within(bounds)]
     report: dict[str, Any] = {
         "passed": not wrong,
         "tolerance": packed.tolerance,
-        "errors": {name: error if np.isfinite(error) else None for name, error in errors.items()},
+        "errors": {name: _finite(errors)["worst"] for name, (errors, _) in verdicts.items()},
+        "outputs": {
+            name: {"passed": name not in wrong, "errors": _finite(errors), "bounds": _finite(bounds)}
+            for name, (errors, bounds) in verdicts.items()
+        },
     }
     if wrong:
         report["first_difference"] = _first_parting(request.model, options, feed, wrong[0], packed.tolerance)
@@ -188,13 +210,10 @@ def verify(arguments: list[str]) -> int:
         return 1
     if request.json:
         print(json.dumps(report, indent=2))
-    for name, share in {} if request.json else report["errors"].items():
-        verdict = (
-            "differs in shape, type, an integer, NaN or infinity"
-            if share is None
-            else f"is off by {share:.2g} of its largest value"
+    for name, output in {} if request.json else report["outputs"].items():
+        print(
+            "ok  " if output["passed"] else "FAIL", _printable(name), _verdict_text(output["errors"], output["bounds"])
         )
-        print("ok  " if share is not None and share <= report["tolerance"] else "FAIL", _printable(name), verdict)
     if not report["passed"]:
         print(_printable(f"error: Pith and ONNX Runtime first part at {report['first_difference']}"), file=sys.stderr)
     return 0 if report["passed"] else 1

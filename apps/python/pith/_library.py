@@ -68,7 +68,13 @@ class Tensor(Structure):
 
 
 class ModelOptions(Structure):
-    _fields_ = (("size", c_size_t), ("allocator", c_void_p), ("isa_limit", c_int), ("memory_limit", c_size_t))
+    _fields_ = (
+        ("size", c_size_t),
+        ("allocator", c_void_p),
+        ("isa_limit", c_int),
+        ("memory_limit", c_size_t),
+        ("no_mmap", c_int32),
+    )
 
 
 class SessionOptions(Structure):
@@ -123,6 +129,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "session_cancel": (None, c_void_p),
     "session_withdraw_cancel": (None, c_void_p),
     "session_set_timeout": (None, c_void_p, c_double),
+    "session_poll": (None, c_void_p, c_void_p, c_void_p),
     "session_trim": (c_int, c_void_p, c_void_p),
     "session_memory": (c_size_t, c_void_p),
     "model_memory": (c_size_t, c_void_p),
@@ -132,6 +139,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "packer_create": (c_void_p,),
     "packer_destroy": (None, c_void_p),
     "packer_set": (c_int, c_void_p, c_char_p, c_char_p),
+    "packer_cancel": (None, c_void_p),
     "packer_pack_file": (c_int, c_void_p, c_char_p),
     "packer_pack_memory": (c_int, c_void_p, c_char_p, c_size_t, c_char_p),
     "packer_message": (c_char_p, c_void_p),

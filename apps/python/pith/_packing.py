@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Protocol, Union
 
 from pith._library import Error, decode, encode, failure, library, listed
+from pith._signals import in_background
 
 
 class _Proto(Protocol):
@@ -64,10 +65,12 @@ class Packed:
             name = keyword.replace("_", "-")
             for text in _flag_values(name, value):
                 self._check(library.pith_packer_set(self._packer, encode(name), encode(text)))
-        if isinstance(model, Path):
-            self._check(library.pith_packer_pack_file(self._packer, encode(model)))
-        else:
-            self._check(library.pith_packer_pack_memory(self._packer, model, len(model), None))
+        arguments = (encode(model),) if isinstance(model, Path) else (model, len(model), None)
+        function = library.pith_packer_pack_file if isinstance(model, Path) else library.pith_packer_pack_memory
+        # The work holds `self`, so the packer outlives it even after Ctrl-C.
+        self._check(
+            in_background(lambda: function(self._packer, *arguments), lambda: library.pith_packer_cancel(self._packer))
+        )
         for warning in listed(library.pith_packer_warning, self._packer):
             warnings.warn(decode(warning), stacklevel=3)
         size = ctypes.c_size_t()

@@ -2,6 +2,7 @@
 
 import ctypes
 import difflib
+import os
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from pathlib import Path
 from pith._arrays import TYPE_NAMES, Array, OutputMemory, dense_array
 from pith._library import Error, ModelOptions, Port, SessionOptions, call, decode, encode, library, listed
 from pith._packing import ModelSource, Packed, path_or_bytes
+from pith._signals import Listener
 from pith._voxels import dense_points
 
 _MAGIC = b"PITH"
@@ -62,7 +64,8 @@ class InferenceSession:
     """A model, ready to run. It is a path, bytes or a ModelProto; ONNX is packed in memory, with `pack_options`.
 
     `isa_limit` is "baseline", "avx2" or "avx512". The model and the session may each take `memory_limit` bytes, and a
-    run `timeout` seconds. Threads that share a session take turns.
+    run `timeout` seconds. With `mmap=False` a .pith file is read into memory, so that it may change afterwards. Threads
+    that share a session take turns.
     """
 
     def __init__(
@@ -74,6 +77,7 @@ class InferenceSession:
         isa_limit: str | None = None,
         memory_limit: int | None = None,
         timeout: float | None = None,
+        mmap: bool = True,
         **pack_options: object,
     ) -> None:
         if providers and not any((entry[0] if isinstance(entry, tuple) else entry) == _CPU for entry in providers):
@@ -87,11 +91,12 @@ class InferenceSession:
         if timeout is not None and not timeout > 0:
             raise Error(f"timeout must be a number of seconds above zero, not {timeout!r}")
         self._lock = threading.RLock()
+        self._is_torn = False
         self._tied: set[str] = set()
         self._model = ctypes.c_void_p()
         self._session = ctypes.c_void_p()
         limit = int(memory_limit or 0)
-        settings = ModelOptions(ctypes.sizeof(ModelOptions), None, _ISA_LIMITS[isa_limit], limit)
+        settings = ModelOptions(ctypes.sizeof(ModelOptions), None, _ISA_LIMITS[isa_limit], limit, not mmap)
         self._open(path_or_bytes(model), settings, pack_options)
         options = SessionOptions(ctypes.sizeof(SessionOptions), threads, limit)
         try:
@@ -99,10 +104,13 @@ class InferenceSession:
         finally:
             library.pith_model_close(self._model)  # The session keeps it alive.
         # The last argument keeps the model's bytes until the session has gone.
-        weakref.finalize(
+        self._finalizer = weakref.finalize(
             self, lambda handle, _: library.pith_session_destroy(handle), self._session, self._contents
-        ).atexit = False
+        )
+        self._finalizer.atexit = False
         library.pith_session_set_timeout(self._session, timeout or 0)
+        self._listener = Listener(self._session)
+        _sessions.add(self)
         self._inputs = [port.contents for port in listed(library.pith_model_input, self._model)]
         self._outputs = [port.contents for port in listed(library.pith_model_output, self._model)]
         self._output_memory = [OutputMemory() for _ in self._outputs]
@@ -150,7 +158,7 @@ class InferenceSession:
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, object]) -> list[Array]:
         """Returns copies of the named outputs, or of all of them. Each run is given every input that is not tied."""
-        with self._lock:
+        with self._turn():
             wanted = self._find_outputs(output_names)
             self._feed(input_feed, self._tied)
             return self._compute(wanted)
@@ -161,7 +169,7 @@ class InferenceSession:
         """Runs on a scan [N, columns], with the model's voxel settings. `input_feed` has any other inputs."""
         settings = library.pith_model_voxel_options(self._model)
         array = dense_points(points, settings.contents.columns if settings else None)
-        with self._lock:
+        with self._turn():
             wanted = self._find_outputs(output_names)
             call(library.pith_session_set_points, self._session, array.ctypes.data, len(array), None)
             self._feed(input_feed or {}, set(self._input_numbers))
@@ -169,7 +177,7 @@ class InferenceSession:
 
     def tie(self, output_name: str, input_name: str, first_value: object = None) -> None:
         """From now on the input takes what the output held after the last run. It starts as `first_value`, or zeros."""
-        with self._lock:
+        with self._turn():
             if first_value is not None:
                 self._feed({input_name: first_value}, set(self._input_numbers))
             call(
@@ -182,14 +190,14 @@ class InferenceSession:
 
     def reset(self) -> None:
         """Sets each tied input to zeros, in the shape that it was last given."""
-        with self._lock:
+        with self._turn():
             call(library.pith_session_reset, self._session)
 
     def prepare(self, input_feed: Mapping[str, object]) -> None:
         """Does ahead of time what the first run with these shapes would, and changes no state."""
-        with self._lock:
+        with self._turn():
             self._feed(input_feed, self._tied)
-            call(library.pith_session_prepare, self._session)
+            self._listener.call(library.pith_session_prepare)
 
     def cancel(self) -> None:
         """From any thread: makes the run in progress raise CancelledError, or else the next one."""
@@ -206,13 +214,28 @@ class InferenceSession:
 
     def trim(self) -> None:
         """Gives back the memory of activations. Tied state stays."""
-        with self._lock:
+        with self._turn():
             call(library.pith_session_trim, self._session)
 
     def seed(self, seed: int) -> None:
         """Restarts the random operators. A new session has the seed 0."""
-        with self._lock:
+        with self._turn():
             library.pith_session_seed(self._session, seed)
+
+    def _turn(self) -> "threading.RLock":
+        """The lock to hold while using the session."""
+        if self._is_torn:
+            raise Error("another thread was using this session when the process forked: make a new one")
+        self._listener.refuse_reentry()
+        return self._lock
+
+    def _note_fork(self) -> None:
+        """In the child. A call that another thread was in will never end, and has left the session half changed."""
+        if self._lock.acquire(blocking=False):
+            self._lock.release()
+        else:
+            self._is_torn = True
+            self._finalizer.detach()
 
     def _find_outputs(self, names: Sequence[str] | None) -> Sequence[int]:
         for name in names or ():
@@ -253,8 +276,20 @@ class InferenceSession:
                 raise Error(f'input "{name}" is missing; the model takes {_quoted(self._input_numbers)}')
 
     def _compute(self, wanted: Sequence[int]) -> list[Array]:
-        call(library.pith_session_run, self._session)
+        self._listener.call(library.pith_session_run)
         return [
             self._output_memory[index].copy_of(library.pith_session_output(self._session, index).contents)
             for index in wanted
         ]
+
+
+_sessions: "weakref.WeakSet[InferenceSession]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for session in _sessions:
+        session._note_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
