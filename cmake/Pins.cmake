@@ -27,3 +27,5 @@ pith_pin(json nlohmann-json3/trixie nlohmann/json v3.11.3
   0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406)
 pith_pin(stb libstb/trixie nothings/stb 5c205738c191bcb0abc65c4febfa9bd25ff35234
   a3a5820445a7dd063516bb542a5cd54ced8efc9c5a30bfbaae1bab6dec2c1a74)
+pith_pin(libexif libexif/trixie libexif/libexif v0.6.25
+  ee0795432c20d2fdb2a8a579dd6fc0e19d402e36f14f42c03ab60d2345950f09)

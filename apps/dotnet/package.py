@@ -20,7 +20,7 @@ MANIFEST = f"""<?xml version="1.0" encoding="utf-8"?>
     <version>{VERSION}</version>
     <authors>Pith</authors>
     <description>A tiny, fast inference runtime for one CPU core, for C# and C++ projects.</description>
-    <license type="expression">MIT</license>
+    <license type="expression">MIT AND LGPL-2.1-or-later</license>
     <tags>onnx inference native</tags>
   </metadata>
 </package>

@@ -1,5 +1,7 @@
 #include "apps/io/picture.h"
 
+#include <libexif/exif-data.h>
+
 #include <algorithm>
 #include <charconv>
 #include <climits>
@@ -89,17 +91,14 @@ std::string png_text_exif(std::string_view file) {
 
 // Zero if it has none.
 size_t exif_orientation(std::string_view exif) {
-  if (exif.starts_with(kExifPrefix)) exif.remove_prefix(kExifPrefix.size());
-  const auto number = [&](size_t offset, size_t size) {
-    return read_number(exif, offset, size, exif.starts_with('M'));
-  };
-  const size_t directory = number(4, 4);
-  for (size_t i = 0; i < number(directory, 2); ++i) {
-    const size_t entry = directory + 2 + 12 * i;
-    const size_t type = number(entry + 2, 2);  // BYTE, SHORT and LONG are 1, 3 and 4; signed, they are 6, 8 and 9.
-    if (number(entry, 2) == 0x112) return number(entry + 8, type % 5 == 1 ? 1 : type % 5 == 3 ? 2 : 4);
-  }
-  return 0;
+  const std::string block = text(exif.starts_with(kExifPrefix) ? "" : kExifPrefix, exif);
+  // Loading also turns an orientation of any other integer type into a SHORT.
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> data(
+      exif_data_new_from_data(reinterpret_cast<const uint8_t*>(block.data()), static_cast<unsigned>(block.size())),
+      exif_data_unref);
+  const ExifEntry* entry = data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 0;
+  return exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
 }
 
 // It is an attribute or an element. Zero if there is neither.
