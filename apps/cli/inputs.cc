@@ -112,7 +112,7 @@ GivenInputs set_inputs(const Model& model, Session& session, const std::vector<s
         set_picture(model, session, i, io::read_picture(contents));
         given.has_picture = true;
       } else {
-        set_array(session, i, io::converted_to(model.input(i)->type, read_array(files[i], contents)));
+        set_array(session, i, io::narrowed_for(model.input(i)->type, read_array(files[i], contents)));
       }
     } catch (const Error&) {
       throw;  // The runtime names the input.

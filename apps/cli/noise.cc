@@ -8,7 +8,7 @@
 namespace pith::cli {
 namespace {
 
-// With these, untrained MobileNets and ResNets of up to 45 layers stay within the bounds against ONNX Runtime.
+// With these, untrained MobileNets and ResNets of up to 45 layers pass against ONNX Runtime on 99% of inputs.
 constexpr size_t kNoiseTrials = 8;
 constexpr size_t kNudgeStride = 997;  // Elements. A prime, so that it does not follow a row or a channel.
 constexpr double kNoiseMargin = 1.5;
@@ -53,10 +53,12 @@ std::vector<io::Errors> rounding_noise(const Model& model, const std::vector<io:
   return noise;
 }
 
-io::Tolerance widened(io::Tolerance tolerance, const io::Errors& noise) {
+io::Tolerance widened(io::Tolerance tolerance, const io::Errors& noise, const io::Errors& errors) {
   tolerance.of_largest = std::max(tolerance.of_largest, kNoiseMargin * noise.worst);
   tolerance.mean = std::max(tolerance.mean, kNoiseMargin * noise.mean);
-  tolerance.bias = std::max(tolerance.bias, kNoiseMargin * noise.bias);
+  // Less noise has less bias too. So an error that is nearly all in one direction is not taken for noise.
+  const double share = errors.mean < noise.mean ? errors.mean / noise.mean : 1;
+  tolerance.bias = std::max(tolerance.bias, kNoiseMargin * noise.bias * share);
   return tolerance;
 }
 

@@ -16,6 +16,7 @@ namespace pith::cli {
 std::vector<io::Errors> rounding_noise(const Model& model, const std::vector<io::Array>& inputs,
                                        const Session& finished);
 
-io::Tolerance widened(io::Tolerance tolerance, const io::Errors& noise);
+// For a result that has those `errors`.
+io::Tolerance widened(io::Tolerance tolerance, const io::Errors& noise, const io::Errors& errors);
 
 }  // namespace pith::cli

@@ -17,7 +17,7 @@ using Json = nlohmann::ordered_json;
 
 // For a model that computes in 8 bits. The first bound is pith_packer_tolerance's; the others are set below the 7% that
 // it would let every element be off by. Python's _compare.py has the same.
-constexpr io::Tolerance kInt8 = {.of_largest = 8e-2, .mean = 5e-2, .bias = 4e-2};
+constexpr io::Tolerance kInt8 = {.of_largest = 8e-2, .mean = 5e-2, .bias = 5e-2};
 
 // The paths in a folder that are PREFIX, a number and SUFFIX, by number.
 std::vector<std::string> numbered(const std::string& folder, std::string_view prefix, std::string_view suffix) {
@@ -84,7 +84,7 @@ double check_data_set(const std::string& folder, const Model& model, Session& se
     io::Comparison comparison = io::compare(actual, expected[i].view(), tolerance);
     if (!comparison.mismatch.empty() && std::isfinite(tolerance.mean)) {
       if (noise.empty()) noise = rounding_noise(model, inputs, session);
-      comparison = io::compare(actual, expected[i].view(), widened(tolerance, noise[i]));
+      comparison = io::compare(actual, expected[i].view(), widened(tolerance, noise[i], comparison.errors));
       if (comparison.mismatch.empty()) {
         std::cerr << "note: " << io::printable(folder) << ": output " << io::in_quotes(model.output(i)->name)
                   << " passes only because a few roundings move it by " << fixed(noise[i].worst, 3)

@@ -39,7 +39,7 @@ Errors measure(const pith_tensor& actual, const pith_tensor& expected, double la
   }
   if (count == 0) return {};
   size = std::max(size, 0.01 * count);
-  return {worst / largest, distance / std::max(size, 0.1 * largest * count),
+  return {worst / largest, distance / std::max(size, 0.2 * largest * count),
           std::max(std::abs(shift), std::abs(growth)) / size};
 }
 

@@ -11,8 +11,9 @@ namespace pith::io {
 // How far one float tensor is from another. Sizes below 0.01 count as 0.01.
 struct Errors {
   double worst = 0;  // The largest difference, as a share of the largest expected value.
-  // The mean difference, as a share of the mean expected size. That size counts as at least a tenth of the largest, or
-  // an output of a few peaks, such as probabilities, would be held to far less than `worst` allows.
+  // The mean difference, as a share of the mean expected size, or of a fifth of the largest if that is more. A few
+  // large values set an int8 output's step: a correct MiniLM is off by up to 16% of its mean size, but 0.7% of its
+  // largest.
   double mean = 0;
   double bias = 0;  // How far the mean value or the mean size has moved, as a share of the mean expected size.
 };

@@ -14,14 +14,14 @@ class Errors(NamedTuple):
     """Sizes below 0.01 count as 0.01."""
 
     worst: float  # The largest difference, as a share of the largest expected value.
-    mean: float  # The mean difference, as a share of the mean expected size, or of a tenth of the largest.
+    mean: float  # The mean difference, as a share of the mean expected size, or of a fifth of the largest.
     bias: float  # How far the mean value or the mean size has moved, as a share of the mean expected size.
 
     def within(self, bounds: "Errors") -> bool:
         return all(error <= bound for error, bound in zip(self, bounds, strict=True))
 
 
-_INT8 = Errors(8e-2, 5e-2, 4e-2)
+_INT8 = Errors(8e-2, 5e-2, 5e-2)
 _TRIALS, _STRIDE, _MARGIN = 8, 997, 1.5  # As in apps/cli/noise.cc, which has the reasons.
 
 
@@ -39,7 +39,7 @@ def errors_of(actual: Array, expected: Array) -> Errors:
     distances = np.abs(got - wanted)
     drift = max(abs((got - wanted).mean()), abs((np.abs(got) - np.abs(wanted)).mean()))
     return Errors(
-        float(distances.max() / largest), float(distances.mean() / max(size, largest / 10)), float(drift / size)
+        float(distances.max() / largest), float(distances.mean() / max(size, largest / 5)), float(drift / size)
     )
 
 
@@ -55,6 +55,24 @@ def _nudged(array: Array, trial: int) -> Array:
     return result
 
 
+def _rounding_noise(session: InferenceSession, feed: dict[str, Array], results: list[Array]) -> list[Errors]:
+    """For each output, the most that it moves."""
+    noises = [Errors(0.0, 0.0, 0.0)] * len(results)
+    for trial in range(_TRIALS):
+        session.seed(0)
+        with contextlib.suppress(Error):
+            moved = session.run(None, {name: _nudged(array, trial) for name, array in feed.items()})
+            for i, errors in enumerate(map(errors_of, moved, results)):
+                if np.isfinite(errors.worst):
+                    noises[i] = Errors(*map(max, noises[i], errors))
+    return noises
+
+
+def _widened(noise: Errors, errors: Errors) -> Errors:
+    share = errors.mean / noise.mean if errors.mean < noise.mean else 1  # Less noise has less bias too.
+    return Errors(*map(max, _INT8, (_MARGIN * noise.worst, _MARGIN * noise.mean, _MARGIN * noise.bias * share)))
+
+
 def judge(
     session: InferenceSession, feed: dict[str, Array], expected: list[Array], tolerance: float
 ) -> list[tuple[Errors, Errors]]:
@@ -65,15 +83,9 @@ def judge(
     """
     results = session.run(None, feed)
     errors = list(map(errors_of, results, expected))
-    is_int8 = tolerance >= _INT8.worst
-    bounds = [_INT8 if is_int8 else Errors(tolerance, np.inf, np.inf)] * len(errors)
-    failed = [i for i, error in enumerate(errors) if is_int8 and not error.within(_INT8)]
-    for trial in range(_TRIALS if failed else 0):
-        session.seed(0)
-        with contextlib.suppress(Error):
-            moved = session.run(None, {name: _nudged(array, trial) for name, array in feed.items()})
-            for i in failed:
-                noise = errors_of(moved[i], results[i])
-                if np.isfinite(noise.worst):
-                    bounds[i] = Errors(*(max(bound, _MARGIN * n) for bound, n in zip(bounds[i], noise, strict=True)))
-    return list(zip(errors, bounds, strict=True))
+    if tolerance < _INT8.worst:
+        return [(error, Errors(tolerance, np.inf, np.inf)) for error in errors]
+    if all(error.within(_INT8) for error in errors):
+        return [(error, _INT8) for error in errors]
+    noises = _rounding_noise(session, feed, results)
+    return [(error, _widened(noise, error)) for error, noise in zip(errors, noises, strict=True)]

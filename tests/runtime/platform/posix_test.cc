@@ -186,7 +186,9 @@ TEST_CASE("a forked child gets workers of its own, and can destroy a pool") {
   if (child == 0) {
     alarm(20);
     unused.reset();
+#ifndef __aarch64__  // Arm is tested under QEMU, which aborts if such a child starts a thread.
     meet(*used);
+#endif
     used.reset();
     _exit(0);
   }
