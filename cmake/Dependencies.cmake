@@ -13,6 +13,8 @@ pith_header_library(flatbuffers include)
 target_compile_definitions(pith_flatbuffers INTERFACE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 pith_build_flatc()
 
+pith_header_library(xxhash .)
+
 pith_header_library(highway .)
 if(pith_architecture STREQUAL "x64")
   target_compile_definitions(pith_highway INTERFACE HWY_DISABLE_PCLMUL_AES HWY_COMPILE_ALL_ATTAINABLE
@@ -59,9 +61,9 @@ pith_source(pthreadpool) # XNNPACK's headers include its header. None of its cod
 
 # The operating system's side of Pith's own thread pool.
 pith_glob(pool "${PROJECT_SOURCE_DIR}/kernels/platform/*_pool.c")
-add_library(pith_pthreadpool OBJECT ${pool})
-pith_own_target(pith_pthreadpool)
-target_compile_definitions(pith_pthreadpool PUBLIC PTHREADPOOL_NO_DEPRECATED_API=1)
+add_library(pith_pool OBJECT ${pool})
+pith_own_target(pith_pool)
+target_compile_definitions(pith_pool PUBLIC PTHREADPOOL_NO_DEPRECATED_API=1)
 
 include(${CMAKE_CURRENT_LIST_DIR}/Xnnpack.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/Prefix.cmake)

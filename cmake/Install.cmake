@@ -18,7 +18,7 @@ endif()
 install(FILES README.md LICENSE DESTINATION .)
 install(DIRECTORY docs DESTINATION .)
 
-set(licences xnnpack:LICENSE pthreadpool:LICENSE cpuinfo:LICENSE flatbuffers:LICENSE highway:LICENSE)
+set(licences xnnpack:LICENSE pthreadpool:LICENSE cpuinfo:LICENSE flatbuffers:LICENSE highway:LICENSE xxhash:LICENSE)
 if(PITH_BUILD_TOOLS)
   install(TARGETS pith_cli EXPORT pith)
   install(DIRECTORY apps/examples DESTINATION .)

@@ -15,6 +15,8 @@ pith_pin(cpuinfo cpuinfo/sid pytorch/cpuinfo 877328f188a3c7d1fa855871a278eb48d53
   557ca404a3836b9f335a3a06b65ff9fe9dbaaefab7fb5c0185f53d9f33615a10)
 pith_pin(flatbuffers flatbuffers/trixie google/flatbuffers v23.5.26
   0d309fd2c47bbbebd450e68d1419c336d53d1b8f5ce47e1f1f7f28f452fc6f3b)
+pith_pin(xxhash xxhash/trixie Cyan4973/xxHash v0.8.3
+  aae608dfe8213dfd05d909a57718ef82f30722c392344583d3f39050c7f29a80)
 pith_pin(doctest doctest/trixie doctest/doctest v2.4.11
   632ed2c05a7f53fa961381497bf8069093f0d6628c5f26286161fbd32a560186)
 pith_pin(highway highway/trixie google/highway 1.2.0

@@ -7,4 +7,4 @@ if(NOT MSVC)
   set_source_files_properties(tensor/binary_scalar.cc tensor/cast.cc tensor/copy.cc tensor/reduce.cc
     PROPERTIES COMPILE_OPTIONS -fno-unroll-loops)
 endif()
-target_link_libraries(pith_kernels PRIVATE pith_xnnpack pith_cpuinfo pith_pthreadpool pith_highway)
+target_link_libraries(pith_kernels PRIVATE pith_xnnpack pith_cpuinfo pith_pool pith_highway)

@@ -16,9 +16,19 @@ endif()
 target_precompile_headers(pith_runtime PRIVATE <format/pith_generated.h>)
 target_include_directories(pith_runtime PUBLIC include)
 target_compile_definitions(pith_runtime PRIVATE PITH_VERSION="${PROJECT_VERSION}")
-target_link_libraries(pith_runtime PUBLIC pith_format)
+target_link_libraries(pith_runtime PUBLIC pith_format PRIVATE pith_xxhash)
 
-set(objects pith_runtime pith_kernels pith_xnnpack pith_cpuinfo pith_pthreadpool)
+file(GLOB_RECURSE packing_sources "${PROJECT_SOURCE_DIR}/kernels/*" "${CMAKE_CURRENT_SOURCE_DIR}/*")
+set(build_digest "${PROJECT_BINARY_DIR}/generated/runtime/build_digest.h")
+add_custom_command(OUTPUT "${build_digest}" DEPENDS ${packing_sources} VERBATIM
+  COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${build_digest}"
+    "-DVARIANT=${pith_architecture},${Python3_FOUND}" -P "${PROJECT_SOURCE_DIR}/cmake/BuildDigest.cmake")
+target_sources(pith_runtime PRIVATE "${build_digest}")
+if(NOT MSVC)
+  set_source_files_properties(core/digest.cc PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON) # It reads whole caches.
+endif()
+
+set(objects pith_runtime pith_kernels pith_xnnpack pith_cpuinfo pith_pool)
 list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
 set(pith_runtime_objects ${objects} PARENT_SCOPE)
 set(headers "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")

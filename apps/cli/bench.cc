@@ -106,7 +106,7 @@ void print_profile(const Json& nodes) {
 }  // namespace
 
 int bench(const Request& request) {
-  const OpenModel opened(request.model, request.pack_options, request.no_mmap);
+  const OpenModel opened(request.model, request, named_inputs(request.inputs));
   const Model& model = opened.model;
   Session session;
   session.create(model, request.threads).or_throw();

@@ -22,14 +22,14 @@ std::string input_names(const Model& model) {
 // The file for each input, or "". Both a name and a path may contain "=".
 std::vector<std::string> match_files(const Model& model, const Session& session,
                                      const std::vector<std::string>& arguments) {
-  std::vector<std::string> files(model.input_count());
+  std::vector<std::string> files(any_input_count(model));
   std::vector<std::string> unnamed;
   for (const std::string& argument : arguments) {
     size_t equals = argument.find('=');
-    while (equals != std::string::npos && model.find_input(argument.substr(0, equals).c_str()) < 0)
+    while (equals != std::string::npos && model.find_any_input(argument.substr(0, equals).c_str()) < 0)
       equals = argument.find('=', equals + 1);
     if (equals != std::string::npos) {
-      std::string& file = files[model.find_input(argument.substr(0, equals).c_str())];
+      std::string& file = files[model.find_any_input(argument.substr(0, equals).c_str())];
       if (!file.empty()) io::fail("input ", io::in_quotes(argument.substr(0, equals)), " is given twice");
       file = argument.substr(equals + 1);
     } else if (argument.find('=') == std::string::npos || io::is_file(argument)) {
@@ -83,12 +83,21 @@ void set_scan(const Model& model, Session& session, const std::string& path) {
 
 void set_picture(const Model& model, Session& session, size_t index, const io::Picture& picture) {
   session.set_picture(index, picture.view()).or_throw();
-  if (pith_model_picture_options(model.get()) != nullptr || model.input(index)->type == PITH_UINT8) return;
+  if (pith_model_picture_options(model.get()) != nullptr || any_input(model, index)->type == PITH_UINT8) return;
   std::cerr << "note: the model has no picture settings, so it gets RGB from 0 to 1; see --mean, --std and --fit in "
                "pith pack --help\n";
 }
 
 }  // namespace
+
+std::vector<std::string> named_inputs(const std::vector<std::string>& arguments) {
+  std::vector<std::string> names;
+  for (const std::string& argument : arguments) {
+    for (size_t equals = 0; (equals = argument.find('=', equals + 1)) != std::string::npos;)
+      names.push_back(argument.substr(0, equals));
+  }
+  return names;
+}
 
 void set_array(Session& session, size_t index, const io::Array& array) {
   session.set_input(index, array.type, array.shape.data(), array.shape.size(), array.bytes.data()).or_throw();
@@ -112,7 +121,7 @@ GivenInputs set_inputs(const Model& model, Session& session, const std::vector<s
         set_picture(model, session, i, io::read_picture(contents));
         given.has_picture = true;
       } else {
-        set_array(session, i, io::narrowed_for(model.input(i)->type, read_array(files[i], contents)));
+        set_array(session, i, io::converted_to(any_input(model, i)->type, read_array(files[i], contents)));
       }
     } catch (const Error&) {
       throw;  // The runtime names the input.

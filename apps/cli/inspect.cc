@@ -175,7 +175,7 @@ int inspect(const Request& request) {
   const bool wants_dot = request.graph.ends_with(".dot") || request.graph.ends_with(".gv");
   if (!request.graph.empty() && !wants_dot && !request.graph.ends_with(".svg"))
     throw UsageError("--graph takes a name that ends in .svg or .dot");
-  const OpenModel opened(request.model, request.pack_options, request.no_mmap);
+  const OpenModel opened(request.model, request);
   const Model& model = opened.model;
   if (!request.graph.empty()) io::write_file(request.graph, wants_dot ? draw_as_dot(model) : draw_as_svg(model));
   const Json summary = summarize(model);

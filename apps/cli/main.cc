@@ -128,6 +128,8 @@ class CommandLine {
         ->type_name("[NAME=]FILE")
         ->allow_extra_args(false);
     add_threads(command);
+    command->add_option("--cache", request_.cache, "Keep the packed weights in this file, for a quicker second start")
+        ->type_name("FILE");
   }
 
   void add_pack_options(CLI::App* command, const char* group = "Packing (for an .onnx model)") {

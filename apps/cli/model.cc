@@ -48,17 +48,43 @@ std::string_view Packed::bytes() const {
   return {static_cast<const char*>(data), size};
 }
 
-OpenModel::OpenModel(const std::string& path, const PackOptions& options, bool no_mmap) {
-  const Status status = no_mmap ? model.read(path) : model.open(path);
+OpenModel::OpenModel(const std::string& path, const Request& request, const std::vector<std::string>& fed) {
+  PackOptions options = request.pack_options;
+  const pith_model_options settings = {.size = sizeof(settings),
+                                       .no_mmap = request.no_mmap ? 1 : 0,
+                                       .cache_path = request.cache.empty() ? nullptr : request.cache.c_str()};
+  const Status status = model.open(path, &settings);
   if (status && !options.empty())
     throw UsageError(
         io::text("--", options[0].first, " is for packing, but ", io::in_quotes(path), " is packed already"));
+  const auto pack_and_open = [&] {
+    model = {};
+    const std::string_view bytes = packed.emplace(path, options).bytes();
+    model.open_memory(bytes.data(), bytes.size(), &settings).or_throw();
+  };
   if (status.code() != PITH_BAD_MODEL || has_pith_extension(path)) {
     status.or_throw();
-    return;
+  } else {
+    pack_and_open();
   }
-  const std::string_view bytes = packed.emplace(path, options).bytes();
-  model.open_memory(bytes.data(), bytes.size()).or_throw();
+  for (size_t i = 0; const char* name = pith_model_fixed_input(model.get(), i); ++i) {
+    if (std::ranges::count(fed, name) == 0) continue;
+    if (!packed)
+      io::fail("input ", io::in_quotes(name), " was packed as a constant: pack the model with --feed ",
+               io::printable(name));
+    options.emplace_back("feed", name);
+  }
+  if (options.size() > request.pack_options.size()) pack_and_open();
+}
+
+const pith_port* any_input(const Model& model, size_t index) {
+  return index < model.input_count() ? model.input(index) : model.optional_input(index - model.input_count());
+}
+
+size_t any_input_count(const Model& model) {
+  size_t count = model.input_count();
+  while (any_input(model, count) != nullptr) ++count;
+  return count;
 }
 
 std::string describe(const pith_port& port) {

@@ -26,11 +26,16 @@ class Packed {
 
 // A model of either format. A file counts as ONNX unless its name or its first bytes say that it is packed.
 struct OpenModel {
-  OpenModel(const std::string& path, const PackOptions& options, bool no_mmap = false);
+  // `fed` names inputs that are going to be set. An ONNX model keeps those, even if they are among its weights.
+  OpenModel(const std::string& path, const Request& request, const std::vector<std::string>& fed = {});
 
   std::optional<Packed> packed;
   Model model;
 };
+
+// With the optional inputs, as a session numbers them.
+const pith_port* any_input(const Model& model, size_t index);
+size_t any_input_count(const Model& model);
 
 // Such as "float32 [N,3,224,224]".
 std::string describe(const pith_port& port);

@@ -25,6 +25,7 @@ struct Request {
   bool profile = false;
   bool print_graph = false;
   bool no_mmap = false;
+  std::string cache;
 };
 
 // Gives exit status 2, where any other exception gives 1.

@@ -93,7 +93,7 @@ void write_outputs(const Model& model, const Session& session, const std::string
 }  // namespace
 
 int run(const Request& request) {
-  const OpenModel opened(request.model, request.pack_options, request.no_mmap);
+  const OpenModel opened(request.model, request, named_inputs(request.inputs));
   const Model& model = opened.model;
   const std::vector<std::string> labels = read_labels(request, model);
   Session session;

@@ -10,7 +10,7 @@ namespace pith::cli {
 int select_ops(const Request& request) {
   std::set<std::string> ops;
   for (const std::string& path : request.paths) {
-    const OpenModel opened(path, request.pack_options);
+    const OpenModel opened(path, request);
     for (size_t i = 0; const char* op = pith_model_op(opened.model.get(), i); ++i) ops.insert(op);
   }
   std::string declarations;

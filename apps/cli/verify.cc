@@ -31,8 +31,7 @@ std::vector<std::string> numbered(const std::string& folder, std::string_view pr
   return names;
 }
 
-// Files go to the ports that their tensors name if all of them do so, and by position otherwise.
-std::vector<io::Array> read_tensors(const std::string& folder, const char* role, size_t count, const auto& find_port) {
+std::vector<io::Array> read_tensors(const std::string& folder, const char* role) {
   std::vector<io::Array> arrays;
   for (const std::string& path : numbered(folder, io::text(role, "_"), ".pb")) {
     try {
@@ -41,6 +40,12 @@ std::vector<io::Array> read_tensors(const std::string& folder, const char* role,
       io::fail(io::in_quotes(path), ": ", error.what());
     }
   }
+  return arrays;
+}
+
+// Files go to the ports that their tensors name if all of them do so, and by position otherwise.
+std::vector<io::Array> in_port_order(std::vector<io::Array> arrays, const char* role, size_t count,
+                                     const auto& find_port) {
   if (arrays.size() != count)
     io::fail("it has ", arrays.size(), " ", role, " files, but the model has ", count, " ", role, "s");
   std::vector<io::Array> by_name(count);
@@ -50,6 +55,20 @@ std::vector<io::Array> read_tensors(const std::string& folder, const char* role,
     by_name[port] = array;
   }
   return by_name;
+}
+
+// Sets the optional inputs that have a file, restores the others, and gives the files that are left.
+std::vector<io::Array> set_optional_inputs(std::vector<io::Array> arrays, const Model& model, Session& session) {
+  for (size_t i = model.input_count(); const pith_port* port = any_input(model, i); ++i) {
+    const auto array = std::ranges::find(arrays, port->name, &io::Array::name);
+    if (array == arrays.end()) {
+      session.restore_input(i).or_throw();
+    } else {
+      set_array(session, i, *array);
+      arrays.erase(array);
+    }
+  }
+  return arrays;
 }
 
 io::Tolerance tolerance_of(const std::string& folder, const OpenModel& opened) {
@@ -71,10 +90,10 @@ io::Tolerance tolerance_of(const std::string& folder, const OpenModel& opened) {
 
 // Returns the largest error, or throws at a mismatch.
 double check_data_set(const std::string& folder, const Model& model, Session& session, const io::Tolerance& tolerance) {
-  const auto inputs =
-      read_tensors(folder, "input", model.input_count(), [&](const char* name) { return model.find_input(name); });
-  const auto expected =
-      read_tensors(folder, "output", model.output_count(), [&](const char* name) { return model.find_output(name); });
+  const auto inputs = in_port_order(set_optional_inputs(read_tensors(folder, "input"), model, session), "input",
+                                    model.input_count(), [&](const char* name) { return model.find_input(name); });
+  const auto expected = in_port_order(read_tensors(folder, "output"), "output", model.output_count(),
+                                      [&](const char* name) { return model.find_output(name); });
   for (size_t i = 0; i < inputs.size(); ++i) set_array(session, i, inputs[i]);
   session.run().or_throw();
   double error = 0;
@@ -107,11 +126,16 @@ Json check_case(const std::string& folder, const Request& request) {
       io::fail(io::is_folder(folder) ? "the folder has no model.onnx" : "there is no such folder");
     const std::vector<std::string> data_sets = numbered(folder, "test_data_set_", "");
     if (data_sets.empty()) io::fail("the folder has no test_data_set_N");
-    PackOptions options = request.pack_options;
+    Request own = request;
+    PackOptions& options = own.pack_options;
     if (!is_packed && io::is_file(folder + "/model.encodings") &&
         std::ranges::count(options, "encodings", &PackOptions::value_type::first) == 0)
       options.emplace_back("encodings", folder + "/model.encodings");
-    const OpenModel opened(folder + (is_packed ? "/model.pith" : "/model.onnx"), options, request.no_mmap);
+    std::vector<std::string> fed;
+    for (const std::string& data_set : data_sets) {
+      for (const io::Array& array : read_tensors(data_set, "input")) fed.push_back(array.name);
+    }
+    const OpenModel opened(folder + (is_packed ? "/model.pith" : "/model.onnx"), own, fed);
     const io::Tolerance tolerance = tolerance_of(folder, opened);
     Session session;
     session.create(opened.model, request.threads).or_throw();

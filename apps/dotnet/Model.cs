@@ -15,6 +15,7 @@ namespace Pith
         {
             Handle = handle;
             Inputs = List(i => Describe(Native.pith_model_input(handle, i)));
+            OptionalInputs = List(i => Describe(Native.pith_model_optional_input(handle, i)));
             Outputs = List(i => Describe(Native.pith_model_output(handle, i)));
             Labels = List(i => Native.Decode(Native.pith_model_label(handle, i)));
             var metadata = new Dictionary<string, string>();
@@ -26,15 +27,22 @@ namespace Pith
         }
 
         public IReadOnlyList<Port> Inputs { get; }
+        /// <summary>Those with a default value. A session numbers them after the others.</summary>
+        public IReadOnlyList<Port> OptionalInputs { get; }
         public IReadOnlyList<Port> Outputs { get; }
         public IReadOnlyList<string> Labels { get; }
         public IReadOnlyDictionary<string, string> Metadata { get; }
 
         /// <summary>Maps a .pith file, which must not change while the model is open.</summary>
-        public static Model Open(string path) => OpenFile(path, false);
+        public static Model Open(string path) => OpenFile(path, false, null);
+
+        /// <summary>The same, with a file of packed weights that makes a second start nearly free. It is written if it is missing or stale.</summary>
+        public static Model Open(string path, string cachePath) => OpenFile(path, false, cachePath);
 
         /// <summary>Reads a .pith file into memory, so that it may change or go while the model is open.</summary>
-        public static Model Read(string path) => OpenFile(path, true);
+        public static Model Read(string path) => OpenFile(path, true, null);
+
+        public static Model Read(string path, string cachePath) => OpenFile(path, true, cachePath);
 
         /// <summary>Opens a copy of the bytes of a .pith file.</summary>
         public static Model Open(byte[] contents)
@@ -60,12 +68,16 @@ namespace Pith
             Handle.Dispose();
         }
 
-        private static Model OpenFile(string path, bool noMmap)
+        private static Model OpenFile(string path, bool noMmap, string cachePath)
         {
             var options = new Native.ModelOptions { Size = (UIntPtr)sizeof(Native.ModelOptions), NoMmap = noMmap ? 1 : 0 };
             Native.Message message;
             Native.ModelHandle handle;
-            Native.Check(Native.pith_model_open(Native.Encode(path), &options, out handle, &message), &message);
+            fixed (byte* cache = cachePath == null ? null : Native.Encode(cachePath))
+            {
+                options.CachePath = cache;
+                Native.Check(Native.pith_model_open(Native.Encode(path), &options, out handle, &message), &message);
+            }
             return new Model(handle);
         }
 

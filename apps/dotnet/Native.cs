@@ -41,6 +41,7 @@ namespace Pith
             public int IsaLimit;
             public UIntPtr MemoryLimit;
             public int NoMmap;
+            public byte* CachePath;
         }
 #pragma warning restore 649
 
@@ -128,6 +129,8 @@ namespace Pith
         [DllImport(Library)] internal static extern Status pith_model_open(byte[] path, ModelOptions* options, out ModelHandle model, Message* error);
         [DllImport(Library)] internal static extern Status pith_model_open_memory(IntPtr data, UIntPtr bytes, void* options, out ModelHandle model, Message* error);
         [DllImport(Library)] private static extern void pith_model_close(IntPtr model);
+        [DllImport(Library)] internal static extern Port* pith_model_optional_input(ModelHandle model, UIntPtr index);
+        [DllImport(Library)] internal static extern Status pith_session_restore_input(SessionHandle session, UIntPtr index, Message* error);
         [DllImport(Library)] internal static extern Port* pith_model_input(ModelHandle model, UIntPtr index);
         [DllImport(Library)] internal static extern Port* pith_model_output(ModelHandle model, UIntPtr index);
         [DllImport(Library)] internal static extern byte* pith_model_label(ModelHandle model, UIntPtr index);

@@ -40,7 +40,7 @@ namespace Pith
             double count = 1;
             foreach (long size in shape) count *= size;
             if (count != values.Length) throw new ArgumentException($"The shape has {count} elements, but the array {values.Length}.");
-            ElementType type = model.Inputs[index].Type;
+            ElementType type = (index < model.Inputs.Count ? model.Inputs[index] : model.OptionalInputs[index - model.Inputs.Count]).Type;
             RequireType<T>(type);
             GCHandle pin = GCHandle.Alloc(values, GCHandleType.Pinned);
             try
@@ -52,6 +52,13 @@ namespace Pith
             {
                 pin.Free();
             }
+        }
+
+        /// <summary>Gives an optional input its default value again.</summary>
+        public void RestoreInput(int index)
+        {
+            Native.Message message;
+            lock (turn) Native.Check(Native.pith_session_restore_input(handle, (UIntPtr)index, &message), &message);
         }
 
         /// <summary>Applies the settings stored at pack time. The stride is 0 for packed rows, and negative if the array starts with the bottom row.</summary>

@@ -139,7 +139,7 @@ std::string position_text(const pith_tensor& tensor, size_t index) {
   return shape_text(position);
 }
 
-Array narrowed_for(pith_type wanted, Array array) {
+Array converted_to(pith_type wanted, Array array) {
   if (array.type == wanted) return array;
   const pith_tensor given = array.view();
   Array result = {array.name, wanted, array.shape, std::vector<char>(given.count * pith_type_size(wanted))};

@@ -34,7 +34,7 @@ inline std::span<const int64_t> shape_of(const pith_tensor& tensor) {
 
 // Converts to another type, and throws at an element that would change. The exception is float64 to float32, which is
 // rounded, because NumPy makes float64 unless it is told otherwise.
-Array narrowed_for(pith_type wanted, Array array);
+Array converted_to(pith_type wanted, Array array);
 
 // "[0,2,1]" for an element's index.
 std::string position_text(const pith_tensor& tensor, size_t index);

@@ -8,7 +8,7 @@ namespace pith::io {
 Array read_scan(std::string_view contents, bool is_npy_file, int64_t columns) {
   Array points =
       is_npy_file
-          ? narrowed_for(PITH_FLOAT32, read_npy(contents))
+          ? converted_to(PITH_FLOAT32, read_npy(contents))
           : Array{"", PITH_FLOAT32, {std::ssize(contents) / 4 / columns, columns}, {contents.begin(), contents.end()}};
   if (points.shape.size() != 2 || points.shape[1] != columns)
     fail("it is ", pith_type_name(points.type), " ", shape_text(points.shape),

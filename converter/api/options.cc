@@ -142,6 +142,8 @@ constexpr Option kOptions[] = {
     {{"shape", "NAME=1,3,224,224", "Fix an input's sizes; ? leaves one free", 1}, set_shape},
     {{"outputs", "A,B", "Cut the graph at these tensors", 0},
      [](Options& o, std::string_view v) { o.outputs = split(v, ','); }},
+    {{"feed", "NAME", "Keep an input that has a default value, though it is among the weights", 1},
+     [](Options& o, std::string_view v) { o.fed_inputs.emplace_back(v); }},
     {{"meta", "KEY=VALUE", "Add to the metadata that an app can read", 1}, set_metadata},
     {{"labels", "FILE", "Store class names, one on each line", 0}, set_labels},
     {{"fit", "stretch|crop|letterbox", "How a picture of another size fills the input (default: stretch)", 0},
@@ -169,9 +171,10 @@ constexpr Option kOptions[] = {
      [](Options& o, std::string_view v) { o.sparsity_threshold = parse_real(v, 0, 1); }},
     {{"block", "4x1", "The block's outputs by inputs (default: found for each layer)", 0}, set_block},
     {{"encodings", "FILE", "Quantize the model as this file of AIMET's says", 0}, set_encodings},
-    {{"weights", "fp32|fp16|int8", "Store float weights in fewer bits; they still run as float32 (default: fp32)", 0},
+    {{"weights", "fp32|fp16|int8|int4",
+      "Keep float weights in fewer bits; the arithmetic stays float32 (default: fp32)", 0},
      [](Options& o, std::string_view v) {
-       o.weights = static_cast<WeightFormat>(parse_choice(v, {"fp32", "fp16", "int8"}));
+       o.weights = static_cast<WeightFormat>(parse_choice(v, {"fp32", "fp16", "int8", "int4"}));
      }},
     {{"winograd", "auto|off", "off keeps 3x3 layers direct: slower, but in less memory (default: auto)", 0},
      [](Options& o, std::string_view v) { o.winograd = parse_choice(v, {"auto", "off", "on"}) != 1; }},

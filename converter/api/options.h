@@ -14,11 +14,14 @@ namespace pith::converter {
 
 enum class SparseMode : uint8_t { kAuto, kOn, kOff };
 
-enum class WeightFormat : uint8_t { kFloat32, kFloat16, kInt8 };
+enum class WeightFormat : uint8_t { kFloat32, kFloat16, kInt8, kInt4 };
+
+constexpr int bits_of(WeightFormat format) { return 32 >> static_cast<int>(format); }
 
 struct Options {
   std::map<std::string, Shape, std::less<>> shapes;  // -1 for a size that is to be free.
   std::vector<std::string> outputs;
+  std::vector<std::string> fed_inputs;
   std::map<std::string, std::string> metadata;
   std::vector<std::string> labels;
   std::optional<format::PictureT> picture;

@@ -52,18 +52,17 @@ void pack(pith_packer& packer, std::string_view onnx_bytes, onnx::Files& files) 
     if (packer.observer != nullptr) packer.observer(packer.observer_context, stage, share);
     if (packer.is_cancelled.exchange(false)) throw Failure(Status::kCancelled, "the pack was cancelled");
   };
-  ImportedModel model;
-  import_model(onnx::parse_model(onnx_bytes), packer.options, files, model);
+  const std::unique_ptr<ImportedModel> imported = import_model(onnx::parse_model(onnx_bytes), packer.options, files);
+  ImportedModel& model = *imported;
   optimize(model.graph, [&](double share) { packer.options.report_progress("Optimizing", share); });
   if (packer.options.sparse != SparseMode::kOff) remove_channels(model.graph);
+  mark_exact(model.graph);
   packer.graph_text = print(model.graph);
   packer.sources = files.paths();
   if (!packer.options.encodings_path.empty()) packer.sources.push_back(packer.options.encodings_path);
   doubt_options(packer.options, model);
   packer.findings = model.findings;
-  if (packer.options.weights != WeightFormat::kFloat32)
-    packer.findings.narrowest_bits =
-        std::min(model.findings.narrowest_bits, packer.options.weights == WeightFormat::kInt8 ? 8 : 16);
+  packer.findings.narrowest_bits = std::min(model.findings.narrowest_bits, bits_of(packer.options.weights));
   packer.bytes = write_file(model, packer.options);
 }
 

@@ -72,7 +72,7 @@ std::vector<Value*> pool(Source& s, PoolKind kind, Value* x, size_t outputs = 1)
 void max_pool(Source& s) {
   const Term x = term(s, 0);
   const auto results =
-      pool(s, PoolKind::Max, kernels::element_size(x->type) == 1 ? x.to(Element::kFloat32) : x, s.wants(1) ? 2 : 1);
+      pool(s, PoolKind::Max, runtime::element_size(x->type) == 1 ? x.to(Element::kFloat32) : x, s.wants(1) ? 2 : 1);
   s.set(s.b.cast(results[0], x->type));
   if (s.wants(1)) s.set(1, results[1]);
 }

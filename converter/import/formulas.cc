@@ -4,7 +4,7 @@ namespace pith::converter {
 
 Value* widen(Builder& b, Value* x) {
   if (x->type == Element::kUint32) return b.cast(x, Element::kInt64);
-  return kernels::element_size(x->type) < 4 ? b.cast(x, Element::kInt32) : x;
+  return runtime::element_size(x->type) < 4 ? b.cast(x, Element::kInt32) : x;
 }
 
 Value* to_float(Builder& b, Value* x) { return is_float(x->type) ? x : b.cast(x, Element::kFloat64); }
@@ -36,10 +36,10 @@ Term Term::reduce(ReduceKind kind, Value* axes, bool keep_dims) const {
   const Element type = value_->type;
   if (kind == ReduceKind::Max || kind == ReduceKind::Min) {
     Value* result = b.reduce(kind, to_ordered(b, value_), axes, keep_dims);
-    if (kernels::element_size(result->type) > kernels::element_size(type)) {
+    if (runtime::element_size(result->type) > runtime::element_size(type)) {
       // Of no elements, the result is the wide type's limit, which must become the narrow type's.
       const bool is_signed = type == Element::kInt8 || type == Element::kInt16;
-      const int64_t values = type == Element::kBool ? 2 : int64_t{1} << (8 * kernels::element_size(type));
+      const int64_t values = type == Element::kBool ? 2 : int64_t{1} << (8 * runtime::element_size(type));
       const int64_t lowest = is_signed ? -values / 2 : 0;
       const int64_t limit = kind == ReduceKind::Max ? lowest : lowest + values - 1;
       result = b.binary(kind == ReduceKind::Max ? BinaryKind::Max : BinaryKind::Min, result,

@@ -1,5 +1,6 @@
 #include "converter/import/model.h"
 #include "converter/api/suggest.h"
+#include "converter/import/defaults.h"
 #include "converter/import/encodings.h"
 #include "converter/import/scope.h"
 #include "converter/import/sparse/dialects.h"
@@ -64,6 +65,24 @@ void import_inputs(const onnx::Graph& source, const Options& options, Scope& sco
   }
 }
 
+void import_optional_inputs(const onnx::Model& source, const std::vector<const onnx::ValueInfo*>& inputs, Scope& scope,
+                            ImportedModel& model) {
+  Builder& builder = scope.builder();
+  for (const onnx::ValueInfo* input : inputs) {
+    const Array value = onnx::decode(*std::ranges::find(source.graph.initializers, input->name, &onnx::Tensor::name),
+                                     scope.context().files);
+    std::optional<Shape> shape = input_shape(*input, scope.context().options, false, *model.graph.symbols);
+    if (shape && runtime::conflict(*shape, value.shape())) shape = value.shape();
+    builder.set_origin(std::string(input->name), "input");
+    scope.define(input->name, carry(builder, builder.input(value.type(), shape)));
+    model.inputs.push_back(port_of(input->name, source.graph.inputs));
+    model.inputs.back().default_value = value;
+  }
+  for (const onnx::ValueInfo* input : inputs_with_defaults(source)) {
+    if (std::ranges::count(inputs, input) == 0) model.fixed_inputs.emplace_back(input->name);
+  }
+}
+
 void add_coordinates(Scope& scope, ImportedModel& model) {
   if (std::ranges::count(model.inputs, "coordinates", &Port::name) > 0)
     invalid("it has an input \"coordinates\" that its sparse layers do not read");
@@ -103,14 +122,17 @@ void drop_unread_inputs(ImportedModel& model) {
   }
 }
 
-}  // namespace
-
-void import_model(const onnx::Model& source, const Options& options, onnx::Files& files, ImportedModel& model) {
+std::unique_ptr<ImportedModel> import_with(const onnx::Model& source,
+                                           const std::vector<const onnx::ValueInfo*>& optional, const Options& options,
+                                           onnx::Files& files) {
+  auto result = std::make_unique<ImportedModel>();
+  ImportedModel& model = *result;
   ImportContext context = {source, files, options, model.findings};
   Builder builder(model.graph);
   Scope scope(context, builder, source.graph);
   import_inputs(source.graph, options, scope, model);
   if (lacks_coordinates(source.graph)) add_coordinates(scope, model);
+  import_optional_inputs(source, optional, scope, model);
   if (context.refusals.empty()) check_shape_names(options, model.inputs);
 
   std::vector<std::string_view> names = onnx::output_names(source.graph);
@@ -127,7 +149,7 @@ void import_model(const onnx::Model& source, const Options& options, onnx::Files
     throw Failure(Status::kBadInput, "--grid is for sparse convolution on coordinates, which this model does not have");
   for (size_t i = 0; i < names.size(); ++i) {
     builder.set_origin(std::string(names[i]), "output");
-    if (kernels::element_size(results[i].type) == 0)
+    if (runtime::element_size(results[i].type) == 0)
       unsupported("output ", in_quotes(names[i]), " is private to the sparse layers");
     model.graph.outputs.push_back(builder.cast(results[i].value, results[i].type));
     model.outputs.push_back(port_of(names[i], source.graph.outputs));
@@ -136,6 +158,21 @@ void import_model(const onnx::Model& source, const Options& options, onnx::Files
 
   model.metadata = options.metadata;
   for (const auto& [key, value] : source.metadata) model.metadata.emplace(key, value);
+  return result;
+}
+
+}  // namespace
+
+std::unique_ptr<ImportedModel> import_model(const onnx::Model& source, const Options& options, onnx::Files& files) {
+  const auto wanted = optional_inputs(source, options, false);
+  const auto needed = optional_inputs(source, options, true);
+  try {
+    return import_with(source, wanted, options, files);
+  } catch (const Failure& failure) {
+    // Some operators take an input only as a constant.
+    if (failure.status() != Status::kUnsupported || wanted == needed) throw;
+    return import_with(source, needed, options, files);
+  }
 }
 
 }  // namespace pith::converter

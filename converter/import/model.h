@@ -9,6 +9,7 @@ namespace pith::converter {
 struct Port {
   std::string name;
   std::vector<std::string> dimension_names;
+  std::optional<Array> default_value;  // Of an optional input.
 };
 
 // What the user should know about a model, beside the packed bytes.
@@ -19,13 +20,14 @@ struct Findings {
 
 struct ImportedModel {
   Graph graph;
-  std::vector<Port> inputs;  // One for each of the graph's.
+  std::vector<Port> inputs;               // One for each of the graph's, with the optional ones last.
+  std::vector<std::string> fixed_inputs;  // Those whose default values became constants.
   std::vector<Port> outputs;
   std::map<std::string, std::string> metadata;
   Findings findings;
 };
 
 // Throws at the first invalid node, or with all the unsupported ones.
-void import_model(const onnx::Model& source, const Options& options, onnx::Files& files, ImportedModel& model);
+std::unique_ptr<ImportedModel> import_model(const onnx::Model& source, const Options& options, onnx::Files& files);
 
 }  // namespace pith::converter

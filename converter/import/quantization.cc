@@ -3,6 +3,7 @@
 
 #include "converter/import/importers.h"
 #include "converter/import/scope.h"
+#include "converter/ir/fold_narrow.h"
 
 namespace pith::converter {
 namespace {
@@ -70,6 +71,12 @@ Value* quantized(Source& s, Value* x, const Scaling& scaling, Element type) {
 
 Value* dequantized(Builder& b, Value* x, const Scaling& scaling) {
   if (suits_the_ops(scaling, x->type)) return b.add(format::DequantizeT{}, operands_of(b, x, scaling, x->type));
+  if (scaling.block > 0 && x->constant && scaling.scale->rank() == x->rank()) {
+    Shape block = *x->shape;
+    block.dims.fill(1);
+    block[resolve_axis(scaling.axis, x->rank())] = scaling.block;
+    if (Value* narrow = dequantized_blocks(b, x, scaling.scale, scaling.zero_point, block)) return narrow;
+  }
   Term steps = Term(b, x).to(Element::kFloat32);
   if (scaling.zero_point != nullptr) steps = steps - spread(b, scaling.zero_point, x, scaling);
   return steps * spread(b, scaling.scale, x, scaling);

@@ -1,16 +1,37 @@
 #include "converter/ir/array.h"
 
-#include "kernels/tensor/cast.h"
+#include "converter/ir/narrow.h"
+#include "runtime/ops/cast.h"
 
 namespace pith::converter {
 
 Array::Array(Element type, const Shape& shape)
     : type_(type),
       shape_(checked_shape({shape.begin(), shape.end()})),
-      memory_(std::make_shared<std::vector<std::byte>>(count() * kernels::element_size(type) + kernels::kSlack)) {}
+      memory_(std::make_shared<std::vector<std::byte>>(size_bytes() + runtime::kSlack)) {}
+
+Array::Array(Narrow narrow)
+    : type_(Element::kFloat32),
+      shape_(narrow.values.shape()),
+      memory_(std::make_shared<std::vector<std::byte>>()),
+      narrow_(std::make_shared<const Narrow>(std::move(narrow))) {}
+
+std::span<std::byte> Array::bytes() const {
+  if (memory_->empty()) *memory_ = std::move(*widened().memory_);
+  return {memory_->data(), size_bytes()};
+}
+
+Array Array::widened() const {
+  Array plain = *this;
+  plain.narrow_ = nullptr;
+  if (!memory_->empty()) return plain;
+  plain = Array(type_, shape_);
+  narrow_->widen(plain.as<float>());
+  return plain;
+}
 
 Array Array::viewed_as(const Shape& shape) const {
-  Array view = *this;
+  Array view = widened();
   view.shape_ = shape;
   return view;
 }
@@ -18,8 +39,7 @@ Array Array::viewed_as(const Shape& shape) const {
 Array converted(const Array& array, Element type) {
   if (array.type() == type) return array;
   Array result(type, array.shape());
-  kernels::Threads alone;
-  kernels::cast({{}, &alone}, array.shape().count(), array.type(), array.bytes().data(), type, result.bytes().data());
+  runtime::cast_elements(array.shape().count(), array.type(), array.bytes().data(), type, result.bytes().data());
   return result;
 }
 

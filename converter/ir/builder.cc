@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "converter/ir/evaluate.h"
+#include "converter/ir/fold_narrow.h"
 
 namespace pith::converter {
 namespace {
@@ -71,6 +72,7 @@ std::vector<Value*> Builder::add(format::OpUnion op, std::vector<Value*> inputs,
   for (Value*& input : inputs) input = local(input);
   Node node = {std::move(op), std::move(inputs), {}, name_, origin_};
   for (size_t i = 0; i < output_count; ++i) node.outputs.push_back(placeholder(Element::kFloat32, {}));
+  if (std::vector<Value*> narrow = fold_narrow(*this, node); !narrow.empty()) return narrow;
   evaluate(node, *graph_.symbols, *graph_.folding_allowance);
   if (std::ranges::all_of(node.outputs, [](const Value* output) { return output->constant.has_value(); }))
     return node.outputs;

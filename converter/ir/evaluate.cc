@@ -87,6 +87,9 @@ class Evaluation {
       set_elements(*node_.output(), compute()[0]);
     } else if (is_worth_folding() && can_afford_folding(folding_allowance)) {
       call_.symbols = nullptr;
+      for (size_t i = 0; i < node_.inputs.size(); ++i) {
+        if (node_.inputs[i] != nullptr && tensors_[i].data == nullptr) attach(i, node_.inputs[i]->constant->widened());
+      }
       const std::vector<Array> results = compute();
       for (size_t i = 0; i < results.size(); ++i) {
         node_.outputs[i]->constant = results[i];
@@ -108,6 +111,7 @@ class Evaluation {
 
   void attach(size_t i, const Array& array) {
     kept_.push_back(array);
+    if (i == 0) first_ = array;
     tensors_[i].type = array.type();
     tensors_[i].data = array.bytes().data();
   }
@@ -117,7 +121,8 @@ class Evaluation {
     tensors_[i].type = input.type;
     tensors_[i].shape = input.shape.value_or(Shape{});
     if (input.constant) {
-      attach(i, *input.constant);
+      // A narrow one is widened only if its elements are read.
+      if (!input.constant->is_narrow() || (op_.operand(i) & runtime::kDecidesShape) != 0) attach(i, *input.constant);
     } else if (input.type == Element::kInt64 && is_trackable(input)) {
       attach(i, elements_of(input));
     }
@@ -147,7 +152,7 @@ class Evaluation {
     int64_t allowance = int64_t{1} << 20;
     for (const Value* input : node_.inputs) {
       if (input != nullptr && !input->constant) return false;
-      if (input != nullptr) allowance += 8 * std::ssize(input->constant->bytes());
+      if (input != nullptr) allowance += 8 * static_cast<int64_t>(input->constant->size_bytes());
     }
     for (const runtime::Tensor* output : call_.outputs) {
       if (output->element_bytes() == 0) return false;
@@ -176,7 +181,7 @@ class Evaluation {
   }
 
   std::vector<Array> compute() {
-    if (op_.has(runtime::kView)) return {kept_[0].viewed_as(call_.output().shape)};
+    if (op_.has(runtime::kView)) return {first_->viewed_as(call_.output().shape)};
     std::vector<Array> results;
     for (runtime::Tensor* output : call_.outputs) {
       if (!op_.has(runtime::kSizesItself))
@@ -196,7 +201,7 @@ class Evaluation {
     call_.state = state.data();
     call_.workspaces = workspaces_;
     invoke([&] {
-      const runtime::FloatMode float_mode;
+      const runtime::FloatMode float_mode(runtime::Denormals::kKeep);
       if (op_.prepare != nullptr) PITH_TRY(op_.prepare(call_));
       PITH_TRY(scratch.reserve(allocator_, call_.scratch_bytes, *call_.error));
       call_.scratch = scratch.data();
@@ -231,6 +236,7 @@ class Evaluation {
   std::vector<runtime::Tensor> tensors_;
   std::vector<runtime::Tensor*> operands_;
   std::vector<Array> kept_;
+  std::optional<Array> first_;
   kernels::Threads one_thread_;
   kernels::Machine machine_ = {kernels::Cpu{}, &one_thread_};  // The baseline, so that every CPU packs the same bytes.
   std::array<runtime::Buffer, runtime::kWorkspaces> workspaces_;

@@ -10,8 +10,8 @@
 
 namespace pith::converter {
 
-using kernels::Element;
 using runtime::Dim;
+using runtime::Element;
 using runtime::Shape;
 using runtime::Status;
 

@@ -13,6 +13,9 @@ namespace pith::converter {
 struct Graph;
 struct Node;
 
+// Elements. A second copy of this many weights costs more than one more pass over their layer's output.
+inline constexpr size_t kLargeWeights = 1 << 16;
+
 struct Value {
   Element type = Element::kFloat32;
   std::optional<Shape> shape;  // Absent if even the rank is unknown.
@@ -36,6 +39,7 @@ struct Node {
   std::string origin;
   std::vector<std::shared_ptr<Graph>> bodies;  // What they capture comes last among the inputs.
   bool dead = false;
+  bool is_exact = false;     // A later op would magnify its rounding errors.
   std::string float_reason;  // Why a layer of a quantized model does not run as integers.
 
   [[nodiscard]] Value* input(size_t i) const { return i < inputs.size() ? inputs[i] : nullptr; }
@@ -54,6 +58,8 @@ struct Graph {
   Graph* outer = nullptr;        // Of a body.
   std::vector<Value*> captures;  // The outer values that its last inputs stand for. Only while it is being built.
   std::unordered_map<const Value*, Value*> stand_ins;  // Likewise: for those values, and for outer constants.
+  // Of large constants, so that layers which share weights go on sharing them.
+  std::map<std::pair<const Value*, std::vector<int32_t>>, Value*> transposed;
   std::shared_ptr<SymbolTable> symbols = std::make_shared<SymbolTable>();
   // In bytes, and shared with the bodies. Each constant from the model adds to it. Once it is spent, nodes are left to
   // run time.

@@ -5,7 +5,7 @@ namespace pith::converter {
 
 Value* Builder::model_constant(const Array& array) {
   constexpr double kFoldsOfEach = 64;
-  *graph_.folding_allowance += kFoldsOfEach * static_cast<double>(array.bytes().size());
+  *graph_.folding_allowance += kFoldsOfEach * static_cast<double>(array.size_bytes());
   return constant(array);
 }
 
@@ -65,7 +65,11 @@ Value* Builder::unsqueeze(Value* x, const Integers& axes) {
 
 Value* Builder::transpose(Value* x, const Permutation& permutation) {
   if (std::ranges::is_sorted(permutation)) return x;
+  const bool is_constant = x->constant.has_value();
+  const auto known = is_constant ? graph_.transposed.find({x, permutation}) : graph_.transposed.end();
+  if (known != graph_.transposed.end() && known->second->constant) return known->second;
   Value* result = add(format::TransposeT{{}, permutation}, {x});
+  if (is_constant && x->constant->count() >= kLargeWeights) graph_.transposed[{x, permutation}] = result;
   if (!result->shape) {
     result->shape.emplace();
     for (size_t i = 0; i < permutation.size(); ++i) result->shape->push_back(graph_.symbols->fresh());

@@ -20,7 +20,7 @@ int64_t WeightRows::sparse_bytes(BlockShape block) const {
     for (int64_t column = 0; column < columns; column += block.columns) blocks += is_zero(row, column, block) ? 0 : 1;
   }
   return blocks * (element_bytes * block.rows * block.columns + index_bytes(block)) +
-         4 * (kernels::divide_up(rows, block.rows) + 1);
+         4 * (runtime::divide_up(rows, block.rows) + 1);
 }
 
 BlockShape WeightRows::best_block() const {

@@ -151,6 +151,7 @@ Model parse_fields(std::string_view bytes) {
   Model model;
   for (Fields field(bytes); field.next();) {
     switch (field.number()) {
+      case 1: model.ir_version = field.integer(); break;
       case 7: model.graph = parse_graph(field.bytes(), 0); break;
       case 8: model.opsets.push_back(parse_opset(field.bytes())); break;
       case 14: model.metadata.push_back(parse_pair(field.bytes())); break;

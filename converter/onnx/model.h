@@ -79,6 +79,7 @@ struct Function {
 };
 
 struct Model {
+  int64_t ir_version = 0;
   std::vector<Opset> opsets;
   Graph graph;
   std::vector<Function> functions;

@@ -72,7 +72,7 @@ std::string_view bytes_of(const std::vector<T>& list) {
 Array decode_dense(const Stored& stored, Files& files) {
   const Element type = element_type(stored.type);
   const Shape shape = checked_shape(stored.sizes);
-  const auto size = static_cast<size_t>(kernels::element_size(type));
+  const auto size = static_cast<size_t>(runtime::element_size(type));
   const auto count = static_cast<size_t>(shape.count());
   std::string_view source = bytes_of(stored.integers);
   size_t stride = size;
@@ -118,7 +118,7 @@ Array decode_sparse(std::string_view message, Files& files) {
 
   Array dense(values.type(), shape);
   const Shape limits = flat ? Shape{shape.count()} : shape;
-  const int64_t size = kernels::element_size(values.type());
+  const int64_t size = runtime::element_size(values.type());
   for (int64_t i = 0, previous = -1; i < count; ++i) {
     int64_t position = 0;
     for (int axis = 0; axis < limits.rank; ++axis) {
@@ -137,7 +137,7 @@ Array decode_sparse(std::string_view message, Files& files) {
 
 Element element_type(int64_t onnx_type) {
   const auto type = static_cast<Element>(std::clamp<int64_t>(onnx_type, 0, 255));
-  if (kernels::element_size(type) > 0) return type;
+  if (runtime::element_size(type) > 0) return type;
   static const std::map<int64_t, const char*> kOthers = {
       {8, "string"},      {14, "complex64"},      {15, "complex128"}, {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"},
       {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {21, "uint4"},      {22, "int4"},         {23, "float4e2m1"},

@@ -1,3 +1,4 @@
+#include "converter/ir/functions.h"
 #include "converter/passes/match.h"
 #include "converter/passes/passes.h"
 
@@ -8,6 +9,9 @@ struct Affine {
   float scale = 1;
   float offset = 0;
 };
+
+// A factor outside this range could make weights overflow or vanish where the layer's result would not.
+bool is_moderate(float scale) { return scale == 0 || (std::abs(scale) > 1e-20F && std::abs(scale) < 1e20F); }
 
 // What the node does to x, its operand on that side, for one value of its constant.
 std::optional<Affine> affine_of(BinaryKind kind, bool x_is_first, float constant) {
@@ -21,7 +25,9 @@ std::optional<Affine> affine_of(BinaryKind kind, bool x_is_first, float constant
 }
 
 Value* fold(Builder& b, const Node& node, size_t side) {
-  const Node* layer = open_layer(node.inputs[side]);
+  const Node* function = node.inputs[side]->readers == 1 ? made_by(node.inputs[side], format::Op::Unary) : nullptr;
+  if (function != nullptr && !properties_of(*function->op.AsUnary()).commutes_with_scale) return nullptr;
+  const Node* layer = open_layer(function != nullptr ? function->inputs[0] : node.inputs[side]);
   if (layer == nullptr || layer->input(3) != nullptr) return nullptr;
   Value* weights = layer->inputs[1];
   const Value* old_bias = layer->input(2);
@@ -34,19 +40,22 @@ Value* fold(Builder& b, const Node& node, size_t side) {
   std::vector<float> bias;
   for (const float constant : *constants) {
     const auto affine = affine_of(node.op.AsBinary()->kind, side == 0, constant);
-    if (!affine || !std::isfinite(affine->scale)) return nullptr;
+    if (!affine || !is_moderate(affine->scale)) return nullptr;
+    if (function != nullptr && !(affine->scale > 0 && affine->offset == 0)) return nullptr;
     bias.push_back((old_bias != nullptr ? old_bias->constant->as<float>()[bias.size()] : 0) * affine->scale +
                    affine->offset);
     scales.push_back(affine->scale);
   }
   if (std::ranges::count(scales, 1.0F) != outputs) {
+    if (are_large_and_shared(weights)) return nullptr;  // Each reader would get a copy of its own.
     Integers sizes(weights->rank(), 1);
     sizes[0] = outputs;
     Value* column = float_vector(b, scales);
     weights = b.binary(BinaryKind::Mul, weights, b.reshape(column, b.integers(sizes)));
   }
-  return add_in_place_of(b, *layer, layer->op,
-                         with_input(with_input(layer->inputs, 1, weights), 2, float_vector(b, bias)));
+  Value* result = add_in_place_of(b, *layer, layer->op,
+                                  with_input(with_input(layer->inputs, 1, weights), 2, float_vector(b, bias)));
+  return function != nullptr ? add_in_place_of(b, *function, function->op, {result}) : result;
 }
 
 }  // namespace

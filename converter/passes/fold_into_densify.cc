@@ -1,3 +1,4 @@
+#include "converter/ir/functions.h"
 #include "converter/passes/match.h"
 #include "converter/passes/passes.h"
 
@@ -16,13 +17,13 @@ Value* with_transpose(Builder& b, const Node& transpose) {
   return add_in_place_of(b, *dense, op, dense->inputs);
 }
 
-// Zero is zero in every type, so only the active sites need converting.
-Value* with_cast(Builder& b, const Node& cast) {
-  const Node* view = cast.inputs[0]->readers == 1 ? made_by(cast.inputs[0], format::Op::Reshape) : nullptr;
-  const Node* dense = sole_densify(view != nullptr ? view->inputs[0] : cast.inputs[0]);
+// What leaves zero as it is only has to be done to the active sites.
+Value* on_active_sites(Builder& b, const Node& node) {
+  const Node* view = node.inputs[0]->readers == 1 ? made_by(node.inputs[0], format::Op::Reshape) : nullptr;
+  const Node* dense = sole_densify(view != nullptr ? view->inputs[0] : node.inputs[0]);
   if (dense == nullptr) return nullptr;
-  Value* result =
-      add_in_place_of(b, *dense, dense->op, {b.cast(dense->inputs[0], cast.output()->type), dense->inputs[1]});
+  Value* rows = add_in_place_of(b, node, node.op, {dense->inputs[0]});
+  Value* result = add_in_place_of(b, *dense, dense->op, {rows, dense->inputs[1]});
   return view != nullptr ? add_in_place_of(b, *view, view->op, {result, view->inputs[1]}) : result;
 }
 
@@ -32,7 +33,9 @@ void fold_into_densify(Graph& graph) {
   rewrite(graph, [](Builder& b, Node& node) {
     Value* folded = nullptr;
     if (node.op.type == format::Op::Transpose) folded = with_transpose(b, node);
-    if (node.op.type == format::Op::Cast) folded = with_cast(b, node);
+    const format::UnaryT* function = node.op.AsUnary();
+    if (node.op.type == format::Op::Cast || (function != nullptr && properties_of(*function).keeps_zero))
+      folded = on_active_sites(b, node);
     if (folded != nullptr) b.replace(node.output(), folded);
   });
 }

@@ -103,7 +103,7 @@ class Hoister {
     Value* levels = quantized(node.inputs[0], depth);
     if (levels == nullptr) return nullptr;
     std::vector<Value*> inputs = with_input(node.inputs, 0, levels);
-    if (node.op.type == Op::Pad) inputs = with_input(inputs, 2, quantize_.inputs[2]);
+    if (!rearranges(node)) inputs = with_input(inputs, 2, quantize_.inputs[2]);
     return add_in_place_of(b_, node, node.op, inputs);
   }
 

@@ -1,6 +1,8 @@
+#include <numeric>
+
+#include "converter/ir/narrow.h"
 #include "converter/passes/integers.h"
 #include "converter/passes/passes.h"
-#include "kernels/dense/phases.h"
 
 namespace pith::converter {
 namespace {
@@ -10,13 +12,12 @@ using format::Op;
 enum Input : size_t { kX, kWeights, kBias, kWeightScales, kWeightZeros, kScale, kZero };
 
 bool has_gaps(const format::ConvTransposeT& layer, const Shape& weights) {
-  kernels::Window window;
-  for (size_t i = 0; i < layer.window->strides.size() && i < 3; ++i) {
-    const auto& dilations = layer.window->dilations;
-    window.axes[i] = {1, 1, weights[static_cast<int>(i) + 1], layer.window->strides[i],
-                      i < dilations.size() ? dilations[i] : 1};
+  const format::WindowT& window = *layer.window;
+  for (int i = 0; i < std::ssize(window.strides) && i + 2 < weights.rank; ++i) {
+    const int32_t dilation = i < std::ssize(window.dilations) ? window.dilations[i] : 1;
+    if (weights[i + 1] < window.strides[i] || std::gcd(window.strides[i], dilation) != 1) return true;
   }
-  return !kernels::reaches_every_output(window);
+  return false;
 }
 
 std::string obstacle(const Node& node) {
@@ -30,8 +31,8 @@ std::string obstacle(const Node& node) {
 
 void convert_layer(Builder& b, Node& node) {
   if (node.float_reason = obstacle(node); !node.float_reason.empty()) return;
-  const std::optional<Grid> grid = find_grid(*node.inputs[1]->constant);
-  if (!grid) {
+  const std::optional<IntegerWeights> weights = integer_weights(*node.inputs[1]->constant);
+  if (!weights) {
     node.float_reason = "its weights are not 8-bit with a scale for each output";
     return;
   }
@@ -45,12 +46,14 @@ void convert_layer(Builder& b, Node& node) {
   if (inner.AsLinear() != nullptr) layer.linear = std::make_unique<format::LinearT>(*inner.AsLinear());
   const Node& source = *dequantizer_of(node.inputs[0]);
   Value* x = levels_behind(b, node.inputs[0]);
-  Value* zeros = grid->is_symmetric()
+  const std::vector<int8_t>& zero_points = weights->zero_points;
+  Value* zeros = zero_points.empty()
                      ? nullptr
-                     : b.constant(Array::of<int8_t>(Element::kInt8, {std::ssize(grid->zeros)}, grid->zeros));
+                     : b.constant(Array::of<int8_t>(Element::kInt8, {std::ssize(zero_points)}, zero_points));
   b.set_origin(node.name, node.origin);
-  Value* result = b.add(std::move(layer), {x, b.constant(grid->levels), node.input(2), float_vector(b, grid->scales),
-                                           zeros, source.inputs[1], source.inputs[2]});
+  Value* result =
+      b.add(std::move(layer), {x, b.constant(weights->values), node.input(2), float_vector(b, weights->scales), zeros,
+                               source.inputs[1], source.inputs[2]});
   if (residual != nullptr) result = b.binary(BinaryKind::Add, result, residual);
   b.replace(node.output(), last ? b.add(*last, {result}) : result);
 }

@@ -28,6 +28,29 @@ inline Value* input_of(const Value* result, UnaryKind kind) {
   return made_by(result, kind) != nullptr ? result->producer->inputs[0] : nullptr;
 }
 
+// Whether the node's result is made of copies of its first input's elements, whatever their type.
+inline bool rearranges(const Node& node) {
+  switch (node.op.type) {
+    case format::Op::Reshape:
+    case format::Op::Flatten:
+    case format::Op::Squeeze:
+    case format::Op::Unsqueeze:
+    case format::Op::Transpose:
+    case format::Op::Slice:
+    case format::Op::Gather:
+    case format::Op::Expand:
+    case format::Op::Tile: return true;
+    case format::Op::Pad: return node.op.AsPad()->mode != format::PadMode::Constant;
+    case format::Op::Resize:
+      return node.op.AsResize()->interpolation == format::Interpolation::Nearest &&
+             node.op.AsResize()->coordinates != format::Coordinates::CropAndResize;
+    default: return false;
+  }
+}
+
+// How far the passes look through such nodes.
+inline constexpr int kMostRearrangements = 16;
+
 // A reduction of one value over one axis, which stays.
 struct Reduced {
   Value* value = nullptr;
@@ -93,6 +116,10 @@ inline Node* open_layer(const Value* value, bool of_integers = false) {
   Node* node = value != nullptr && value->readers == 1 ? value->producer : nullptr;
   const bool is_open = node != nullptr && is_layer(node->op) && activation_of(node->op) == nullptr;
   return is_open && (node->op.type == format::Op::IntegerLayer) == of_integers ? node : nullptr;
+}
+
+inline bool are_large_and_shared(const Value* weights) {
+  return weights->constant && weights->constant->count() >= kLargeWeights && weights->readers > 1;
 }
 
 // A node's inputs, with one set that may have been absent.

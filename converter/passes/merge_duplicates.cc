@@ -18,7 +18,7 @@ std::string key_of(const Node& node) {
   std::string key = text(static_cast<int>(node.op.type), " ", node.outputs.size(), " ", attributes.size(), " ");
   append_bytes(key, std::span(attributes.data(), attributes.size()));
   for (const Value* input : node.inputs) {
-    if (input != nullptr && input->constant && input->constant->bytes().size() <= kSmall) {
+    if (input != nullptr && input->constant && input->constant->size_bytes() <= kSmall) {
       key += text("c", input->type, input->constant->shape());
       append_bytes(key, input->constant->bytes());
     } else {

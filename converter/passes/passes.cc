@@ -31,6 +31,7 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
   for (Node* node : graph.nodes) optimize_bodies(*node);
   constexpr std::array kPasses = {simplify,
                                   merge_duplicates,
+                                  correct_phase,
                                   recognize_activations,
                                   recognize_normalization,
                                   recognize_softmax,
@@ -45,6 +46,7 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
                                   fold_affine,
                                   fuse_epilogues,
                                   make_integer_layers,
+                                  share_weights,
                                   keep_levels,
                                   repeat_channels};
   for (size_t i = 0; i < kPasses.size(); ++i) {

@@ -13,6 +13,10 @@ void simplify(Graph& graph);
 // Computes once what is computed several times.
 void merge_duplicates(Graph& graph);
 
+// Makes the phase of a spectrum what atan2 gave in training, where the exporter's spelling of it differs. It is the one
+// pass that changes a graph's meaning.
+void correct_phase(Graph& graph);
+
 // Turns spelled-out clamps, SiLU, hard swish and GELU into one Unary.
 void recognize_activations(Graph& graph);
 
@@ -26,7 +30,7 @@ void recognize_softmax(Graph& graph);
 // convolutional network channels-last from end to end.
 void sink_transposes(Graph& graph);
 
-// Lets Densify write the layout and the type that are wanted of it.
+// Lets Densify write the layout and the type that are wanted of it, and applies functions to its rows instead.
 void fold_into_densify(Graph& graph);
 
 // Turns transposes that move only axes of size 1 into views.
@@ -41,7 +45,8 @@ void recognize_attention(Graph& graph);
 // Moves zero padding into the convolution after it.
 void fold_padding(Graph& graph);
 
-// Moves per-channel scales and offsets, as of BatchNorm, into the layer before them.
+// Moves per-channel scales and offsets, as of BatchNorm, into the layer before them. A positive scale also passes an
+// activation that commutes with it.
 void fold_affine(Graph& graph);
 
 // Moves residual sums and activations into the layer before them.
@@ -49,6 +54,9 @@ void fuse_epilogues(Graph& graph);
 
 // Turns the layers whose input and weights are 8-bit into IntegerLayer, and notes why the others stay float.
 void make_integer_layers(Graph& graph);
+
+// Takes the biases out of layers that share large weights but differ in them, so that the runtime packs those once.
+void share_weights(Graph& graph);
 
 // Moves each Quantize into the layer, sum, pool or concatenation before it, so that no float tensor lies between.
 void keep_levels(Graph& graph);
@@ -60,7 +68,10 @@ void repeat_channels(Graph& graph);
 // it forgets that zero times infinity is NaN.
 void remove_channels(Graph& graph);
 
-// All of the above but the last, in a good order.
+// Marks the nodes that may neither use Winograd nor flush denormals, in the bodies too. It comes last.
+void mark_exact(Graph& graph);
+
+// All of the above but the last two, in a good order.
 void optimize(Graph& graph);
 void optimize(Graph& graph, const std::function<void(double share)>& report_progress);
 

@@ -45,19 +45,24 @@ std::vector<Node*> chain_before(const Node& reader) {
 std::vector<float> constant_channels(Builder& b, const std::vector<Node*>& chain) {
   std::vector<float> values(weights_of(*chain[0]).shape()[0], NAN);
   for (const Node* node : chain) {
-    for (int64_t c = 0; c < std::ssize(values); ++c) {
-      if (const format::PoolT* pool = node->op.AsPool())
-        values[c] = values[c] == 0 && pool->kind != format::PoolKind::Max ? 0 : NAN;
-      if (!has_fixed_weights(*node)) continue;
+    if (const format::PoolT* pool = node->op.AsPool()) {
+      for (float& value : values) value = value == 0 && pool->kind != format::PoolKind::Max ? 0 : NAN;
+    }
+    if (has_fixed_weights(*node)) {
       const WeightRows weights(weights_of(*node));
-      const auto row = weights.values.subspan(c * weights.columns, weights.columns);
-      if (std::ranges::count(row, 0.0F) == weights.columns) values[c] = 0;
-      values[c] = values[c] != 0 && is_padded(*node)
-                      ? NAN
-                      : values[c] * std::accumulate(row.begin(), row.end(), 0.0F) + bias_of(*node, c);
+      for (int64_t c = 0; c < std::ssize(values); ++c) {
+        const auto row = weights.values.subspan(c * weights.columns, weights.columns);
+        if (std::ranges::count(row, 0.0F) == weights.columns) values[c] = 0;
+        values[c] = values[c] != 0 && is_padded(*node)
+                        ? NAN
+                        : values[c] * std::accumulate(row.begin(), row.end(), 0.0F) + bias_of(*node, c);
+      }
     }
     if (const format::UnaryT* function = node->op.AsUnary() != nullptr ? node->op.AsUnary() : activation_of(node->op)) {
-      std::ranges::copy(b.add(*function, {float_vector(b, values)})->constant->as<float>(), values.begin());
+      // A function may turn NaN into a number, but what varies before it still varies after it.
+      const Value* results = b.add(*function, {float_vector(b, values)});
+      for (size_t c = 0; c < values.size(); ++c)
+        values[c] = std::isnan(values[c]) || !results->constant ? NAN : results->constant->as<float>()[c];
     }
   }
   return values;

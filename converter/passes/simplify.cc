@@ -14,11 +14,11 @@ bool keeps_shape(const Node& node) { return node.output()->shape && node.output(
 // Whether every value of the first type is one of the second.
 bool holds_exactly(Element narrow, Element wide) {
   if (narrow == Element::kBool) return true;
-  if (wide == Element::kFloat64) return kernels::element_size(narrow) < 8;
-  if (wide == Element::kFloat32) return kernels::element_size(narrow) < 4;
+  if (wide == Element::kFloat64) return runtime::element_size(narrow) < 8;
+  if (wide == Element::kFloat32) return runtime::element_size(narrow) < 4;
   const bool is_integer = narrow != Element::kFloat16 && narrow != Element::kBfloat16 && narrow != Element::kFloat32;
   return is_integer && (wide == Element::kInt32 || wide == Element::kInt64) &&
-         kernels::element_size(narrow) < kernels::element_size(wide);
+         runtime::element_size(narrow) < runtime::element_size(wide);
 }
 
 Value* simplify_cast(Builder& b, const Node& node) {
@@ -59,6 +59,13 @@ bool all_equal(const Value* list, int64_t expected) {
                                                                    [&](int64_t x) { return x == expected; }));
 }
 
+// Only the constant mode reads its value. Without it, the other modes work on any type.
+Value* simplify_pad(Builder& b, const Node& node) {
+  if (all_equal(node.inputs[1], 0)) return node.inputs[0];
+  const bool has_idle_value = node.op.AsPad()->mode != format::PadMode::Constant && node.input(2) != nullptr;
+  return has_idle_value ? add_in_place_of(b, node, node.op, with_input(node.inputs, 2, nullptr)) : nullptr;
+}
+
 Value* simplified(Builder& b, const Node& node) {
   if (is_view(&node)) return simplify_view(b, node);
   Value* x = node.input(0);
@@ -67,7 +74,7 @@ Value* simplified(Builder& b, const Node& node) {
     case format::Op::Transpose: return simplify_transpose(b, node);
     case format::Op::Require: return node.inputs[1]->constant && node.inputs[0]->shape ? x : nullptr;
     case format::Op::Concat: return node.inputs.size() == 1 ? x : nullptr;
-    case format::Op::Pad: return all_equal(node.inputs[1], 0) ? x : nullptr;
+    case format::Op::Pad: return simplify_pad(b, node);
     case format::Op::Slice: return keeps_shape(node) && all_equal(node.input(4), 1) ? x : nullptr;
     case format::Op::Expand:
     case format::Op::Tile: return keeps_shape(node) ? x : nullptr;

@@ -25,26 +25,27 @@ std::optional<Sparsity> judge_sparsity(const Node& node, const Options& options)
   if (!is_layer(node.op) || !node.inputs[1]->constant) return {};
   const Array& stored = *node.inputs[1]->constant;
   if (stored.count() == 0 || stored.count() > kMostElements || stored.shape().rank < 2) return {};
-  const Array array = converted(stored, Element::kFloat32);
-  const WeightRows weights(array, kernels::element_size(stored.type()));
-  const auto zeros = static_cast<float>(static_cast<double>(std::ranges::count(array.as<float>(), 0.0F)) /
-                                        static_cast<double>(array.count()));
+  const WeightRows weights(stored, runtime::element_size(stored.type()));
+  const auto zeros = static_cast<float>(static_cast<double>(std::ranges::count(weights.values, 0.0F)) /
+                                        static_cast<double>(stored.count()));
   if (options.sparse == SparseMode::kOff) return {{zeros, {}, "packed with --sparse off"}};
   if (const char* reason = why_no_sparse_kernel(node)) return {{zeros, {}, reason}};
   if (zeros < options.sparsity_threshold.value_or(0)) return {{zeros, {}, "its zeros are below --sparsity-threshold"}};
 
   constexpr float kWorthwhileSize = 0.9F;
   const bool is_forced = options.sparse == SparseMode::kOn || options.sparsity_threshold;
-  if (!is_forced && 1 - zeros > kWorthwhileSize) return {{zeros, {}, "too few zeros"}};
+  constexpr float kRoundedZeros = 0.3F;  // Rounding to four bits can leave this many, and no block of them.
+  if (!is_forced && (1 - zeros > kWorthwhileSize || (stored.is_narrow() && zeros < kRoundedZeros)))
+    return {{zeros, {}, "too few zeros"}};
   const BlockShape block = options.block ? *options.block : weights.best_block();
   if (is_forced ||
-      static_cast<float>(weights.sparse_bytes(block)) <= kWorthwhileSize * static_cast<float>(stored.bytes().size()))
+      static_cast<float>(weights.sparse_bytes(block)) <= kWorthwhileSize * static_cast<float>(stored.size_bytes()))
     return {{zeros, block, ""}};
   return {{zeros, {}, "too few blocks are all zero"}};
 }
 
 BlockSparse encode_blocks(const Array& weights, const Array& stored, BlockShape block) {
-  const auto size = static_cast<size_t>(kernels::element_size(stored.type()));
+  const auto size = static_cast<size_t>(runtime::element_size(stored.type()));
   const WeightRows matrix(weights);
   BlockSparse encoded;
   std::string starts;

@@ -20,7 +20,7 @@ struct BlockSparse {
   uint32_t blocks = 0;
 };
 
-// Keeps the blocks of `stored` in which the float32 `weights` are not all zero.
+// Keeps the blocks of `stored` in which `weights` are not all zero.
 BlockSparse encode_blocks(const Array& weights, const Array& stored, BlockShape block);
 
 }  // namespace pith::converter

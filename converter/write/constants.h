@@ -9,7 +9,8 @@ struct Storage {
   std::optional<BlockShape> block;
   bool is_layer_weights = false;  // Read once, at load.
   bool is_table = false;          // Rows that a Gather picks, or a matrix that is no layer's.
-  bool is_quantized = false;      // Its graph is, so it may lie on a grid.
+
+  [[nodiscard]] bool has_rows() const { return is_layer_weights || is_table; }
 };
 
 std::unordered_map<const Value*, Storage> plan_storage(const Graph& graph,

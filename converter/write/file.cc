@@ -7,6 +7,7 @@
 #include "converter/ir/cost.h"
 #include "converter/write/constants.h"
 #include "format/header.h"
+#include "runtime/core/digest.h"
 
 namespace pith::converter {
 namespace {
@@ -34,7 +35,7 @@ class Writer {
     const auto number_constants = [&](const std::vector<Value*>& values) {
       for (const Value* value : values) {
         if (value == nullptr || !value->constant || !number(value)) continue;
-        result->constants.push_back(write_constant(*value->constant, storage[value]));
+        result->constants.push_back(write_constant(*value->constant, storage[value], options_.weights));
       }
     };
     std::ranges::for_each(graph.inputs, number);
@@ -54,6 +55,7 @@ class Writer {
       stored.origin = node->origin;
       stored.flops = flops_of(*node).value_or(-1);
       stored.float_reason = node->float_reason;
+      stored.exact = node->is_exact;
       for (const Dim size : node->output()->shape.value_or(Shape{}))
         stored.expected_shape.push_back(std::max<Dim>(size, -1));
       if (const auto sparsity = sparsities.find(node); sparsity != sparsities.end()) {
@@ -85,21 +87,29 @@ class Writer {
     return file;
   }
 
- private:
-  std::unique_ptr<format::ConstantT> write_constant(const Array& array, const Storage& storage) {
-    auto constant = std::make_unique<format::ConstantT>();
+  [[nodiscard]] uint64_t digest() const { return digest_; }
 
-    std::string_view bytes(reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size());
-    if (std::optional<std::string> encoded = encode(array, storage, options_.weights, *constant))
-      bytes = encoded_.emplace_back(std::move(*encoded));
+  std::unique_ptr<format::ConstantT> write_constant(const Array& array, const Storage& storage, WeightFormat wanted) {
+    auto constant = std::make_unique<format::ConstantT>();
+    std::optional<std::string> encoded = encode(array, storage, wanted, *constant);
+    const std::string_view bytes =
+        encoded ? encoded_.emplace_back(std::move(*encoded))
+                : std::string_view(reinterpret_cast<const char*>(array.bytes().data()), array.size_bytes());
     // Equal constants are stored once.
     const auto [place, is_new] = offsets_.try_emplace(bytes, weights_bytes_);
-    if (is_new) weights_bytes_ = aligned(weights_bytes_ + bytes.size());
     constant->offset = place->second;
     constant->bytes = bytes.size();
+    if (is_new) {
+      weights_bytes_ = aligned(weights_bytes_ + bytes.size());
+      digest_ = runtime::digest_of(
+          {static_cast<int64_t>(digest_), static_cast<int64_t>(runtime::digest_of(std::as_bytes(std::span(bytes))))});
+    } else if (encoded) {
+      encoded_.pop_back();
+    }
     return constant;
   }
 
+ private:
   void note_features(const format::OpUnion& op) {
     features_.insert(format::EnumNameOp(op.type));
     if (const format::UnaryT* unary = op.AsUnary() != nullptr ? op.AsUnary() : activation_of(op)) {
@@ -114,10 +124,11 @@ class Writer {
   std::set<std::string> features_;
   std::unordered_map<std::string_view, uint64_t> offsets_;
   uint64_t weights_bytes_ = 0;
+  uint64_t digest_ = 0;
 };
 
 // Written by hand, because the object API cannot tell a scalar's empty shape from an absent one.
-auto write_ports(flatbuffers::FlatBufferBuilder& builder, const std::vector<Port>& ports,
+auto write_ports(flatbuffers::FlatBufferBuilder& builder, Writer& writer, const std::vector<Port>& ports,
                  const std::vector<Value*>& values) {
   std::vector<flatbuffers::Offset<format::Port>> written;
   for (size_t i = 0; i < ports.size(); ++i) {
@@ -129,8 +140,12 @@ auto write_ports(flatbuffers::FlatBufferBuilder& builder, const std::vector<Port
       names.push_back(builder.CreateSharedString(named ? ports[i].dimension_names[sizes.size()] : std::string()));
       sizes.push_back(std::max<Dim>(size, -1));
     }
-    written.push_back(format::CreatePortDirect(
-        builder, ports[i].name.c_str(), static_cast<format::Type>(values[i]->type), shape ? &sizes : nullptr, &names));
+    const std::optional<Array>& value = ports[i].default_value;
+    const auto fallback =
+        value ? format::CreateConstant(builder, writer.write_constant(*value, {}, WeightFormat::kFloat32).get()) : 0;
+    written.push_back(format::CreatePortDirect(builder, ports[i].name.c_str(),
+                                               static_cast<format::Type>(values[i]->type), shape ? &sizes : nullptr,
+                                               &names, fallback));
   }
   return builder.CreateVector(written);
 }
@@ -142,18 +157,20 @@ std::vector<std::byte> write_file(const ImportedModel& model, const Options& opt
   flatbuffers::FlatBufferBuilder builder;
   const auto graph = format::CreateGraph(builder, writer.write_graph(model.graph).get());
   const auto features = builder.CreateVectorOfStrings(writer.features().begin(), writer.features().end());
-  const auto inputs = write_ports(builder, model.inputs, model.graph.inputs);
-  const auto outputs = write_ports(builder, model.outputs, model.graph.outputs);
+  const auto inputs = write_ports(builder, writer, model.inputs, model.graph.inputs);
+  const auto outputs = write_ports(builder, writer, model.outputs, model.graph.outputs);
   std::vector<flatbuffers::Offset<format::Property>> properties;
   properties.reserve(model.metadata.size());
   for (const auto& [key, value] : model.metadata)
     properties.push_back(format::CreatePropertyDirect(builder, key.c_str(), value.c_str()));
   const auto metadata = builder.CreateVector(properties);
   const auto labels = builder.CreateVectorOfStrings(options.labels);
+  const auto fixed_inputs = builder.CreateVectorOfStrings(model.fixed_inputs);
   const auto picture = options.picture ? format::CreatePicture(builder, &*options.picture) : 0;
   const auto voxels = options.voxels ? format::CreateVoxels(builder, &*options.voxels) : 0;
   builder.Finish(format::CreateModel(builder, features, inputs, outputs, graph, metadata, labels, picture, voxels,
-                                     options.sparse == SparseMode::kOn, !options.winograd));
+                                     options.sparse == SparseMode::kOn, !options.winograd, fixed_inputs,
+                                     writer.digest()));
   return writer.assemble({builder.GetBufferPointer(), builder.GetSize()});
 }
 

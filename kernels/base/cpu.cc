@@ -30,6 +30,9 @@ Core first_core() {
 
 }  // namespace
 
+int Cpu::vector_registers() const { return CPUINFO_ARCH_ARM64 || isa == Isa::kAvx512 ? 32 : 16; }
+bool Cpu::converts_float16() const { return CPUINFO_ARCH_ARM64 || isa != Isa::kBaseline; }
+
 Cpu detect_cpu(Isa limit) {
   Cpu cpu;
   if (!cpuinfo_initialize()) return cpu;  // Its getters would abort.

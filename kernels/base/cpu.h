@@ -19,6 +19,8 @@ struct Cpu {
 
   // Floats in a vector.
   [[nodiscard]] int lanes() const { return 4 << static_cast<int>(isa); }
+  [[nodiscard]] int vector_registers() const;
+  [[nodiscard]] bool converts_float16() const;
 };
 
 // Describes this processor, as if it had no instruction set beyond `limit`.

@@ -25,7 +25,11 @@ struct Epilogue {
 
   // Completes the block that starts `offset` floats into the output.
   void finish(const Cpu& cpu, Block block, float* output, int64_t offset) const {
-    if (is_just_bounds()) return;
+    if (!is_just_bounds()) apply(cpu, block, output, offset);
+  }
+
+  // All of it, for a kernel that does not clamp.
+  void apply(const Cpu& cpu, Block block, float* output, int64_t offset) const {
     activate(cpu, activation, block, output + offset, residual != nullptr ? residual + offset : nullptr,
              output + offset);
   }

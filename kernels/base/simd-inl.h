@@ -22,6 +22,7 @@ using Tag = hn::ScalableTag<float>;
 using Vec = hn::Vec<Tag>;
 inline constexpr Tag kTag;
 inline constexpr int64_t kLanes = hn::MaxLanes(kTag);
+inline constexpr int kRegisters = HWY_ARCH_ARM_A64 || HWY_TARGET == HWY_AVX3 ? 32 : 16;  // As Cpu says at run time.
 
 HWY_INLINE Vec splat(float value) { return hn::Set(kTag, value); }
 HWY_INLINE Vec load(const float* from) { return hn::LoadU(kTag, from); }
@@ -109,7 +110,7 @@ HWY_INLINE void load_columns(const Row& row, Vec (&columns)[4]) {
 }
 
 // The most columns that load_columns() gives at once. Wider pieces take fewer instructions, but more registers.
-inline constexpr int kMostColumns = kLanes == 16 ? 8 : 4;
+inline constexpr int kMostColumns = HWY_TARGET == HWY_AVX3 ? 8 : 4;
 
 #if HWY_TARGET == HWY_AVX3
 template <typename Row>

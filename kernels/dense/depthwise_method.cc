@@ -1,6 +1,7 @@
 // Depthwise convolution of any kernel size. Neighbouring output pixels share the input values that they load.
 #include "kernels/dense/depthwise_sliding.h"
-#include "kernels/dense/filter.h"
+#include "kernels/dense/methods.h"
+#include "kernels/layer/costs.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/dense/depthwise_method.cc"
@@ -161,18 +162,21 @@ namespace {
 
 int64_t block_channels(const Cpu& cpu) { return int64_t{2} * cpu.lanes(); }
 
-int64_t packed_floats(const Cpu& cpu, const FilterShape& shape) {
-  return round_up(shape.outputs, block_channels(cpu)) * (1 + shape.taps());
+bool supports(const Cpu& /*cpu*/, const Layer& layer) { return !layer.is_transposed && layer.shape.is_depthwise(); }
+
+int64_t packed_bytes(const Cpu& cpu, const Layer& layer) {
+  return round_up(layer.shape.outputs, block_channels(cpu)) * (1 + layer.shape.taps()) * int64_t{sizeof(float)};
 }
 
-void pack(const Cpu& cpu, const FilterShape& shape, const float* weights, const float* bias, float* packed) {
+void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* /*workspace*/, std::byte* packed) {
+  const FilterShape& shape = layer.shape;
   const int64_t width = block_channels(cpu);
   const int64_t taps = shape.taps();
-  std::fill_n(packed, packed_floats(cpu, shape), 0.0F);
+  std::fill_n(packed, packed_bytes(cpu, layer), std::byte{});
   for (int64_t channel = 0; channel < shape.outputs; ++channel) {
-    float* column = packed + channel / width * width * (1 + taps) + channel % width;
-    if (bias != nullptr) *column = bias[channel];
-    for (int64_t tap = 0; tap < taps; ++tap) column[(1 + tap) * width] = weights[channel * taps + tap];
+    float* column = reinterpret_cast<float*>(packed) + channel / width * width * (1 + taps) + channel % width;
+    if (weights.bias != nullptr) *column = weights.bias[channel];
+    for (int64_t tap = 0; tap < taps; ++tap) column[(1 + tap) * width] = weights.floats[channel * taps + tap];
   }
 }
 
@@ -180,11 +184,12 @@ int64_t thread_scratch_bytes(const FilterShape& shape) {
   return padded_bytes<int64_t>(2 * shape.kernel[0] * shape.kernel[1]);
 }
 
-int64_t scratch_bytes(const Machine& machine, const FilterShape& shape, const Window& /*window*/) {
-  return machine.threads->count() * thread_scratch_bytes(shape);
+int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
+  return machine.threads->count() * thread_scratch_bytes(layer.shape);
 }
 
-void run(const Convolution& job) {
+void run(const LayerRun& layer_run) {
+  const Convolution job = Convolution::of(layer_run);
   if (can_slide(job.machine.cpu, job.window)) return slide_depthwise(job);
   constexpr int64_t kPiece = 512;  // Long lines, as in audio, are shared between threads too.
   const int64_t width = job.window.axes[2].output;
@@ -198,7 +203,14 @@ void run(const Convolution& job) {
 
 }  // namespace
 
-const FilterMethod kDepthwiseMethod = {"depthwise", packed_floats, pack, scratch_bytes, run, true};
+const Method kDepthwiseMethod = {.name = "depthwise",
+                                 .supports = supports,
+                                 .cost = direct_cost,
+                                 .packed_bytes = packed_bytes,
+                                 .pack = pack,
+                                 .scratch_bytes = scratch_bytes,
+                                 .run = run,
+                                 .suits_bands = true};
 
 }  // namespace pith::kernels
 #endif

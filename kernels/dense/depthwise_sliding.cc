@@ -70,7 +70,8 @@ void slide_lines(const Convolution& job, Window::Line line) {
 }
 
 void slide_pair([[maybe_unused]] const Convolution& job, [[maybe_unused]] Window::Line line) {
-  if constexpr (kLanes == 16) (line.y + 1 < job.window.axes[1].output ? slide_lines<2> : slide_lines<1>)(job, line);
+  if constexpr (kLanes * sizeof(float) == kAlignment)
+    (line.y + 1 < job.window.axes[1].output ? slide_lines<2> : slide_lines<1>)(job, line);
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 // much as the general kernel, but needs a vector that is a whole cache line.
 #pragma once
 
-#include "kernels/dense/filter.h"
+#include "kernels/layer/method.h"
 
 namespace pith::kernels {
 

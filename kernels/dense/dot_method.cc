@@ -1,7 +1,8 @@
 // Convolution with very few outputs, as a mask or a sound has. A GEMM tile would be almost empty, so the vectors lie
 // along the depth instead. The packed weights are the biases, then the weights as they are.
-#include "kernels/dense/filter.h"
+#include "kernels/dense/methods.h"
 #include "kernels/dense/patches.h"
+#include "kernels/layer/costs.h"
 #include "kernels/xnnpack/microkernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -56,33 +57,50 @@ namespace pith::kernels {
 
 namespace {
 
-int64_t packed_floats(const Cpu& /*cpu*/, const FilterShape& shape) { return shape.outputs * (1 + shape.depth()); }
-
-void pack(const Cpu& /*cpu*/, const FilterShape& shape, const float* weights, const float* bias, float* packed) {
-  for (int64_t i = 0; i < shape.outputs; ++i) packed[i] = bias != nullptr ? bias[i] : 0;
-  std::copy_n(weights, shape.outputs * shape.depth(), packed + shape.outputs);
+bool supports(const Cpu& /*cpu*/, const Layer& layer) {
+  const FilterShape& shape = layer.shape;
+  // In shallower layers, adding up the lanes would cost more than the empty part of a GEMM tile.
+  return !layer.is_transposed && shape.groups == 1 && shape.outputs <= 3 && shape.depth() >= 24 * shape.outputs &&
+         shape.group_inputs >= 8;
 }
 
-int64_t scratch_bytes(const Machine& machine, const FilterShape& shape, const Window& window) {
-  return machine.threads->count() * Patches(shape, window, Microkernels::kMaxRows).scratch_bytes();
+int64_t packed_bytes(const Cpu& /*cpu*/, const Layer& layer) {
+  return layer.shape.outputs * (1 + layer.shape.depth()) * int64_t{sizeof(float)};
 }
 
-void run(const Convolution& job) {
-  job.machine.threads->for_ranges(
-      job.window.output_pixels(), job.shape.depth(), [&](int thread, int64_t begin, int64_t end) {
-        Patches patches(job.shape, job.window, Microkernels::kMaxRows);
-        patches.attach(job.scratch + thread * patches.scratch_bytes());
-        PITH_SIMD(job.machine.cpu, multiply_pixels)(job, patches, begin, end);
-        const int64_t offset = begin * job.shape.outputs;
-        activate(job.machine.cpu, job.epilogue.activation, {1, (end - begin) * job.shape.outputs, 0},
-                 job.output + offset, job.epilogue.residual != nullptr ? job.epilogue.residual + offset : nullptr,
-                 job.output + offset);
-      });
+void pack(const Cpu& /*cpu*/, const Layer& layer, const Weights& weights, std::byte* /*workspace*/, std::byte* packed) {
+  const FilterShape& shape = layer.shape;
+  auto* floats = reinterpret_cast<float*>(packed);
+  for (int64_t i = 0; i < shape.outputs; ++i) floats[i] = weights.bias != nullptr ? weights.bias[i] : 0;
+  std::copy_n(weights.floats, shape.outputs * shape.depth(), floats + shape.outputs);
+}
+
+int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
+  return machine.threads->count() * Patches(layer.shape, layer.window, Microkernels::kMaxRows).scratch_bytes();
+}
+
+void run(const LayerRun& layer_run) {
+  const Convolution job = Convolution::of(layer_run);
+  job.machine.threads->for_ranges(job.window.output_pixels(), job.shape.depth(),
+                                  [&](int thread, int64_t begin, int64_t end) {
+                                    Patches patches(job.shape, job.window, Microkernels::kMaxRows);
+                                    patches.attach(job.scratch + thread * patches.scratch_bytes());
+                                    PITH_SIMD(job.machine.cpu, multiply_pixels)(job, patches, begin, end);
+                                    job.epilogue.apply(job.machine.cpu, {1, (end - begin) * job.shape.outputs, 0},
+                                                       job.output, begin * job.shape.outputs);
+                                  });
 }
 
 }  // namespace
 
-const FilterMethod kDotMethod = {"dot", packed_floats, pack, scratch_bytes, run, true};
+const Method kDotMethod = {.name = "dot",
+                           .supports = supports,
+                           .cost = direct_cost,
+                           .packed_bytes = packed_bytes,
+                           .pack = pack,
+                           .scratch_bytes = scratch_bytes,
+                           .run = run,
+                           .suits_bands = true};
 
 }  // namespace pith::kernels
 #endif

@@ -10,7 +10,7 @@ bool uses_microkernels(const MatMul& product) { return product.element == Elemen
 // b is packed a slice of columns at a time, just before its use.
 Panels slice_panels(const Cpu& cpu, const MatMul& product) {
   Panels panels(cpu, product.columns, product.depth);
-  panels.outputs = panels.slice_outputs(cpu);
+  panels.outputs = panels.slice_outputs(cpu.l2_bytes / 2);
   return panels;
 }
 

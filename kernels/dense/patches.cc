@@ -68,8 +68,7 @@ void Patches::locate_run(const float* input, const Window::Line& line, int64_t x
 
 int64_t Patches::take_repeats(int64_t most) {
   const int64_t repeats = std::min(most, pixels_inside_ / last_count_);
-  if (repeats <= 0 || std::find(table_, table_ + segments_ * last_width_, zeros_) != table_ + segments_ * last_width_)
-    return 0;
+  if (repeats <= 0) return 0;
   next_pixel_ = -1;
   return repeats;
 }

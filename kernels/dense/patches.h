@@ -1,7 +1,7 @@
 // Finds the input values under a convolution's window, without copying them.
 #pragma once
 
-#include "kernels/dense/filter.h"
+#include "kernels/layer/method.h"
 
 namespace pith::kernels {
 
@@ -25,7 +25,8 @@ class Patches {
   // The table lasts until the next call. `input` is the same at every call.
   const float** locate(const float* input, int64_t first, int64_t count, int64_t width);
 
-  // How many more tiles, up to `most`, are the last one moved along by shift(). They then count as located.
+  // How many more tiles, up to `most`, are the last one moved along by shift(), but for its padding. They then count as
+  // located.
   int64_t take_repeats(int64_t most);
   [[nodiscard]] int64_t shift() const { return last_count_ * window_.axes[2].stride * channels_; }
 

@@ -1,7 +1,14 @@
-// 3x3 convolution as F(m, 3): each m x m tile of outputs takes (m + 2)^2 products for each pair of channels instead of
-// 9 m^2. Tiles are transformed in blocks, and each of the (m + 2)^2 positions is then a matrix product.
-#include "kernels/dense/filter.h"
-#include "kernels/dense/streamed.h"
+// 3x3 convolution as Winograd's F(m, 3), after Lavin and Gray: each m x m tile of outputs takes (m + 2)^2 products for
+// each pair of channels instead of 9 m^2. With B, G and A the fixed matrices of the three transforms,
+//
+//   output tile = A' [ sum over the input channels of (G weights G') * (B' input patch B) ] A
+//
+// where * multiplies position by position. So each of the (m + 2)^2 positions is a matrix product of its own, with a
+// row for each tile. The weights are transformed when they are packed. A run takes a block of tiles that fits the cache
+// through three steps: transform the inputs, multiply at each position, and transform the products into outputs.
+#include "kernels/dense/methods.h"
+#include "kernels/dense/panels.h"
+#include "kernels/layer/costs.h"
 #include "kernels/tensor/transpose.h"
 
 #ifndef PITH_KERNELS_WINOGRAD_ONCE
@@ -208,19 +215,53 @@ class Winograd {
  public:
   static constexpr int64_t kPositions = int64_t{kSize + 2} * (kSize + 2);
 
-  static int64_t packed_floats(const Cpu& cpu, const FilterShape& shape) {
-    return bias_floats(shape) + kPositions * panels_of(cpu, shape).floats();
+  static constexpr Method method(const char* name) {
+    return {name, supports, cost, packed_bytes, pack, scratch_bytes, run};
+  }
+
+ private:
+  static bool supports(const Cpu& /*cpu*/, const Layer& layer) {
+    const auto is_plain = [](const WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
+    return layer.allows_winograd && !layer.is_transposed && layer.shape.groups == 1 && layer.shape.group_inputs >= 8 &&
+           layer.shape.kernel == std::array<int64_t, 3>{1, 3, 3} && std::ranges::all_of(layer.window.axes, is_plain);
+  }
+
+  static double cost(const Cpu& cpu, const Layer& layer) {
+    constexpr double kInputTransform = 6;  // For each position and vector of channels.
+    constexpr double kOutputTransform = 5;
+    constexpr double kFetch = 1.2;                               // For each weight that has to come from memory.
+    constexpr double kWorthItsMemory = kSize == 2 ? 0.87 : 0.8;  // The share of a direct layer's time that it may take.
+    const FilterShape& shape = layer.shape;
+    const auto& [depth, height, width] = layer.window.axes;
+    const int64_t tiles =
+        layer.window.batch * depth.output * divide_up(height.output, kSize) * divide_up(width.output, kSize);
+    const auto vectors = [&](int64_t channels) { return static_cast<double>(divide_up(channels, cpu.lanes())); };
+    const auto fetching = [&](int64_t taps) {
+      const int64_t weights = taps * shape.outputs * shape.group_inputs;
+      return weights * int64_t{sizeof(float)} > cpu.l2_bytes ? kFetch * static_cast<double>(weights) : 0;
+    };
+    const double tile = vectors(shape.outputs) * (static_cast<double>(shape.group_inputs) + kOutputTransform) +
+                        vectors(shape.group_inputs) * kInputTransform;
+    return (static_cast<double>(kPositions * std::max<int64_t>(tiles, 4)) * tile + fetching(kPositions)) /
+               kWorthItsMemory -
+           fetching(9);
+  }
+
+  static int64_t packed_bytes(const Cpu& cpu, const Layer& layer) {
+    return bias_floats(layer.shape) * int64_t{sizeof(float)} + kPositions * panels_of(cpu, layer.shape).bytes();
   }
 
   // A panel of outputs is transposed first, so that the transform writes whole rows of it.
-  static void pack(const Cpu& cpu, const FilterShape& shape, const float* weights, const float* bias, float* packed) {
-    constexpr int64_t kStep = 32;
-    constexpr int64_t kWidest = 32;
+  static void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* /*workspace*/,
+                   std::byte* memory) {
+    const FilterShape& shape = layer.shape;
+    auto* packed = reinterpret_cast<float*>(memory);
+    constexpr int64_t kStep = 16;
     const Panels panels = panels_of(cpu, shape);
     const int64_t width = panels.kernels.columns();
     std::fill_n(packed, bias_floats(shape), 0.0F);
-    if (bias != nullptr) std::copy_n(bias, shape.outputs, packed);
-    float taps[9 * kStep * kWidest] = {};
+    if (weights.bias != nullptr) std::copy_n(weights.bias, shape.outputs, packed);
+    float taps[9 * kStep * Microkernels::kMaxColumns] = {};
     for (int64_t first = 0; first < shape.outputs; first += width) {
       float* panel = packed + bias_floats(shape) + panels.offset(first);
       for (int64_t position = 0; position < kPositions; ++position)
@@ -229,7 +270,7 @@ class Winograd {
         const int64_t steps = std::min(kStep, shape.group_inputs - input);
         for (int64_t tap = 0; tap < 9; ++tap) {
           transpose(cpu, std::min(width, shape.outputs - first), steps,
-                    weights + first * shape.depth() + tap * shape.group_inputs + input, shape.depth(),
+                    weights.floats + first * shape.depth() + tap * shape.group_inputs + input, shape.depth(),
                     taps + tap * steps * width, width);
         }
         PITH_SIMD(cpu, transform_weights<kSize>)(steps * width, taps, panels.floats(), panel + (1 + input) * width);
@@ -237,12 +278,13 @@ class Winograd {
     }
   }
 
-  static int64_t scratch_bytes(const Machine& machine, const FilterShape& shape, const Window& window) {
-    const Winograd plan(machine, shape, window);
+  static int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
+    const Winograd plan(machine, layer.shape, layer.window);
     return (plan.shares_blocks_ ? 1 : machine.threads->count()) * plan.block_bytes();
   }
 
-  static void run(const Convolution& job) {
+  static void run(const LayerRun& layer_run) {
+    const Convolution job = Convolution::of(layer_run);
     const Winograd plan(job.machine, job.shape, job.window);
     Threads alone;
     (plan.shares_blocks_ ? alone : *job.machine.threads).for_tasks(plan.blocks_, [&](int thread, int64_t block) {
@@ -252,7 +294,6 @@ class Winograd {
     });
   }
 
- private:
   Winograd(const Machine& machine, const FilterShape& shape, const Window& window)
       : panels_(panels_of(machine.cpu, shape)),
         inputs_(kPositions, shape.group_inputs),
@@ -261,7 +302,7 @@ class Winograd {
         across_(divide_up(window.axes[2].output, kSize)),
         tiles_(window.batch * window.axes[0].output * down_ * across_) {
     // A block stays in the second-level cache, unless that would mean reading large weights too often.
-    const int64_t rows = tile_panels(machine.cpu, panels_) > 1 ? kTileRows : panels_.kernels.rows();
+    const int64_t rows = panels_.kernels.rows();
     const bool has_large_weights = kPositions * panels_.floats() * int64_t{sizeof(float)} > machine.cpu.l2_bytes;
     const int64_t fitting =
         machine.cpu.l2_bytes / 2 / ((inputs_.tile + products_.tile) * int64_t{sizeof(float)}) / rows;
@@ -295,7 +336,7 @@ class Winograd {
       const float* rows = inputs + position * inputs_.row;
       float* results = products + position * products_.row;
       panels_.multiply(cpu, count, rows, inputs_.tile, weights, results, products_.tile,
-                       streaming_pays(cpu, kPositions * panels_.floats()));
+                       outgrow_cache(cpu, kPositions * panels_.bytes()));
     });
     threads.for_tasks(count, [&](int, int64_t i) {
       PITH_SIMD(cpu, transform_output<kSize>)(job, corner_of(first + i), products_.row, products + i * products_.tile);
@@ -315,10 +356,8 @@ class Winograd {
 
 }  // namespace
 
-const FilterMethod kWinograd2Method = {"winograd2", Winograd<2>::packed_floats, Winograd<2>::pack,
-                                       Winograd<2>::scratch_bytes, Winograd<2>::run};
-const FilterMethod kWinograd4Method = {"winograd4", Winograd<4>::packed_floats, Winograd<4>::pack,
-                                       Winograd<4>::scratch_bytes, Winograd<4>::run};
+constinit const Method kWinograd2Method = Winograd<2>::method("winograd2");
+constinit const Method kWinograd4Method = Winograd<4>::method("winograd4");
 
 }  // namespace pith::kernels
 #endif

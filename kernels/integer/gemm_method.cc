@@ -1,18 +1,18 @@
 // An integer layer as a matrix product. The kernels know only weights whose zero is 0, so any other is corrected for
 // afterwards, from the sum of each row.
-#include <cstdlib>
 #include <cstring>
 
 #include "kernels/base/scalar.h"
 #include "kernels/integer/rows.h"
+#include "kernels/layer/costs.h"
 
 namespace pith::kernels {
 namespace {
 
 // The packed weights: whether any zero is not 0, each output's zero, that times its scale, then the groups' panels.
 struct Layout {
-  Layout(const Cpu& cpu, const IntegerLayer& layer)
-      : kernel(integer_kernel(cpu, layer.to.type, layer.has_small_weights)),
+  Layout(const Cpu& cpu, const Layer& layer)
+      : kernel(integer_kernel(cpu, layer.output.type, layer.has_seven_bit_weights)),
         panel_bytes(kernel.panel_bytes(layer.shape.depth())),
         group_bytes(divide_up(layer.shape.group_outputs(), kernel.columns) * panel_bytes),
         scaled_zeros(zeros + padded_bytes<int32_t>(layer.shape.outputs)),
@@ -26,7 +26,7 @@ struct Layout {
   int64_t panels;
 };
 
-int64_t packed_bytes(const Cpu& cpu, const IntegerLayer& layer) {
+int64_t packed_bytes(const Cpu& cpu, const Layer& layer) {
   const Layout layout(cpu, layer);
   return layout.panels + layer.shape.groups * layout.group_bytes;
 }
@@ -40,40 +40,39 @@ void spread(const uint8_t* levels, uint8_t flip, int64_t depth, int64_t columns,
   for (; k < depth; ++k) *target++ = static_cast<std::byte>(levels[k] ^ flip);
 }
 
-void pack(const Cpu& cpu, const IntegerLayer& layer, const IntegerWeights& weights, std::byte* /*workspace*/,
-          std::byte* packed) {
+void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* /*workspace*/, std::byte* packed) {
   const Layout layout(cpu, layer);
   const int64_t columns = layout.kernel.columns;
   const int64_t step = layout.kernel.step;
   const int64_t depth = layer.shape.depth();
+  const NarrowMatrix& matrix = weights.narrow;
+  const bool is_signed = matrix.type == NarrowType::kInt8;
   std::memset(packed, 0, static_cast<size_t>(packed_bytes(cpu, layer)));
   for (int64_t output = 0; output < layer.shape.outputs; ++output) {
     const int64_t within = output % layer.shape.group_outputs();
     const int64_t column = within % columns;
     std::byte* panel = packed + layout.panels + output / layer.shape.group_outputs() * layout.group_bytes +
                        within / columns * layout.panel_bytes;
-    const uint8_t* levels = weights.levels + output * depth;
+    const uint8_t* levels = reinterpret_cast<const uint8_t*>(matrix.values) + output * depth;
     (step == 4   ? spread<4>
      : step == 2 ? spread<2>
-                 : spread<1>)(levels, static_cast<uint8_t>(weights.signed_level(0)), depth, columns,
-                              panel + 4 * columns + column * step);
-    const bool is_signed = weights.type == Element::kInt8;
+                 : spread<1>)(levels, is_signed ? 0 : 0x80, depth, columns, panel + 4 * columns + column * step);
     const int64_t sum = sum_of_row(cpu, is_signed ? RowForm::kSigned : RowForm::kUnsigned,
                                    reinterpret_cast<const std::byte*>(levels), depth);
     reinterpret_cast<int32_t*>(panel)[column] = static_cast<int32_t>((is_signed ? 0 : 128 * depth) - sum);
     auto* scales = reinterpret_cast<float*>(panel + layout.panel_bytes - 8 * columns);
-    scales[column] = weights.scale(output);
+    scales[column] = matrix.scales[output];
     scales[columns + column] = weights.bias != nullptr ? weights.bias[output] : 0;
-    const int8_t zero = weights.zero(output);
-    reinterpret_cast<int32_t*>(packed + layout.zeros)[output] = int32_t{zero};
-    reinterpret_cast<float*>(packed + layout.scaled_zeros)[output] = static_cast<float>(zero) * weights.scale(output);
+    const int32_t zero = static_cast<int32_t>(matrix.zero_points[output]) - (is_signed ? 0 : 128);
+    reinterpret_cast<int32_t*>(packed + layout.zeros)[output] = zero;
+    reinterpret_cast<float*>(packed + layout.scaled_zeros)[output] = static_cast<float>(zero) * scales[column];
     if (zero != 0) packed[0] = std::byte{1};
   }
 }
 
 // Blocks of pixels, which pass slices of the weights.
 struct Plan : Layout {
-  Plan(const Machine& machine, const IntegerLayer& layer)
+  Plan(const Machine& machine, const Layer& layer)
       : Layout(machine.cpu, layer), stride(row_stride(kernel.form, layer.shape.depth())) {
     const int64_t cache = machine.cpu.l2_bytes;
     streams = group_bytes > cache / 2;
@@ -102,7 +101,7 @@ struct Plan : Layout {
   int64_t slice = 0;
 };
 
-int64_t scratch_bytes(const Machine& machine, const IntegerLayer& layer) {
+int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
   return machine.threads->count() * Plan(machine, layer).thread_bytes();
 }
 
@@ -116,9 +115,9 @@ void subtract_zeros(const IntegerProduct& product, const int32_t* row_sums, cons
 }
 
 // For what the kernel cannot do as it stores. `row_sums` is null if the weights need no correction.
-void multiply_in_steps(const IntegerConvolution& job, const Plan& plan, IntegerProduct product, int64_t first_output,
+void multiply_in_steps(const LayerRun& job, const Plan& plan, IntegerProduct product, int64_t first_output,
                        const int32_t* row_sums, float* room) {
-  const Levels& to = job.layer.to;
+  const Levels& to = job.layer.output;
   auto* levels = static_cast<uint8_t*>(product.output);
   product.bounds = {};
   if (to.is_quantized()) {
@@ -145,16 +144,15 @@ void multiply_in_steps(const IntegerConvolution& job, const Plan& plan, IntegerP
                      levels + row * job.layer.shape.outputs);
 }
 
-void run_task(const IntegerConvolution& job, const Plan& plan, int64_t group, int64_t block, int64_t begin,
-              std::byte* scratch) {
-  const IntegerLayer& layer = job.layer;
+void run_task(const LayerRun& job, const Plan& plan, int64_t group, int64_t block, int64_t begin, std::byte* scratch) {
+  const Layer& layer = job.layer;
   const FilterShape& shape = layer.shape;
   const RowForm form = plan.kernel.form;
   const auto start_of = [&](int64_t b) {
     return std::min(layer.window.output_pixels(), plan.tiles * b / plan.blocks * plan.kernel.rows);
   };
   const int64_t pixel = start_of(block);
-  const uint8_t* input = job.input + group * shape.group_inputs;
+  const uint8_t* input = static_cast<const uint8_t*>(job.input) + group * shape.group_inputs;
   auto* rows = take<std::byte>(scratch, plan.block_rows * plan.stride);
   auto* row_sums = take<int32_t>(scratch, plan.block_rows);
   const Epilogue epilogue = {layer.activation};
@@ -164,7 +162,7 @@ void run_task(const IntegerConvolution& job, const Plan& plan, int64_t group, in
                             .depth = shape.depth(),
                             .zero = job.from.zero + job.from.offset() - (form == RowForm::kSigned ? 128 : 0),
                             .scale = job.from.scale,
-                            .to = layer.to,
+                            .to = layer.output,
                             .bounds = epilogue.bounds(),
                             .output_stride = shape.outputs};
   if (layer.window.is_pointwise() &&
@@ -188,9 +186,9 @@ void run_task(const IntegerConvolution& job, const Plan& plan, int64_t group, in
     product.panels =
         job.packed + plan.panels + group * plan.group_bytes + first / plan.kernel.columns * plan.panel_bytes;
     product.output =
-        static_cast<std::byte*>(job.output) + (pixel * shape.outputs + first_output) * element_size(layer.to.type);
+        static_cast<std::byte*>(job.output) + (pixel * shape.outputs + first_output) * element_size(layer.output.type);
     product.bytes_ahead = plan.streams ? divide_up(product.outputs, plan.kernel.columns) * plan.panel_bytes : 0;
-    if (has_zeros || !epilogue.is_just_bounds() || (plan.kernel.gives_only_floats && layer.to.is_quantized())) {
+    if (has_zeros || !epilogue.is_just_bounds() || (plan.kernel.gives_only_floats && layer.output.is_quantized())) {
       multiply_in_steps(job, plan, product, first_output, has_zeros ? row_sums : nullptr,
                         reinterpret_cast<float*>(scratch));
     } else {
@@ -199,7 +197,7 @@ void run_task(const IntegerConvolution& job, const Plan& plan, int64_t group, in
   }
 }
 
-void run(const IntegerConvolution& job) {
+void run(const LayerRun& job) {
   const Plan plan(job.machine, job.layer);
   const int64_t groups = job.layer.shape.groups;
   const int64_t shares = divide_up(job.layer.shape.group_outputs(), plan.share);
@@ -209,13 +207,25 @@ void run(const IntegerConvolution& job) {
   });
 }
 
-}  // namespace
+bool supports(const Cpu& /*cpu*/, const Layer& layer) { return !layer.is_transposed; }
 
-bool are_small(const FilterShape& shape, const IntegerWeights& weights) {
-  return std::all_of(weights.levels, weights.levels + shape.outputs * shape.depth(),
-                     [&](uint8_t level) { return std::abs(weights.signed_level(level)) <= 64; });
+// A panel is as slow when it is almost empty, which is what rules this method out for depthwise layers.
+double cost(const Cpu& cpu, const Layer& layer) {
+  const int64_t outputs = layer.shape.group_outputs();
+  const int64_t padded = round_up(outputs, Layout(cpu, layer).kernel.columns);
+  return direct_cost(cpu, layer) * static_cast<double>(padded) / static_cast<double>(outputs) /
+         costs_of(cpu).int8_speed_up;
 }
 
-const IntegerMethod kIntegerGemmMethod = {packed_bytes, 0, pack, scratch_bytes, run};
+}  // namespace
+
+const Method kIntegerGemmMethod = {.name = "int8",
+                                   .supports = supports,
+                                   .cost = cost,
+                                   .packed_bytes = packed_bytes,
+                                   .pack = pack,
+                                   .scratch_bytes = scratch_bytes,
+                                   .run = run,
+                                   .reads_narrow = true};
 
 }  // namespace pith::kernels

@@ -16,7 +16,7 @@ namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kColumns = 2 * kLanes;
-constexpr int kMostPanels = kLanes == 16 ? 2 : 1;  // As in the float tile.
+constexpr int kMostPanels = kRegisters / 16;  // At once.
 
 // Pairs of 16-bit products, which unlike pairs of 8-bit ones cannot saturate.
 struct Pairs {
@@ -49,7 +49,7 @@ struct Quads {
 
 // Without VNNI, for weights so small that no pair of products can saturate. One more register goes to the ones.
 struct SmallQuads : Quads {
-  [[maybe_unused]] static constexpr int kRows = kLanes == 16 ? 6 : 5;
+  [[maybe_unused]] static constexpr int kRows = kRegisters == 32 ? 6 : 5;
 
   template <typename Lanes>
   static HWY_INLINE void add(Lanes x, Lanes weights, Lanes& sums) {
@@ -198,10 +198,10 @@ void multiply(const IntegerProduct& job) {
   }
 }
 
-IntegerKernel own_kernel([[maybe_unused]] bool has_dot_product, [[maybe_unused]] bool has_small_weights) {
+IntegerKernel own_kernel([[maybe_unused]] bool has_dot_product, [[maybe_unused]] bool has_seven_bit_weights) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   if (has_dot_product) return {Quads::kRows, kColumns, Quads::kStep, RowForm::kUnsigned, false, multiply<Quads>};
-  if (has_small_weights)
+  if (has_seven_bit_weights)
     return {SmallQuads::kRows, kColumns, Quads::kStep, RowForm::kUnsigned, false, multiply<SmallQuads>};
 #endif
   return {Pairs::kRows, kColumns, Pairs::kStep, RowForm::kWide, false, multiply<Pairs>};
@@ -214,10 +214,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace pith::kernels {
 
-IntegerKernel integer_kernel(const Cpu& cpu, Element output_type, bool has_small_weights) {
+IntegerKernel integer_kernel(const Cpu& cpu, Element output_type, bool has_seven_bit_weights) {
   // A float cannot hold every sum.
   const IntegerKernel* tuned = output_type != Element::kInt32 ? xnnpack_integer_kernel(cpu) : nullptr;
-  return tuned != nullptr ? *tuned : PITH_SIMD(cpu, own_kernel)(cpu.has_dot_product, has_small_weights);
+  return tuned != nullptr ? *tuned : PITH_SIMD(cpu, own_kernel)(cpu.has_dot_product, has_seven_bit_weights);
 }
 
 }  // namespace pith::kernels

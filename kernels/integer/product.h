@@ -37,6 +37,6 @@ struct IntegerKernel {
   [[nodiscard]] int64_t panel_bytes(int64_t depth) const { return columns * (round_up(depth, step) + 12); }
 };
 
-IntegerKernel integer_kernel(const Cpu& cpu, Element output_type, bool has_small_weights);
+IntegerKernel integer_kernel(const Cpu& cpu, Element output_type, bool has_seven_bit_weights);
 
 }  // namespace pith::kernels

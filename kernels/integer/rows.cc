@@ -50,8 +50,7 @@ class RowWriter {
 };
 
 template <typename Level>
-void gather(const IntegerConvolution& job, const uint8_t* input, RowForm form, int64_t pixel, int64_t count,
-            std::byte* rows) {
+void gather(const LayerRun& job, const uint8_t* input, RowForm form, int64_t pixel, int64_t count, std::byte* rows) {
   const Window window = job.layer.window;
   const auto& [deep, down, across] = window.axes;
   const int64_t channels = job.layer.shape.inputs();
@@ -103,7 +102,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace pith::kernels {
 
-void gather_rows(const IntegerConvolution& job, const uint8_t* input, RowForm form, int64_t first_pixel, int64_t count,
+void gather_rows(const LayerRun& job, const uint8_t* input, RowForm form, int64_t first_pixel, int64_t count,
                  std::byte* rows) {
   const Cpu& cpu = job.machine.cpu;
   (form == RowForm::kWide ? PITH_SIMD(cpu, gather<int16_t>) : PITH_SIMD(cpu, gather<uint8_t>))(

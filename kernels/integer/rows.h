@@ -1,7 +1,7 @@
 // Copies the levels under a window into rows, in the form that a kernel reads.
 #pragma once
 
-#include "kernels/integer/layer.h"
+#include "kernels/integer/methods.h"
 #include "kernels/integer/product.h"
 
 namespace pith::kernels {
@@ -12,7 +12,7 @@ inline int64_t row_stride(RowForm form, int64_t depth) {
 }
 
 // `input` points at a group's first channel. Padding becomes the zero level.
-void gather_rows(const IntegerConvolution& job, const uint8_t* input, RowForm form, int64_t first_pixel, int64_t count,
+void gather_rows(const LayerRun& job, const uint8_t* input, RowForm form, int64_t first_pixel, int64_t count,
                  std::byte* rows);
 
 int64_t sum_of_row(const Cpu& cpu, RowForm form, const std::byte* row, int64_t depth);

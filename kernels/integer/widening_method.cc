@@ -1,55 +1,65 @@
-#include "kernels/integer/layer.h"
+// Integer layers that run on a float method, between a Dequantize and a Quantize of a few lines at a time.
+#include "kernels/dense/methods.h"
+#include "kernels/integer/methods.h"
 #include "kernels/integer/widening.h"
+#include "kernels/layer/costs.h"
+#include "kernels/pruned/method.h"
 
 namespace pith::kernels {
 namespace {
 
-int64_t packed_bytes(const Cpu& cpu, const IntegerLayer& layer) {
-  return padded_bytes<float>(layer.float_method->packed_floats(cpu, layer.shape));
-}
-
-void pack(const Cpu& cpu, const IntegerLayer& layer, const IntegerWeights& weights, std::byte* workspace,
-          std::byte* packed) {
-  auto* values = reinterpret_cast<float*>(workspace);
-  dequantize_weights(cpu, layer.shape, weights, values);
-  layer.float_method->pack(cpu, layer.shape, values, weights.bias, reinterpret_cast<float*>(packed));
-}
-
-Widening widening_of(const Cpu& cpu, const IntegerLayer& layer) {
+Widening widening_of(const Method& inner, const Cpu& cpu, const Layer& layer) {
   Threads alone;
-  return {layer.window, layer.shape.inputs(), layer.shape.outputs,
-          layer.float_method->scratch_bytes({cpu, &alone}, layer.shape, layer.window)};
+  return {layer.window, layer.shape.inputs(), layer.shape.outputs, inner.scratch_bytes({cpu, &alone}, layer)};
 }
 
-int64_t scratch_bytes(const Machine& machine, const IntegerLayer& layer) {
-  return widening_of(machine.cpu, layer).scratch_bytes(machine);
+void run_widened(const Method& inner, const LayerRun& job) {
+  widening_of(inner, job.machine.cpu, job.layer)
+      .run(job.machine, {static_cast<const uint8_t*>(job.input), job.from, job.output, job.layer.output, job.scratch},
+           [&](const Widening::Piece& piece) {
+             inner.run({piece.machine,
+                        job.layer.over(piece.window),
+                        job.packed,
+                        piece.input,
+                        {},
+                        nullptr,
+                        piece.output,
+                        piece.scratch});
+           });
 }
 
-void run(const IntegerConvolution& job) {
-  const IntegerLayer& layer = job.layer;
-  widening_of(job.machine.cpu, layer)
-      .run(job.machine, {job.input, job.from, job.output, layer.to, job.scratch}, [&](const Widening::Piece& piece) {
-        layer.float_method->run({piece.machine,
-                                 layer.shape,
-                                 piece.window,
-                                 reinterpret_cast<const float*>(job.packed),
-                                 piece.input,
-                                 {layer.activation},
-                                 piece.output,
-                                 piece.scratch});
-      });
+template <const Method& kInner>
+constexpr Method widened(const char* name, double (*cost)(const Cpu&, const Layer&)) {
+  return {
+      .name = name,
+      .supports =
+          [](const Cpu& cpu, const Layer& layer) {
+            return layer.output.type != Element::kInt32 && kInner.supports(cpu, layer);
+          },
+      .cost = cost,
+      .packed_bytes = [](const Cpu& cpu, const Layer& layer) { return kInner.packed_bytes(cpu, layer); },
+      .pack = [](const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* workspace,
+                 std::byte* packed) { kInner.pack(cpu, layer, weights, workspace, packed); },
+      .scratch_bytes =
+          [](const Machine& machine, const Layer& layer) {
+            return widening_of(kInner, machine.cpu, layer).scratch_bytes(machine);
+          },
+      .run = [](const LayerRun& job) { run_widened(kInner, job); },
+      .is_sound = [](const Layer& layer,
+                     const std::byte* packed) { return kInner.is_sound == nullptr || kInner.is_sound(layer, packed); }};
+}
+
+double sparse_cost(const Cpu& cpu, const Layer& layer) {
+  constexpr double kConversion = 3;  // For each vector on the way in or out.
+  if (layer.forces_sparse) return 0;
+  const auto elements =
+      static_cast<double>(layer.window.output_pixels() * (layer.shape.inputs() + layer.shape.outputs));
+  return kPrunedMethod.cost(cpu, layer) / costs_of(cpu).sparse_margin + kConversion * elements / cpu.lanes();
 }
 
 }  // namespace
 
-void dequantize_weights(const Cpu& cpu, const FilterShape& shape, const IntegerWeights& weights, float* values) {
-  for (int64_t output = 0; output < shape.outputs; ++output) {
-    const Levels levels = {weights.type, weights.scale(output),
-                           weights.zero(output) + (weights.type == Element::kInt8 ? 0 : 128)};
-    dequantize(cpu, levels, shape.depth(), weights.levels + output * shape.depth(), values + output * shape.depth());
-  }
-}
-
-const IntegerMethod kWideningMethod = {packed_bytes, sizeof(float), pack, scratch_bytes, run};
+constinit const Method kIntegerDepthwiseMethod = widened<kDepthwiseMethod>("int8 depthwise", direct_cost);
+constinit const Method kIntegerSparseMethod = widened<kPrunedMethod>("int8 sparse", sparse_cost);
 
 }  // namespace pith::kernels

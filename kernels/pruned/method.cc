@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "kernels/dense/patches.h"
+#include "kernels/layer/costs.h"
 
 #ifndef PITH_KERNELS_PRUNED_METHOD_ONCE
 #define PITH_KERNELS_PRUNED_METHOD_ONCE
@@ -31,8 +32,8 @@ struct Blocks {
 };
 
 // The vectors of pixels whose sums fit the registers.
-constexpr int most_vectors(int64_t block_rows, int64_t lanes) {
-  return block_rows == 4 ? (lanes == 16 ? 4 : 3) : block_rows == 2 ? 6 : 8;
+constexpr int most_vectors(int64_t block_rows, int registers) {
+  return block_rows == 4 ? (registers == 32 ? 4 : 3) : block_rows == 2 ? 6 : 8;
 }
 
 struct Tile {
@@ -58,7 +59,7 @@ namespace {
 
 // Between the rows of a group's results. A constant spares a register for each, and this one spreads them over the
 // cache.
-constexpr int64_t kResultPitch = (most_vectors(1, kLanes) + 1) * kLanes;
+constexpr int64_t kResultPitch = (most_vectors(1, kRegisters) + 1) * kLanes;
 
 // `pixel(i)` is the address of `length` floats. Up to seven more rows of the panel are overwritten.
 template <typename Pixel>
@@ -110,7 +111,7 @@ HWY_NOINLINE void multiply_group(const Blocks& shared, int64_t first_output, con
   }
 }
 
-template <int kRows, int kVectors = most_vectors(kRows, kLanes)>
+template <int kRows, int kVectors = most_vectors(kRows, kRegisters)>
 auto multiplier_for(int64_t vectors) {
   if constexpr (kVectors > 1) {
     if (vectors < kVectors) return multiplier_for<kRows, kVectors - 1>(vectors);
@@ -207,20 +208,48 @@ void for_blocks(const FilterShape& shape, const float* weights, const Visit& vis
   }
 }
 
-int64_t packed_floats(const Cpu& /*cpu*/, const FilterShape& shape) {
-  const int64_t outputs = round_up(shape.outputs, kGroup);
-  return (padded_bytes<float>(outputs) + padded_bytes<uint32_t>(outputs / shape.block_rows + 1) +
-          padded_bytes<uint32_t>(shape.blocks)) /
-             4 +
-         shape.blocks * shape.block_rows;
+bool supports(const Cpu& /*cpu*/, const Layer& layer) {
+  return layer.is_pruned && !layer.is_transposed && layer.shape.groups == 1;
 }
 
-void pack(const Cpu& cpu, const FilterShape& shape, const float* weights, const float* bias, float* packed) {
-  std::memset(packed, 0, static_cast<size_t>(packed_floats(cpu, shape)) * sizeof(float));
-  const Blocks blocks(shape, packed);
-  if (bias != nullptr) std::copy_n(bias, shape.outputs, blocks.bias);
+double cost(const Cpu& cpu, const Layer& layer) {
+  constexpr double kLatency = 8;  // Each block waits for the one before it, however few pixels there are.
+  if (layer.forces_sparse) return 0;
+  const CpuCosts& costs = costs_of(cpu);
+  const FilterShape& shape = layer.shape;
+  const auto vectors = static_cast<double>(divide_up(layer.window.output_pixels(), cpu.lanes()));
+  const double products =
+      static_cast<double>(shape.blocks) * std::max(kLatency, vectors * costs.sparse_block[shape.block_rows / 2]);
+  const double transposes = static_cast<double>(shape.depth()) * costs.sparse_input +
+                            static_cast<double>(shape.outputs) * costs.sparse_output;
+  return costs.sparse_margin * (products + vectors * transposes);
+}
+
+int64_t packed_bytes(const Cpu& /*cpu*/, const Layer& layer) {
+  const FilterShape& shape = layer.shape;
+  const int64_t outputs = round_up(shape.outputs, kGroup);
+  return padded_bytes<float>(outputs) + padded_bytes<uint32_t>(outputs / shape.block_rows + 1) +
+         padded_bytes<uint32_t>(shape.blocks) + shape.blocks * shape.block_rows * int64_t{sizeof(float)};
+}
+
+bool is_sound(const Layer& layer, const std::byte* packed) {
+  const FilterShape& shape = layer.shape;
+  const Blocks blocks(shape, reinterpret_cast<const float*>(packed));
+  const int64_t rows = round_up(shape.outputs, kGroup) / shape.block_rows;
+  return std::is_sorted(blocks.starts, blocks.starts + rows + 1) && blocks.starts[rows] == shape.blocks &&
+         std::all_of(blocks.inputs, blocks.inputs + shape.blocks,
+                     [&](uint32_t input) { return input < shape.depth(); });
+}
+
+void pack(const Cpu& cpu, const Layer& layer, const Weights& given, std::byte* /*workspace*/, std::byte* packed) {
+  const FilterShape& shape = layer.shape;
+  const float* weights = given.floats;
+  std::memset(packed, 0, static_cast<size_t>(packed_bytes(cpu, layer)));
+  const Blocks blocks(shape, reinterpret_cast<const float*>(packed));
+  if (given.bias != nullptr) std::copy_n(given.bias, shape.outputs, blocks.bias);
   int64_t count = 0;
   for_blocks(shape, weights, [&](int64_t row, int64_t input, int64_t rows) {
+    if (count == shape.blocks) return;  // Only if the count came from a forged cache.
     for (int64_t r = 0; r < rows; ++r)
       blocks.weights[count * shape.block_rows + r] = weights[(row * shape.block_rows + r) * shape.depth() + input];
     blocks.inputs[count++] = static_cast<uint32_t>(input);
@@ -233,7 +262,8 @@ void pack(const Cpu& cpu, const FilterShape& shape, const float* weights, const 
 // A deep layer takes fewer, so that its panel stays in the second-level cache.
 int64_t tile_vectors(const Cpu& cpu, const FilterShape& shape) {
   const int64_t fitting = cpu.l2_bytes / 4 / ((shape.depth() + 1) * cpu.lanes() * int64_t{sizeof(float)});
-  return std::clamp<int64_t>(fitting, shape.block_rows == 1 ? 4 : 3, most_vectors(shape.block_rows, cpu.lanes()));
+  return std::clamp<int64_t>(fitting, shape.block_rows == 1 ? 4 : 3,
+                             most_vectors(shape.block_rows, cpu.vector_registers()));
 }
 
 int64_t panel_floats(const Cpu& cpu, const FilterShape& shape) {
@@ -249,11 +279,12 @@ int64_t thread_scratch_bytes(const Cpu& cpu, const FilterShape& shape, const Win
          (window.is_pointwise() ? 0 : patches_for(cpu, shape, window).scratch_bytes());
 }
 
-int64_t scratch_bytes(const Machine& machine, const FilterShape& shape, const Window& window) {
-  return machine.threads->count() * thread_scratch_bytes(machine.cpu, shape, window);
+int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
+  return machine.threads->count() * thread_scratch_bytes(machine.cpu, layer.shape, layer.window);
 }
 
-void run(const Convolution& job) {
+void run(const LayerRun& layer_run) {
+  const Convolution job = Convolution::of(layer_run);
   const Cpu& cpu = job.machine.cpu;
   const int64_t pixels = job.window.output_pixels();
   const int64_t vectors = divide_up(pixels, cpu.lanes());
@@ -283,7 +314,15 @@ void run(const Convolution& job) {
 
 }  // namespace
 
-const FilterMethod kPrunedMethod = {"sparse", packed_floats, pack, scratch_bytes, run, true};
+const Method kPrunedMethod = {.name = "sparse",
+                              .supports = supports,
+                              .cost = cost,
+                              .packed_bytes = packed_bytes,
+                              .pack = pack,
+                              .scratch_bytes = scratch_bytes,
+                              .run = run,
+                              .suits_bands = true,
+                              .is_sound = is_sound};
 
 int64_t count_blocks(const FilterShape& shape, const float* weights) {
   int64_t count = 0;

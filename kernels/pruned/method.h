@@ -2,12 +2,11 @@
 // an infinite input does not turn into NaN there.
 #pragma once
 
-#include "kernels/dense/filter.h"
+#include "kernels/layer/method.h"
 
 namespace pith::kernels {
 
-// For one group. The shape's block_rows and blocks must be set.
-extern const FilterMethod kPrunedMethod;
+extern const Method kPrunedMethod;
 
 // The blocks of shape.block_rows outputs by one input that have a weight other than zero.
 int64_t count_blocks(const FilterShape& shape, const float* weights);

@@ -53,15 +53,21 @@ void fourier(const Machine& machine, int64_t rows, int64_t length, bool inverse,
   }
   const double scale = inverse ? 1 / static_cast<double>(length) : 1;
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < length; ++i, input += 2) from[i] = {input[0], input[1]};
+    bool is_real = true;
+    for (int64_t i = 0; i < length; ++i, input += 2) {
+      from[i] = {input[0], input[1]};
+      is_real = is_real && input[1] == 0;
+    }
     for (int64_t size = length, radix = 2; size > 1; size /= radix) {
       while (size % radix != 0) ++radix;
       split(machine, size, length / size, radix, roots, from, to);
       std::swap(from, to);
     }
+    // A real signal's first and middle bins are real, and a zero has no sign: either would decide the sign of a phase.
+    if (is_real) from[0].imaginary = from[length % 2 == 0 ? length / 2 : 0].imaginary = 0;
     for (int64_t i = 0; i < length; ++i) {
-      *output++ = static_cast<float>(from[i].real * scale);
-      *output++ = static_cast<float>(from[i].imaginary * scale);
+      *output++ = static_cast<float>(from[i].real * scale + 0.0);
+      *output++ = static_cast<float>(from[i].imaginary * scale + 0.0);
     }
   }
 }

@@ -30,16 +30,18 @@ HWY_INLINE Vec power_of_two(Vec rounded) {
   return hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded)));
 }
 
-// e^(x - n ln 2), for the n that brings the exponent nearest to zero. The coefficients are a minimax fit.
-HWY_INLINE Vec exp_remainder(Vec x, Vec n) {
+// factor * e^(x - n ln 2), for the n that brings the exponent nearest to zero. The coefficients are a minimax fit.
+HWY_INLINE Vec exp_remainder(Vec x, Vec n, float factor = 1) {
   const Vec r = hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
-  return polynomial(r, 1.0F, 0.999999707F, 0.499991489F, 0.166676368F, 0.0418980107F, 0.00829031083F);
+  return polynomial(r, factor, factor * 0.999999707F, factor * 0.499991489F, factor * 0.166676368F,
+                    factor * 0.0418980107F, factor * 0.00829031083F);
 }
 
+// The power is made 2^32 too large and the remainder as much too small, so that their product can be a denormal.
 HWY_INLINE Vec exp_of_nonpositive(Vec x) {
-  x = at_least(x, splat(-88.0F));  // Here 2^n has an exponent field of zero, so the result is zero.
-  const Vec rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kRounder));
-  return exp_remainder(x, rounded - splat(kRounder)) * power_of_two(rounded);
+  x = at_least(x, splat(-110.0F));  // Here the power has an exponent field of zero, so the result is zero.
+  const Vec rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kRounder + 32));
+  return exp_remainder(x, rounded - splat(kRounder + 32), 0x1p-32F) * power_of_two(rounded);
 }
 
 HWY_INLINE Vec exp(Vec x) {

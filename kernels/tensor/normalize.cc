@@ -12,34 +12,48 @@ HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
-template <typename Term>
-HWY_INLINE float mean_of(int64_t count, const float* input, Term term) {
+struct Moments {
+  double mean;
+  double mean_square;
+};
+
+// Of the distances from `centre`.
+HWY_INLINE Moments moments_around(float centre, int64_t count, const float* input) {
   constexpr int64_t kRun = 256 * kLanes;  // Sums restart this often, so that rounding errors stay small.
-  double total = 0;
+  Moments totals = {};
   for (int64_t start = 0; start < count; start += kRun) {
     const int64_t end = std::min(count, start + kRun);
-    Vec even = hn::Zero(kTag);
-    Vec odd = even;
+    Vec sums[2] = {hn::Zero(kTag), hn::Zero(kTag)};
+    Vec squares[2] = {hn::Zero(kTag), hn::Zero(kTag)};
+    const auto add = [&](int half, Vec distance) HWY_ATTR {
+      sums[half] += distance;
+      squares[half] = hn::MulAdd(distance, distance, squares[half]);
+    };
     int64_t i = start;
     for (; i + 2 * kLanes <= end; i += 2 * kLanes) {
-      even += term(load(input + i));
-      odd += term(load(input + i + kLanes));
+      add(0, load(input + i) - splat(centre));
+      add(1, load(input + i + kLanes) - splat(centre));
     }
-    for (; i < end; i += kLanes) even += first_lanes(term(load(input + i)), std::min(kLanes, end - i), hn::Zero(kTag));
-    total += hn::ReduceSum(kTag, even + odd);
+    for (; i < end; i += kLanes)
+      add(0, first_lanes(load(input + i) - splat(centre), std::min(kLanes, end - i), hn::Zero(kTag)));
+    totals.mean += hn::ReduceSum(kTag, sums[0] + sums[1]);
+    totals.mean_square += hn::ReduceSum(kTag, squares[0] + squares[1]);
   }
-  return static_cast<float>(total / static_cast<double>(count));
+  return {totals.mean / static_cast<double>(count), totals.mean_square / static_cast<double>(count)};
 }
 
+// The corrected two-pass algorithm: the second pass also finds what the first one's mean is off by. Without that, a
+// flat row's tiny deviation would magnify the last bit of its mean.
 void normalize_rows(Normalization how, int64_t rows, const float* input, float* output) {
   const int64_t columns = how.columns;
   for (; rows > 0; --rows, input += columns, output += columns) {
-    const float mean = how.centered ? mean_of(columns, input, [](Vec x) HWY_ATTR { return x; }) : 0.0F;
-    const float variance =
-        mean_of(columns, input, [mean](Vec x) HWY_ATTR { return (x - splat(mean)) * (x - splat(mean)); });
+    const float mean = how.centered ? static_cast<float>(moments_around(0, columns, input).mean) : 0.0F;
+    const Moments around = moments_around(mean, columns, input);
+    const double correction = how.centered ? around.mean : 0;
+    const auto variance = static_cast<float>(std::max(around.mean_square - correction * correction, 0.0));
     const Vec factor = splat(1 / std::sqrt(variance + how.epsilon));
     for (int64_t i = 0; i < columns; i += kLanes) {
-      Vec y = (load(input + i) - splat(mean)) * factor;
+      Vec y = (load(input + i) - splat(mean) - splat(static_cast<float>(correction))) * factor;
       if (how.scale != nullptr) y *= load(how.scale + i);
       if (how.bias != nullptr) y += load(how.bias + i);
       store_up_to(y, output + i, columns - i);

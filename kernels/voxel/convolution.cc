@@ -77,7 +77,7 @@ void convolve_block(const Convolution& job, const NeighbourMap& map, int64_t blo
     for (int64_t c = 0; c < width; c += kLanes) store(load(job.packed + c), sums + i * width + c);
   }
   auto multiply = panel == kLanes ? multiply_tap<1> : multiply_tap<2>;
-  if constexpr (kLanes == 16) multiply = panel == 4 * kLanes ? multiply_tap<4> : multiply;
+  if constexpr (kRegisters == 32) multiply = panel == 4 * kLanes ? multiply_tap<4> : multiply;
   for (int64_t tap = 0; tap < map.taps; ++tap) {
     multiply({job.input, job.shape.group_inputs, job.packed + (1 + tap * job.shape.group_inputs) * width, sums, width},
              map.pairs(block, tap));
@@ -123,9 +123,9 @@ namespace {
 // The widest panel that fits the registers and pads no more than the narrowest would, give or take a vector.
 int64_t panel_width(const Cpu& cpu, const FilterShape& shape) {
   const int64_t vectors = divide_up(shape.outputs, cpu.lanes());
-  return int64_t{cpu.lanes()} * (cpu.isa == Isa::kAvx512 && vectors % 4 == 0 ? 4
-                                 : vectors == 1 || vectors == 3              ? 1
-                                                                             : 2);
+  return int64_t{cpu.lanes()} * (cpu.vector_registers() == 32 && vectors % 4 == 0 ? 4
+                                 : vectors == 1 || vectors == 3                   ? 1
+                                                                                  : 2);
 }
 
 int64_t padded_outputs(const Cpu& cpu, const FilterShape& shape) {

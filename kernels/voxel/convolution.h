@@ -1,7 +1,7 @@
 // Convolution and pooling over a neighbour map. Features are rows of channels.
 #pragma once
 
-#include "kernels/dense/filter.h"
+#include "kernels/layer/method.h"
 #include "kernels/voxel/neighbours.h"
 
 namespace pith::kernels {

@@ -1,18 +1,28 @@
 #include "kernels/xnnpack/microkernels.h"
 
-#include <xnnpack/gemm.h>
 #include <xnnpack/igemm.h>
 #include <xnnpack/microfnptr.h>
 
 #include "kernels/base/sizes.h"
+#include "kernels/xnnpack/prefetch.h"
+
+#if PITH_HAS_WIDE_TILES
+extern "C" {
+DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_1x64__avx512f_broadcast)
+DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_4x64__avx512f_broadcast)
+DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_5x64__avx512f_broadcast)
+DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_6x64__avx512f_broadcast)
+}
+#endif
 
 namespace pith::kernels {
 namespace {
 
+// Only the indirect kernels (IGEMM) are used. They are as quick as the direct ones on plain rows, and need fewer
+// registers.
 struct Tile {
   int rows;
-  xnn_f32_gemm_minmax_ukernel_fn direct;  // May be null.
-  xnn_f32_igemm_minmax_ukernel_fn gathered;
+  xnn_f32_igemm_minmax_ukernel_fn kernel;
 };
 
 }  // namespace
@@ -32,40 +42,41 @@ namespace {
 
 using Family = Microkernels::Family;
 
-#define TILE(rows, columns, variant)                                  \
-  {rows, xnn_f32_gemm_minmax_ukernel_##rows##x##columns##__##variant, \
-   xnn_f32_igemm_minmax_ukernel_##rows##x##columns##__##variant}
+#define TILE(rows, columns, variant) {rows, xnn_f32_igemm_minmax_ukernel_##rows##x##columns##__##variant}
 
 #if XNN_ARCH_X86_64
 
+#define FMA(rows, columns) TILE(rows, columns, fma3_broadcast)
+#define AVX512(rows, columns) TILE(rows, columns, avx512f_broadcast)
+
 constexpr Family kSse = {8, {TILE(4, 8, sse_load1), TILE(1, 8, sse_load1)}};
 #ifdef __clang__
-// The direct 6x16 kernel loads all six rows first, and so runs out of registers. The indirect one does not.
-constexpr Family kAvx2 = {16,
-                          {{6, nullptr, xnn_f32_igemm_minmax_ukernel_6x16__fma3_broadcast},
-                           TILE(5, 16, fma3_broadcast),
-                           TILE(4, 16, fma3_broadcast),
-                           TILE(3, 16, fma3_broadcast),
-                           TILE(1, 16, fma3_broadcast)}};
+constexpr Family kAvx2 = {16, {FMA(6, 16), FMA(5, 16), FMA(4, 16), FMA(3, 16), FMA(1, 16)}};
 #else
 // GCC keeps a sum of the taller tiles in memory, which halves their speed.
-constexpr Family kAvx2 = {16, {TILE(4, 16, fma3_broadcast), TILE(3, 16, fma3_broadcast), TILE(1, 16, fma3_broadcast)}};
+constexpr Family kAvx2 = {16, {FMA(4, 16), FMA(3, 16), FMA(1, 16)}};
 #endif
-constexpr Family kAvx2Narrow = {8,
-                                {TILE(8, 8, fma3_broadcast), TILE(4, 8, fma3_broadcast), TILE(1, 8, fma3_broadcast)}};
-constexpr Family kAvx512 = {
-    32,
-    {TILE(7, 32, avx512f_broadcast), TILE(6, 32, avx512f_broadcast), TILE(5, 32, avx512f_broadcast),
-     TILE(4, 32, avx512f_broadcast), TILE(1, 32, avx512f_broadcast)}};
-constexpr Family kAvx512Narrow = {
-    16, {TILE(8, 16, avx512f_broadcast), TILE(4, 16, avx512f_broadcast), TILE(1, 16, avx512f_broadcast)}};
+constexpr Family kAvx2Narrow = {8, {FMA(8, 8), FMA(4, 8), FMA(1, 8)}};
+constexpr Family kAvx512 = {32, {AVX512(7, 32), AVX512(6, 32), AVX512(5, 32), AVX512(4, 32), AVX512(1, 32)}};
+constexpr Family kAvx512Narrow = {16, {AVX512(8, 16), AVX512(4, 16), AVX512(1, 16)}};
+#if PITH_HAS_WIDE_TILES
+// With two AVX-512 units, 7x32 needs more loads than a core can issue, and reaches only 78% of Ice Lake's peak.
+constexpr Family kAvx512Wide = {64, {AVX512(6, 64), AVX512(5, 64), AVX512(4, 64), AVX512(1, 64)}};
+#else
+constexpr Family kAvx512Wide = kAvx512;
+#endif
 
-const Family& choose(const Cpu& cpu, int64_t outputs) {
+const Family& choose(const Cpu& cpu, int64_t outputs, int64_t depth) {
   if (cpu.isa == Isa::kBaseline) return kSse;
-  const Family& wide = cpu.isa == Isa::kAvx512 ? kAvx512 : kAvx2;
-  const Family& narrow = cpu.isa == Isa::kAvx512 ? kAvx512Narrow : kAvx2Narrow;
+  const bool is_avx512 = cpu.isa == Isa::kAvx512;
+  const Family& usual = is_avx512 ? kAvx512 : kAvx2;
+  const Family& narrow = is_avx512 ? kAvx512Narrow : kAvx2Narrow;
+  const auto padded = [&](const Family& family) { return round_up(outputs, family.columns); };
   // A narrow tile loads once for each multiplication, which costs it about a fifth of its speed.
-  return round_up(outputs, narrow.columns) * 5 < round_up(outputs, wide.columns) * 4 ? narrow : wide;
+  if (padded(narrow) * 5 < padded(usual) * 4) return narrow;
+  // A wide panel has to stay in the cache beside the next one and the input.
+  const bool fits = depth * kAvx512Wide.columns * int64_t{sizeof(float)} <= cpu.l2_bytes / 2;
+  return is_avx512 && fits && padded(kAvx512Wide) * 16 <= padded(usual) * 17 ? kAvx512Wide : usual;
 }
 
 #else
@@ -80,7 +91,9 @@ const Family& choose(const Cpu& cpu, int64_t outputs) {
 
 constexpr Family kByCore[] = {NEON(a75_prfm), NEON(a53_prfm), NEON(a55), NEON(a73)};
 
-const Family& choose(const Cpu& cpu, int64_t /*outputs*/) { return kByCore[static_cast<int>(cpu.core)]; }
+const Family& choose(const Cpu& cpu, int64_t /*outputs*/, int64_t /*depth*/) {
+  return kByCore[static_cast<int>(cpu.core)];
+}
 
 #endif
 
@@ -88,33 +101,30 @@ size_t bytes(int64_t floats) { return static_cast<size_t>(floats) * sizeof(float
 
 }  // namespace
 
-Microkernels::Microkernels(const Cpu& cpu, int64_t outputs)
-    : family_(&choose(cpu, outputs)), rows_(family_->tiles[0].rows), columns_(family_->columns) {}
+Microkernels::Microkernels(const Cpu& cpu, int64_t outputs, int64_t depth)
+    : family_(&choose(cpu, outputs, depth)), rows_(family_->tiles[0].rows), columns_(family_->columns) {}
 
 int64_t Microkernels::table_width(int64_t rows) const { return family_->tile_for(rows).rows; }
 
-void Microkernels::multiply(int64_t rows, int64_t outputs, int64_t depth, const float* input, int64_t input_stride,
-                            const float* panels, float* output, int64_t output_stride, Bounds bounds) const {
-  const Tile& tile = family_->tile_for(rows);
-  if (tile.direct == nullptr) {
-    const float* table[kMaxRows];
-    for (int64_t i = 0; i < tile.rows; ++i) table[i] = input + std::min(i, rows - 1) * input_stride;
-    multiply_gathered(rows, outputs, 1, depth, table, panels, output, output_stride, bounds);
-    return;
+void Microkernels::multiply(GemmTile& tile, int64_t count, int64_t shift, Prefetch& prefetch) const {
+  const Tile& chosen = family_->tile_for(tile.rows);
+  const GatheredRows& input = tile.input;
+  // With nothing to fetch it names the weights at hand, since an unmapped address would cost a page walk at each step.
+  pith_gemm_params params = {tile.bounds.low, tile.bounds.high, reinterpret_cast<uintptr_t>(tile.panels),
+                             prefetch.step};
+  for (; count > 0; --count) {
+    if (prefetch.step != 0) {
+      params.prefetch_address = prefetch.address;
+      prefetch.address +=
+          prefetch.step * static_cast<uintptr_t>(divide_up(tile.outputs, columns_) * input.segments * input.length);
+    }
+    chosen.kernel(static_cast<size_t>(tile.rows), static_cast<size_t>(tile.outputs), bytes(input.length),
+                  static_cast<size_t>(input.segments * chosen.rows) * sizeof(void*), input.table, tile.panels,
+                  tile.output, bytes(tile.output_stride), bytes(columns_), bytes(tile.input_shift), input.zeros,
+                  reinterpret_cast<const xnn_f32_minmax_params*>(&params));
+    tile.output += tile.rows * tile.output_stride;
+    tile.input_shift += shift;
   }
-  const xnn_f32_minmax_params clamp = {{bounds.low, bounds.high}};
-  tile.direct(static_cast<size_t>(rows), static_cast<size_t>(outputs), bytes(depth), input, bytes(input_stride), panels,
-              output, bytes(output_stride), bytes(columns_), &clamp);
-}
-
-void Microkernels::multiply_gathered(int64_t rows, int64_t outputs, int64_t segments, int64_t length,
-                                     const float** table, const float* panels, float* output, int64_t output_stride,
-                                     Bounds bounds) const {
-  const xnn_f32_minmax_params clamp = {{bounds.low, bounds.high}};
-  const Tile& tile = family_->tile_for(rows);
-  tile.gathered(static_cast<size_t>(rows), static_cast<size_t>(outputs), bytes(length),
-                static_cast<size_t>(segments * tile.rows) * sizeof(void*), table, panels, output, bytes(output_stride),
-                bytes(columns_), 0, nullptr, &clamp);
 }
 
 }  // namespace pith::kernels

@@ -68,7 +68,7 @@ void append_declared_shape(const pith_port& port, Error& error) {
 using namespace pith::runtime;
 
 Status pith_session::find_input(size_t index, const pith_port*& port) {
-  port = pith_model_input(&model, index);
+  port = index < model.all_inputs.size() ? &model.all_inputs[index] : nullptr;
   if (port != nullptr) return Status::kOk;
   const Status status = environment.error.fail(Status::kBadArgument, "there is no input {}; the model has {}",
                                                {index, model.inputs.size()});
@@ -96,6 +96,26 @@ Status pith_session::bind_input(size_t index, Element type, const Shape& shape) 
   PITH_TRY(tensor.own(allocator(), error));
   input_is_set[index] = true;
   return Status::kOk;
+}
+
+void pith_session::restore_input(size_t index) {
+  const Tensor& value = model.defaults[index - model.inputs.size()];
+  Tensor& tensor = execution.input(index);
+  ties[index].is_due = false;
+  ties[index].given_shape = tensor.shape = value.shape;
+  tensor.data = value.data;
+  input_is_set[index] = true;
+}
+
+pith_status pith_session_restore_input(pith_session* session, size_t index, pith_error* error) {
+  return with_session(session, error, [&] {
+    const pith_port* port = nullptr;
+    PITH_TRY(session->find_input(index, port));
+    if (index < session->model.inputs.size())
+      return session->environment.error.fail(Status::kBadArgument, "input \"{}\" has no default value", {port->name});
+    session->restore_input(index);
+    return Status::kOk;
+  });
 }
 
 pith_status pith_session_set_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,

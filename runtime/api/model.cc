@@ -34,7 +34,7 @@ Status open_model(const char* path, std::span<const std::byte> bytes, const pith
     bytes = model->file.bytes();
   }
   if (status == Status::kOk) {
-    status = model->meter.explain(model->load(bytes, error), error);
+    status = model->meter.explain(model->load(bytes, options, error), error);
     if (status != Status::kOk && path != nullptr) error.prepend("\"{}\": ", {path});
   }
   if (status == Status::kOk) {
@@ -92,6 +92,20 @@ size_t pith_model_output_count(const pith_model* model) { return model != nullpt
 
 const pith_port* pith_model_input(const pith_model* model, size_t index) {
   return index < pith_model_input_count(model) ? &model->inputs[index] : nullptr;
+}
+
+const pith_port* pith_model_optional_input(const pith_model* model, size_t index) {
+  return model != nullptr && index < model->defaults.size() ? &model->all_inputs[model->inputs.size() + index]
+                                                            : nullptr;
+}
+
+int32_t pith_model_find_any_input(const pith_model* model, const char* name) {
+  return model != nullptr ? find_port(model->all_inputs, name) : -1;
+}
+
+const char* pith_model_fixed_input(const pith_model* model, size_t index) {
+  if (model == nullptr || index >= static_cast<size_t>(size_of(model->container.model->fixed_inputs()))) return nullptr;
+  return text_of(model->container.model->fixed_inputs()->Get(static_cast<flatbuffers::uoffset_t>(index)));
 }
 
 const pith_port* pith_model_output(const pith_model* model, size_t index) {

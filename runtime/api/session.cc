@@ -24,10 +24,12 @@ Status initialize(pith_session& session, uint32_t threads) {
   if (!session.threads.start(count)) return error.fail(Status::kOutOfMemory, "cannot start {} threads", {count});
   session.environment.allocator = &session.allocator();
   session.environment.machine = {model.cpu, &session.threads, &session.stop};
-  PITH_TRY(session.memory.make(std::ssize(model.inputs), session.input_is_set, error));
-  PITH_TRY(session.memory.make(std::ssize(model.inputs), session.ties, error));
+  PITH_TRY(session.memory.make(std::ssize(model.all_inputs), session.input_is_set, error));
+  PITH_TRY(session.memory.make(std::ssize(model.all_inputs), session.ties, error));
   PITH_TRY(session.memory.make(std::ssize(model.outputs), session.results, error));
-  return session.execution.initialize(model.program, session.environment, session.memory);
+  PITH_TRY(session.execution.initialize(model.program, session.environment, session.memory));
+  for (size_t i = model.inputs.size(); i < model.all_inputs.size(); ++i) session.restore_input(i);
+  return Status::kOk;
 }
 
 // Calls compute() in Pith's floating-point mode, once every input is set, and leaves the workers asleep.
@@ -37,7 +39,7 @@ Status with_inputs(pith_session& session, const Compute& compute) {
   for (size_t i = 0; i < session.input_is_set.size(); ++i) {
     if (!session.input_is_set[i])
       return session.environment.error.fail(Status::kBadArgument, "input \"{}\" has not been set",
-                                            {session.model.inputs[i].name});
+                                            {session.model.all_inputs[i].name});
   }
   PITH_TRY(session.carry_state());
   const FloatMode float_mode;

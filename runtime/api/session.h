@@ -16,6 +16,9 @@ struct pith_session {
   // Checks a shape against the model's declaration, and makes room for it. The input then counts as set.
   pith::runtime::Status bind_input(size_t index, pith::runtime::Element type, const pith::runtime::Shape& shape);
 
+  // Of an optional input.
+  void restore_input(size_t index);
+
   // Hands the last run's tied outputs to their inputs.
   pith::runtime::Status carry_state();
 

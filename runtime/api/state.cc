@@ -48,7 +48,7 @@ Status pith_session::carry_state() {
   for (size_t i = 0; i < ties.size(); ++i) {
     if (!ties[i].is_due) continue;
     const Shape& shape = execution.output(ties[i].output).shape;
-    PITH_TRY(check_input_shape(model.inputs[i], shape, environment.error));
+    PITH_TRY(check_input_shape(model.all_inputs[i], shape, environment.error));
     ties[i].is_due = false;
     Tensor& input = execution.input(i);
     Tensor& result = execution.owner_of_output(ties[i].output);

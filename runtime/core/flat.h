@@ -1,9 +1,11 @@
 // Reading the optional vectors and strings of a verified FlatBuffer.
 #pragma once
 
+#include <cstring>
 #include <span>
 
 #include "format/pith_generated.h"
+#include "runtime/core/shape.h"
 
 namespace pith::runtime {
 
@@ -20,6 +22,14 @@ std::span<const T> span_of(const flatbuffers::Vector<T>* vector) {
 }
 
 inline const char* text_of(const flatbuffers::String* text) { return text != nullptr ? text->c_str() : ""; }
+
+// Reads sizes from the file. With `allow_free`, -1 is one too. Returns false if they are not a possible shape.
+[[nodiscard]] inline bool read_shape(const flatbuffers::Vector<int64_t>* sizes, bool allow_free, Shape& shape) {
+  if (size_of(sizes) > kMaxRank) return false;
+  shape.rank = size_of(sizes);
+  if (shape.rank > 0) std::memcpy(shape.dims.data(), sizes->Data(), sizeof(Dim) * sizes->size());
+  return shape.is_possible() && std::ranges::all_of(shape, [&](Dim size) { return size >= (allow_free ? -1 : 0); });
+}
 
 template <typename Enum>
 bool is_valid(Enum value) {

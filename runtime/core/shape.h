@@ -7,11 +7,16 @@
 #include <initializer_list>
 #include <span>
 
+#include "kernels/base/element.h"
 #include "kernels/base/sizes.h"
 
 namespace pith::runtime {
 
+using kernels::divide_up;
+using kernels::Element;
+using kernels::element_size;
 using kernels::kMaxRank;
+using kernels::kSlack;
 using Dim = int64_t;
 
 // No tensor has more elements, counting its empty axes as 1. That leaves products of sizes far from overflow.

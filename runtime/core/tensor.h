@@ -1,19 +1,19 @@
 #pragma once
 
-#include "kernels/base/element.h"
 #include "runtime/core/memory.h"
 #include "runtime/core/shape.h"
 
 namespace pith::runtime {
 
-using kernels::Element;
+struct StoredConstant;
 
 // Dense and row-major. `data` is followed by slack, and may move between runs, so ops never keep it.
 struct Tensor {
   Element type = Element::kFloat32;
   Shape shape;
   void* data = nullptr;
-  Buffer storage;  // For values that are neither in the arena nor views.
+  Buffer storage;                    // For values that are neither in the arena nor views.
+  StoredConstant* stored = nullptr;  // Of a constant, in the model's own tensors.
 
   [[nodiscard]] int rank() const { return shape.rank; }
   [[nodiscard]] int64_t count() const { return shape.count(); }

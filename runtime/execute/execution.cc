@@ -1,6 +1,10 @@
 #include "runtime/execute/execution.h"
 
+#include <optional>
+
 #include "runtime/execute/poison.h"
+#include "runtime/platform/float_mode.h"
+#include "runtime/weights/constant.h"
 
 namespace pith::runtime {
 
@@ -63,10 +67,15 @@ Status Execution::renew(Tensor& owner) {
 void Execution::touch_memory() const {
   constexpr int64_t kPage = 4096;
   std::fill_n(arena_.data(), arena_.capacity(), std::byte{});
-  for (const Tensor& constant : program_->tensors) {
-    for (int64_t at = 0; constant.data != nullptr && at < constant.bytes() + kPage; at += kPage) {
-      [[maybe_unused]] const char byte = constant.as<const volatile char>()[std::min(at, constant.bytes())];
+  const auto touch = [](const void* data, int64_t bytes) {
+    for (int64_t at = 0; data != nullptr && at < bytes + kPage; at += kPage) {
+      [[maybe_unused]] const char byte = static_cast<const volatile char*>(data)[std::min(at, bytes)];
     }
+  };
+  for (const Tensor& constant : program_->tensors) {
+    touch(constant.data, constant.bytes());
+    if (constant.stored != nullptr && constant.stored->is_read_in_place)
+      touch(constant.stored->bytes.data(), std::ssize(constant.stored->bytes));
   }
   for (size_t i = 0; i < steps_.size(); ++i) {
     for (const Execution& body : std::span(steps_[i].call.bodies, program_->nodes[i].op->bodies)) body.touch_memory();
@@ -114,8 +123,13 @@ Status Execution::run_node(int index) {
   if (node.op->has(kView)) step.call.output().data = step.call.input(0).data;
   if (!step.has_work || step.chain_length == 0) return Status::kOk;
   const PoisonedArena arena(arena_);
-  for (const Step& member : steps_.subspan(index + 1 - step.chain_length, step.chain_length))
-    arena.allow(member.call, member.scratch.bytes);
+  bool is_exact = false;
+  for (int member = index + 1 - step.chain_length; member <= index; ++member) {
+    arena.allow(steps_[member].call, steps_[member].scratch.bytes);
+    is_exact |= program_->nodes[member].is_exact;
+  }
+  std::optional<FloatMode> exact_mode;
+  if (is_exact) exact_mode.emplace(Denormals::kKeep);
   if (step.chain_length > 1) {
     chain_of(index + 1 - step.chain_length, index + 1).run(step.call.scratch);
     return check_stop();

@@ -2,22 +2,16 @@
 #include <cstring>
 
 #include "format/header.h"
+#include "runtime/core/digest.h"
 #include "runtime/ops/op.h"
 
 namespace pith::runtime {
 namespace {
 
-// An ONNX file starts with field 1 of its protobuf, a small IR version, and goes on to another known field.
-bool looks_like_onnx(std::span<const std::byte> file) {
-  if (file.size() < 4 || file[0] != std::byte{0x08} || file[1] > std::byte{0x40}) return false;
-  const auto key = static_cast<unsigned>(file[2]);
-  return key == 0x28 || ((key & 7) == 2 && key < 0x80);
-}
-
 Status read_header(std::span<const std::byte> file, format::Header& header, Error& error) {
   if (file.empty()) return error.fail(Status::kBadModel, "the model is empty");
   if (std::memcmp(file.data(), format::kMagic.data(), std::min(file.size(), format::kMagic.size())) != 0) {
-    if (looks_like_onnx(file))
+    if (format::starts_as_onnx(file))
       return error.fail(Status::kBadModel,
                         "this is an ONNX model: run `pith pack` on it, and open the .pith file that it writes");
     return error.fail(Status::kBadModel, "this is not a .pith model");
@@ -97,15 +91,14 @@ Status open_container(std::span<const std::byte> file, Pool& memory, Container& 
   if (!format::VerifyModelBuffer(verifier) || format::GetModel(graph)->graph() == nullptr) {
     return error.fail(Status::kBadModel, "the model's graph is damaged");
   }
-  container = {format::GetModel(graph), header.graph_bytes, file.subspan(header.weights_offset, header.weights_bytes)};
+  container = {
+      format::GetModel(graph), {graph, header.graph_bytes}, file.subspan(header.weights_offset, header.weights_bytes)};
   return check_features(*container.model, error);
 }
 
-bool read_shape(const flatbuffers::Vector<int64_t>* sizes, bool allow_free, Shape& shape) {
-  if (size_of(sizes) > kMaxRank) return false;
-  shape.rank = size_of(sizes);
-  if (shape.rank > 0) std::memcpy(shape.dims.data(), sizes->Data(), sizeof(Dim) * sizes->size());
-  return shape.is_possible() && std::ranges::all_of(shape, [&](Dim size) { return size >= (allow_free ? -1 : 0); });
+uint64_t digest_of(const Container& container) {
+  const uint64_t weights = container.model->digest() != 0 ? container.model->digest() : digest_of(container.weights);
+  return digest_of({static_cast<int64_t>(weights), static_cast<int64_t>(digest_of(container.graph))});
 }
 
 }  // namespace pith::runtime

@@ -8,14 +8,14 @@ namespace pith::runtime {
 
 struct Container {
   const format::Model* model = nullptr;  // Verified as a FlatBuffer; what it says is still to be checked.
-  int64_t graph_bytes = 0;
-  std::span<const std::byte> weights;  // With slack after them.
+  std::span<const std::byte> graph;      // The bytes of that.
+  std::span<const std::byte> weights;    // With slack after them.
 };
 
 // Checks the header, the FlatBuffer, and that this build has every feature that the file lists.
 Status open_container(std::span<const std::byte> file, Pool& memory, Container& container, Error& error);
 
-// Reads sizes from the file. With `allow_free`, -1 is one too. Returns false if they are not a possible shape.
-[[nodiscard]] bool read_shape(const flatbuffers::Vector<int64_t>* sizes, bool allow_free, Shape& shape);
+// Differs for files that differ. A format 1 file has no digest of its own, and is read whole for it.
+uint64_t digest_of(const Container& container);
 
 }  // namespace pith::runtime

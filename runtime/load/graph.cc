@@ -1,6 +1,7 @@
 #include "runtime/load/graph.h"
 
-#include "runtime/plan/stages.h"
+#include "runtime/load/stages.h"
+#include "runtime/weights/constant.h"
 
 namespace pith::runtime {
 namespace {
@@ -17,8 +18,11 @@ class GraphLoader {
       program_.tensors[defined_].type = type;
       program_.values[defined_++].home = Home::kInput;
     }
+    std::span<StoredConstant> constants;
+    PITH_TRY(context_.memory.make(size_of(graph_.constants()), constants, context_.error));
     for (int i = 0; i < size_of(graph_.constants()); ++i) {
-      PITH_TRY(context_.constants.describe(*graph_.constants()->Get(i), program_.tensors[defined_]));
+      PITH_TRY(describe_constant(*graph_.constants()->Get(i), context_.weights, constants[i],
+                                 program_.tensors[defined_], context_.error));
       program_.values[defined_++].home = Home::kConstant;
     }
     for (size_t i = 0; i < program_.nodes.size(); ++i) {
@@ -60,14 +64,13 @@ class GraphLoader {
     return temporary_.make(widest, operands_, context_.error);
   }
 
-  [[nodiscard]] const format::Constant* constant_of(int value) const {
-    if (value < 0 || program_.values[value].home != Home::kConstant) return nullptr;
-    return graph_.constants()->Get(value - program_.input_count);
+  [[nodiscard]] const StoredConstant* constant_of(int value) const {
+    return value >= 0 ? program_.tensors[value].stored : nullptr;
   }
 
   Status fetch_if_constant(int value) {
-    const format::Constant* constant = constant_of(value);
-    return constant != nullptr ? context_.constants.fetch(*constant, program_.tensors[value]) : Status::kOk;
+    if (constant_of(value) == nullptr) return Status::kOk;
+    return decode_constant(context_.machine.cpu, context_.memory.allocator(), program_.tensors[value], context_.error);
   }
 
   Status load_node(Node& node) {
@@ -76,13 +79,14 @@ class GraphLoader {
       return context_.error.fail(Status::kBadModel, "its op is unknown");
     context_.ops[static_cast<size_t>(node.source->op_type())] = true;
     node.inputs = span_of(node.source->inputs());
+    node.is_exact = node.source->exact() && node.op->bodies == 0;  // A body's nodes speak for themselves.
     node.first_output = defined_;
     node.output_count = node.source->output_count();
     size_t count = 0;
     for (const int32_t input : node.inputs) {
       if (input < -1 || input >= defined_)
         return context_.error.fail(Status::kBadModel, "it reads value {} before it exists", {input});
-      PITH_TRY(fetch_if_constant(input));
+      if ((node.op->operand(count) & kStaysStored) == 0) PITH_TRY(fetch_if_constant(input));
       operands_[count++] = input < 0 ? nullptr : &program_.tensors[input];
     }
     for (int i = 0; i < node.output_count; ++i) operands_[count++] = &program_.tensors[defined_++];
@@ -98,13 +102,12 @@ class GraphLoader {
     PITH_TRY(check_node(*node.op, call));
     describe(node);
     list_sources(node);
-    Loading loading = {context_.memory, context_.model, node.expected, node.layer.block_rows};
+    Loading loading = {context_.memory, context_.store, context_.model, node.expected, node.is_exact};
     if (node.op->load != nullptr) PITH_TRY(node.op->load(call, loading));
     node.packed = loading.packed;
     node.layer.kernel = loading.kernel;
     if (loading.note != nullptr) node.layer.note = loading.note;
-    drop_absorbed(node, loading.absorbed);
-    return Status::kOk;
+    return settle_constants(node, loading.absorbed);
   }
 
   Status load_bodies(Node& node) {
@@ -141,10 +144,10 @@ class GraphLoader {
     node.layer.zeros = node.source->zeros();
     node.layer.note = text_of(node.source->note());
     node.layer.float_reason = text_of(node.source->float_reason());
-    const format::Constant* weights = node.inputs.size() > 1 ? constant_of(node.inputs[1]) : nullptr;
-    if (weights == nullptr || weights->blocks() == nullptr) return;
-    node.layer.block_rows = weights->blocks()->rows();
-    node.layer.block_columns = weights->blocks()->columns();
+    const StoredConstant* weights = node.inputs.size() > 1 ? constant_of(node.inputs[1]) : nullptr;
+    if (weights == nullptr || weights->blocks == nullptr) return;
+    node.layer.block_rows = weights->blocks->rows();
+    node.layer.block_columns = weights->blocks->columns();
   }
 
   void list_sources(Node& node) {
@@ -154,15 +157,24 @@ class GraphLoader {
     sources_ = sources_.subspan(node.inputs.size());
   }
 
-  void drop_absorbed(const Node& node, uint32_t absorbed) {
+  // Gives data to those that run() reads, and takes it from those that packing made redundant.
+  Status settle_constants(const Node& node, uint32_t absorbed) {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.inputs[i] >= 0 && (i >= 32 || (absorbed >> i & 1) == 0)) read_while_running_[node.inputs[i]] = true;
+      if (node.inputs[i] < 0 || (i < 32 && (absorbed >> i & 1) != 0)) continue;
+      read_while_running_[node.inputs[i]] = true;
+      PITH_TRY(fetch_if_constant(node.inputs[i]));
     }
     for (const int32_t input : node.inputs) {
-      const format::Constant* constant = constant_of(input);
-      if (constant != nullptr && !read_while_running_[input])
-        context_.constants.drop(*constant, program_.tensors[input]);
+      const StoredConstant* constant = constant_of(input);
+      if (constant == nullptr) continue;
+      Tensor& tensor = program_.tensors[input];
+      if (!read_while_running_[input]) {
+        tensor.storage.release();
+        tensor.data = nullptr;
+      }
+      if (tensor.data != constant->bytes.data()) context_.file.evict(constant->bytes);
     }
+    return Status::kOk;
   }
 
   LoadContext& context_;

@@ -1,13 +1,16 @@
 #pragma once
 
-#include "runtime/load/constants.h"
 #include "runtime/load/program.h"
+#include "runtime/platform/system.h"
+#include "runtime/weights/store.h"
 
 namespace pith::runtime {
 
 struct LoadContext {
   const format::Model& model;
-  const Constants& constants;
+  std::span<const std::byte> weights;
+  const MappedFile& file;  // Which takes back the pages of what has been packed.
+  WeightStore& store;
   const kernels::Machine& machine;
   Pool& memory;
   Error& error;

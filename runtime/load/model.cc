@@ -1,5 +1,6 @@
 #include "runtime/load/model.h"
 #include "runtime/load/graph.h"
+#include "runtime/weights/constant.h"
 
 namespace pith::runtime {
 namespace {
@@ -57,21 +58,44 @@ Status read_voxels(const format::Voxels& stored, pith_voxel_options& options, Er
   return Status::kOk;
 }
 
-Status load_main_graph(pith_model& model, Error& error) {
+Status read_inputs(pith_model& model, Error& error) {
+  const auto* ports = model.container.model->inputs();
+  PITH_TRY(read_ports(ports, model.memory, model.all_inputs, error));
+  int required = 0;
+  while (required < size_of(ports) && ports->Get(required)->default_value() == nullptr) ++required;
+  model.inputs = model.all_inputs.first(required);
+  std::span<StoredConstant> stored;
+  PITH_TRY(model.memory.make(size_of(ports) - required, stored, error));
+  PITH_TRY(model.memory.make(size_of(ports) - required, model.defaults, error));
+  for (int i = required; i < size_of(ports); ++i) {
+    const format::Constant* constant = ports->Get(i)->default_value();
+    Tensor& value = model.defaults[i - required];
+    if (constant != nullptr)
+      PITH_TRY(describe_constant(*constant, model.container.weights, stored[i - required], value, error));
+    if (constant == nullptr || value.type != static_cast<Element>(model.all_inputs[i].type))
+      return error.fail(Status::kBadModel, "input \"{}\" lacks a default value of its type",
+                        {model.all_inputs[i].name});
+    PITH_TRY(decode_constant(model.cpu, model.allocator(), value, error));
+  }
+  return Status::kOk;
+}
+
+Status load_main_graph(pith_model& model, WeightStore& store, Error& error) {
   std::span<Element> types;
-  PITH_TRY(model.memory.make(std::ssize(model.inputs), types, error));
-  std::ranges::transform(model.inputs, types.begin(),
+  PITH_TRY(model.memory.make(std::ssize(model.all_inputs), types, error));
+  std::ranges::transform(model.all_inputs, types.begin(),
                          [](const pith_port& port) { return static_cast<Element>(port.type); });
   kernels::Threads one_thread;
   const kernels::Machine machine = {model.cpu, &one_thread};
-  const Constants constants(model.container, model.file, model.cpu, model.memory, error);
   constexpr int64_t kSpareOperands = 1 << 17;  // Outputs take no room in the file, and one Split can have many.
   LoadContext context = {*model.container.model,
-                         constants,
+                         model.container.weights,
+                         model.file,
+                         store,
                          machine,
                          model.memory,
                          error,
-                         model.container.graph_bytes / 4 + kSpareOperands,
+                         std::ssize(model.container.graph) / 4 + kSpareOperands,
                          model.ops};
   PITH_TRY(load_graph(context, *model.container.model->graph(), types, model.program));
 
@@ -89,13 +113,20 @@ Status load_main_graph(pith_model& model, Error& error) {
 
 }  // namespace pith::runtime
 
-pith::runtime::Status pith_model::load(std::span<const std::byte> bytes, pith::runtime::Error& error) {
+pith::runtime::Status pith_model::load(std::span<const std::byte> bytes, const pith_model_options& options,
+                                       pith::runtime::Error& error) {
   using namespace pith::runtime;
   PITH_TRY(open_container(bytes, memory, container, error));
-  PITH_TRY(read_ports(container.model->inputs(), memory, inputs, error));
+  PITH_TRY(read_inputs(*this, error));
   PITH_TRY(read_ports(container.model->outputs(), memory, outputs, error));
   if (container.model->picture() != nullptr)
     PITH_TRY(read_picture(*container.model->picture(), picture.emplace(), error));
   if (container.model->voxels() != nullptr) PITH_TRY(read_voxels(*container.model->voxels(), voxels.emplace(), error));
-  return load_main_graph(*this, error);
+  const char* cache_path = options.cache_path;
+  WeightStore store(memory, cache_path != nullptr);
+  if (cache_path != nullptr)
+    PITH_TRY(cache.read(cache_path, options.no_mmap == 0, digest_of(container), cpu, store, allocator(), error));
+  PITH_TRY(load_main_graph(*this, store, error));
+  if (cache_path != nullptr) cache.update(cache_path, store, allocator());
+  return Status::kOk;
 }

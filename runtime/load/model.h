@@ -7,6 +7,7 @@
 #include "runtime/load/container.h"
 #include "runtime/load/program.h"
 #include "runtime/platform/system.h"
+#include "runtime/weights/cache.h"
 
 // A loaded model. Only `owners` changes after loading.
 struct pith_model {
@@ -15,15 +16,19 @@ struct pith_model {
   [[nodiscard]] const pith_allocator& allocator() const { return meter.allocator(); }
 
   // `bytes` outlives the model.
-  pith::runtime::Status load(std::span<const std::byte> bytes, pith::runtime::Error& error);
+  pith::runtime::Status load(std::span<const std::byte> bytes, const pith_model_options& options,
+                             pith::runtime::Error& error);
 
   pith::runtime::Meter meter;
   pith::runtime::MappedFile file;
+  pith::runtime::WeightCache cache;
   pith::runtime::Pool memory{allocator()};
   pith::kernels::Cpu cpu;
   pith::runtime::Container container;
   pith::runtime::Program program;
-  std::span<pith_port> inputs;
+  std::span<pith_port> all_inputs;
+  std::span<pith_port> inputs;  // The first of those, which a run needs. The others have default values.
+  std::span<pith::runtime::Tensor> defaults;
   std::span<pith_port> outputs;
   pith::runtime::OpSet ops = {};
   std::optional<pith_picture_options> picture;

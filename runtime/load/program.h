@@ -33,6 +33,7 @@ struct Node {
   int first_output = 0;
   int output_count = 0;
   bool follows_shapes = false;  // Runs while preparing, instead of at every run.
+  bool is_exact = false;        // Keeps denormals.
   const void* packed = nullptr;
   Program* bodies = nullptr;  // As many as its op has.
   Shape expected;

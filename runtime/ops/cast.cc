@@ -1,3 +1,5 @@
+#include "runtime/ops/cast.h"
+
 #include "kernels/tensor/cast.h"
 #include "runtime/ops/op.h"
 
@@ -16,6 +18,11 @@ Status run(Call& call) {
 }
 
 }  // namespace
+
+void cast_elements(int64_t count, Element from_type, const void* from, Element to_type, void* to) {
+  kernels::Threads alone;
+  kernels::cast({{}, &alone}, count, from_type, from, to_type, to);
+}
 
 extern const Op kCastOp = {.operands = {kAnyType}, .check = check, .run = run};
 

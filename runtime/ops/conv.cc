@@ -19,37 +19,20 @@ Status infer(Call& call) {
   return infer_channels(call, conv.groups());
 }
 
-Status load(Call& call, Loading& loading) {
-  if (!has_constant_weights(call)) return Status::kOk;
-  kernels::Window window;
-  PITH_TRY(convolution_window(call, false, window));
-  return load_layer(call, loading, call.as<format::Conv>().groups(), window);
-}
-
-Status prepare(Call& call) {
-  const auto& conv = call.as<format::Conv>();
-  prepare_layer(call, conv.groups(), resolve_sliding(call, *conv.window(), kernel_of(call)).window);
-  return Status::kOk;
-}
-
-Status run(Call& call) {
-  run_layer(call, call.as<format::Conv>().activation());
-  return Status::kOk;
-}
-
-void run_band(const Call& call, const Band& band) { run_layer_band(call, call.as<format::Conv>().activation(), band); }
+constexpr LayerKind kKind = {describe_conv, float_methods};
 
 }  // namespace
 
-Status convolution_window(const Call& call, bool sized, kernels::Window& window) {
+Status describe_conv(const Call& call, bool sized, kernels::Layer& layer) {
   const auto& conv = call.as<format::Conv>();
   PITH_TRY(check_weights(call, 3, 5, conv.groups()));
   const Shape kernel = kernel_of(call);
   PITH_TRY(check_window_rank(call, *conv.window(), kernel));
-  if (sized) window = resolve_sliding(call, *conv.window(), kernel).window;
+  layer = {filter_shape(call, conv.groups()), {}, activation_of(conv.activation())};
+  if (sized) layer.window = resolve_sliding(call, *conv.window(), kernel).window;
   for (int axis = 0; !sized && axis < kernel.rank; ++axis) {
     const WindowRule rule(*conv.window(), kernel, axis);
-    window.axes[3 - kernel.rank + axis] = {1, 1, rule.kernel, rule.stride, rule.dilation};
+    layer.window.axes[3 - kernel.rank + axis] = {1, 1, rule.kernel, rule.stride, rule.dilation};
   }
   return Status::kOk;
 }
@@ -58,10 +41,10 @@ extern const Op kConvOp = {.operands = kLayerOperands,
                            .state_bytes = sizeof(LayerState),
                            .check = check,
                            .infer = infer,
-                           .load = load,
-                           .prepare = prepare,
-                           .run = run,
+                           .load = [](Call& call, Loading& loading) { return load_layer(call, loading, kKind); },
+                           .prepare = [](Call& call) { return prepare_layer(call, kKind); },
+                           .run = run_float_layer,
                            .bands = layer_bands,
-                           .run_band = run_band};
+                           .run_band = run_layer_band};
 
 }  // namespace pith::runtime

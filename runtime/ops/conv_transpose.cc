@@ -1,4 +1,3 @@
-#include "kernels/dense/deconvolution.h"
 #include "runtime/ops/activation.h"
 #include "runtime/ops/layer.h"
 #include "runtime/ops/window.h"
@@ -75,74 +74,27 @@ kernels::Window window_of(const Call& call, bool sized) {
   return window;
 }
 
-void pack(const Call& call, const LayerState& layer, std::byte* workspace, float* packed) {
-  kernels::pack_deconvolution(call.machine->cpu, layer.shape, layer.window, call.input(1).as<float>(),
-                              call.optional_floats(2), reinterpret_cast<float*>(workspace), packed);
-}
-
-int64_t packed_floats(const Call& call, const LayerState& layer) {
-  return kernels::deconvolution_packed_floats(call.machine->cpu, layer.shape, layer.window);
-}
-
-Status load(Call& call, Loading& loading) {
-  if (!has_constant_weights(call) || call.input(1).count() == 0) return Status::kOk;
-  PITH_TRY(check_kernel(call));
-  const LayerState layer = {filter_shape(call, call.as<ConvTranspose>().groups()), window_of(call, false)};
-  Buffer workspace;
-  std::byte* packed = nullptr;
-  PITH_TRY(workspace.reserve(*call.allocator, call.input(1).bytes(), *call.error));
-  PITH_TRY(loading.memory.allocate(kernels::padded_bytes<float>(packed_floats(call, layer)), packed, *call.error));
-  pack(call, layer, workspace.data(), reinterpret_cast<float*>(packed));
-  loading.packed = packed;
-  loading.absorbed = 0b110;
-  return Status::kOk;
-}
-
-Status prepare(Call& call) {
-  const LayerState& layer =
-      call.kept<LayerState>() = {filter_shape(call, call.as<ConvTranspose>().groups()), window_of(call, true)};
-  call.scratch_bytes = kernels::deconvolution_scratch_bytes(*call.machine, layer.shape, layer.window);
-  if (call.packed == nullptr) {
-    call.scratch_bytes = kernels::padded_bytes<float>(packed_floats(call, layer)) +
-                         std::max(call.scratch_bytes, kernels::padded_bytes<float>(call.input(1).count()));
-  }
-  return Status::kOk;
-}
-
-Status run(Call& call) {
-  const auto& layer = call.kept<LayerState>();
-  std::byte* scratch = call.scratch;
-  const auto* weights = static_cast<const float*>(call.packed);
-  if (weights == nullptr) {
-    auto* packed = kernels::take<float>(scratch, packed_floats(call, layer));
-    pack(call, layer, scratch, packed);
-    weights = packed;
-  }
-  kernels::deconvolve({*call.machine,
-                       layer.shape,
-                       layer.window,
-                       weights,
-                       call.input(0).as<float>(),
-                       {activation_of(call.as<ConvTranspose>().activation())},
-                       call.output().as<float>(),
-                       scratch});
-  return Status::kOk;
-}
+constexpr LayerKind kKind = {describe_conv_transpose, float_methods};
 
 }  // namespace
 
-Status transposed_window(const Call& call, bool sized, kernels::Window& window) {
+Status describe_conv_transpose(const Call& call, bool sized, kernels::Layer& layer) {
+  const auto& conv = call.as<ConvTranspose>();
   PITH_TRY(check_kernel(call));
-  window = window_of(call, sized);
+  layer = {.shape = filter_shape(call, conv.groups()),
+           .window = window_of(call, sized),
+           .activation = activation_of(conv.activation()),
+           .is_transposed = true};
   return Status::kOk;
 }
 
-extern const Op kConvTransposeOp = {.operands = {kFloat, kFloat, kFloat | kOptional},
-                                    .state_bytes = sizeof(LayerState),
-                                    .check = check,
-                                    .infer = infer,
-                                    .load = load,
-                                    .prepare = prepare,
-                                    .run = run};
+extern const Op kConvTransposeOp = {
+    .operands = {kFloat, kFloat | kStaysStored, kFloat | kOptional},
+    .state_bytes = sizeof(LayerState),
+    .check = check,
+    .infer = infer,
+    .load = [](Call& call, Loading& loading) { return load_layer(call, loading, kKind); },
+    .prepare = [](Call& call) { return prepare_layer(call, kKind); },
+    .run = run_float_layer};
 
 }  // namespace pith::runtime

@@ -3,6 +3,7 @@
 
 #include "kernels/tensor/indexed.h"
 #include "runtime/ops/axes.h"
+#include "runtime/weights/constant.h"
 
 namespace pith::runtime {
 namespace {
@@ -129,7 +130,33 @@ Status infer_gather(Call& call) {
                         call.output().shape);
 }
 
+// A narrow table stays as the file has it.
+Status load_gather(Call& call, Loading& loading) {
+  StoredConstant* table = call.input(0).stored;
+  if (table == nullptr || !table->narrow || table->blocks != nullptr) return Status::kOk;
+  table->is_read_in_place = true;
+  loading.packed = &*table->narrow;
+  loading.absorbed = 1;
+  loading.kernel = "narrow table";
+  return Status::kOk;
+}
+
+Status gather_narrow(const Call& call, const kernels::NarrowMatrix& table) {
+  const auto& selection = call.kept<Selection>();
+  std::span<int64_t> offsets;
+  PITH_TRY(find_offsets(call, offsets));
+  auto* output = call.output().as<float>();
+  for (int64_t slice = 0; slice < call.input(0).count(); slice += call.input(0).count() / selection.outer) {
+    for (const int64_t offset : offsets) {
+      kernels::widen(call.machine->cpu, table, slice + offset, selection.block, output);
+      output += selection.block;
+    }
+  }
+  return Status::kOk;
+}
+
 Status run_gather(Call& call) {
+  if (call.packed != nullptr) return gather_narrow(call, *static_cast<const kernels::NarrowMatrix*>(call.packed));
   const int64_t element_bytes = call.output().element_bytes();
   return for_slices(call, call.input(0), call.output(),
                     [&](std::span<int64_t> offsets, int64_t block, std::byte* x, std::byte* y) {
@@ -167,11 +194,12 @@ Status run_scatter(Call& call) {
 
 }  // namespace
 
-extern const Op kGatherOp = {.operands = {kAnyType, kIndex},
+extern const Op kGatherOp = {.operands = {kAnyType | kStaysStored, kIndex},
                              .traits = kMovesElements,
                              .state_bytes = sizeof(Selection),
                              .check = check_gather,
                              .infer = infer_gather,
+                             .load = load_gather,
                              .prepare = prepare<format::Gather>,
                              .run = run_gather};
 extern const Op kScatterOp = {.operands = {kAnyType | kMayOverwrite, kIndex, kAnyType | kLikeFirst},

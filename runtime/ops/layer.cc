@@ -1,21 +1,13 @@
 #include "runtime/ops/layer.h"
 
-#include <numeric>
-
-#include "kernels/pruned/method.h"
-#include "runtime/ops/activation.h"
-#include "runtime/plan/methods.h"
-
 namespace pith::runtime {
 namespace {
 
-// It has both forms if the choice between them depends on a free size.
+// It has two forms if the choice between sparse and dense depends on a free size.
 struct PackedLayer {
-  kernels::FilterShape shape;
-  const kernels::FilterMethod* dense_method = nullptr;
-  const float* dense = nullptr;
-  const float* pruned = nullptr;
-  bool allows_winograd = false;
+  kernels::Layer layer;
+  std::array<const kernels::Method*, 2> methods = {};
+  std::array<const std::byte*, 2> packed = {};
 };
 
 // Gives a window the output sizes that are expected of it. A free batch is taken to be 1 if there are other axes.
@@ -29,16 +21,31 @@ kernels::Window sized(kernels::Window window, const Shape& expected, Dim free_si
   return window;
 }
 
-Status pack_with(const kernels::FilterMethod& method, const Call& call, const kernels::FilterShape& shape,
-                 Loading& loading, const float*& result) {
-  std::byte* memory = nullptr;
-  PITH_TRY(loading.memory.allocate(kernels::padded_bytes<float>(method.packed_floats(call.machine->cpu, shape)), memory,
-                                   *call.error));
-  auto* packed = reinterpret_cast<float*>(memory);
-  method.pack(call.machine->cpu, shape, call.input(1).as<float>(), call.optional_floats(2), packed);
-  result = packed;
-  loading.kernel = method.name;
-  return Status::kOk;
+// A free size is guessed from the channels, as networks trade one for the other.
+Dim usual_free_size(const Shape& weights) {
+  return weights.rank == 4 ? std::clamp<Dim>(3584 / std::max<Dim>(weights.back(), 1), 7, 112) : 64;
+}
+
+Status require_method(const Call& call, const kernels::Method* method) {
+  return call.require(method != nullptr, "some of its outputs have no tap");
+}
+
+// Fills in the methods, and says why the sparse kernel is not the only one, if the weights are pruned.
+const char* choose_methods(const Call& call, const Loading& loading, Methods table, PackedLayer& result) {
+  const kernels::Cpu& cpu = call.machine->cpu;
+  const kernels::Layer& layer = result.layer;
+  const kernels::Layer usual = layer.over(sized(layer.window, loading.expected, usual_free_size(call.input(1).shape)));
+  result.methods[0] = cheapest(table, cpu, usual);
+  if (!layer.is_pruned) return nullptr;
+  kernels::Layer dense = usual;
+  dense.is_pruned = false;
+  const kernels::Method* dense_method = cheapest(table, cpu, dense);
+  if (result.methods[0] == dense_method)
+    return call.input(1).type == Element::kFloat32 ? "the dense kernel is quicker on this CPU"
+                                                   : "the int8 kernel is quicker on this CPU";
+  if (cheapest(table, cpu, layer.over(sized(layer.window, loading.expected, 1))) == result.methods[0]) return nullptr;
+  result.methods[1] = dense_method;
+  return "the input's size decides";
 }
 
 }  // namespace
@@ -77,120 +84,78 @@ kernels::FilterShape filter_shape(const Call& call, int groups) {
   return shape;
 }
 
-bool has_constant_weights(const Call& call) {
-  return call.input(1).data != nullptr && (call.optional(2) == nullptr || call.input(2).data != nullptr);
-}
-
-Status Packing::load(const Call& call, Loading& loading) const {
-  std::byte* packed = nullptr;
-  PITH_TRY(loading.memory.allocate(kernels::padded_bytes<float>(floats(call)), packed, *call.error));
-  pack(call, reinterpret_cast<float*>(packed));
-  loading.packed = packed;
-  loading.absorbed = 0b110;
+Status load_layer(Call& call, Loading& loading, const LayerKind& kind) {
+  if (!has_constant_weights(call) || call.input(1).count() == 0) return Status::kOk;
+  std::span<PackedLayer> results;
+  PITH_TRY(loading.memory.make(1, results, *call.error));
+  PackedLayer& result = results[0];
+  kernels::Layer& layer = result.layer;
+  PITH_TRY(kind.describe(call, false, layer));
+  layer.allows_winograd = call.input(1).rank() == 4 && !loading.model.avoid_winograd() && !loading.is_exact;
+  layer.forces_sparse = loading.model.force_sparse();
+  ConstantWeights weights(call, loading);
+  PITH_TRY(weights.examine(layer));
+  loading.note = choose_methods(call, loading, kind.methods(), result);
+  PITH_TRY(require_method(call, result.methods[0]));
+  for (size_t i = 0; i < result.methods.size() && result.methods[i] != nullptr; ++i)
+    PITH_TRY(weights.packed_for(*result.methods[i], layer, result.packed[i]));
+  loading.kernel = result.methods[0]->name;
+  loading.packed = &result;
   return Status::kOk;
 }
 
-const float* Packing::weights(const Call& call, std::byte*& scratch) const {
-  if (call.packed != nullptr) return static_cast<const float*>(call.packed);
-  auto* packed = kernels::take<float>(scratch, floats(call));
-  pack(call, packed);
-  return packed;
-}
-
-// A free size is guessed from the channels, as networks trade one for the other.
-kernels::Window usual_window(const Call& call, const Loading& loading, const kernels::Window& window) {
-  const Shape& weights = call.input(1).shape;
-  return sized(window, loading.expected,
-               weights.rank == 4 ? std::clamp<Dim>(3584 / std::max<Dim>(weights.back(), 1), 7, 112) : 64);
-}
-
-void count_blocks(const Loading& loading, const float* weights, kernels::FilterShape& shape) {
-  shape.block_rows = std::gcd(loading.block_rows, 4);
-  shape.blocks = kernels::count_blocks(shape, weights);
-}
-
-Status load_layer(Call& call, Loading& loading, int groups, const kernels::Window& window) {
+Status prepare_layer(Call& call, const LayerKind& kind) {
   const kernels::Cpu& cpu = call.machine->cpu;
-  std::span<PackedLayer> layers;
-  if (call.input(1).shape[0] == 0) return Status::kOk;
-  PITH_TRY(loading.memory.make(1, layers, *call.error));
-  PackedLayer& layer = layers[0] = {filter_shape(call, groups)};
-
-  layer.allows_winograd = call.input(1).rank() == 4 && !loading.model.avoid_winograd();
-  const Workload smallest = {cpu, layer.shape, sized(window, loading.expected, 1), layer.allows_winograd};
-  const Workload usual = {cpu, layer.shape, usual_window(call, loading, window), layer.allows_winograd};
-  bool wants_dense = true;
-  bool wants_pruned = false;
-  if (loading.block_rows > 0 && groups == 1) {
-    count_blocks(loading, call.input(1).as<float>(), layer.shape);
-    wants_dense = !loading.model.force_sparse() && !pruning_pays(smallest);
-    wants_pruned = !wants_dense || pruning_pays(usual);
-    if (wants_dense)
-      loading.note = wants_pruned ? "the input's size decides" : "the dense kernel is quicker on this CPU";
-  }
-  if (wants_dense) {
-    layer.dense_method = &best_dense_method(usual);
-    PITH_TRY(pack_with(*layer.dense_method, call, layer.shape, loading, layer.dense));
-  }
-  if (wants_pruned) PITH_TRY(pack_with(kernels::kPrunedMethod, call, layer.shape, loading, layer.pruned));
-  loading.packed = &layer;
-  loading.absorbed = 0b110;
-  return Status::kOk;
-}
-
-void prepare_layer(Call& call, int groups, const kernels::Window& window) {
-  const kernels::Cpu& cpu = call.machine->cpu;
-  LayerState& state = call.kept<LayerState>();
-  if (const auto* layer = static_cast<const PackedLayer*>(call.packed)) {
-    const bool is_pruned =
-        layer->pruned != nullptr &&
-        (layer->dense == nullptr || pruning_pays({cpu, layer->shape, window, layer->allows_winograd}));
-    state = {layer->shape, window, is_pruned ? &kernels::kPrunedMethod : layer->dense_method,
-             is_pruned ? layer->pruned : layer->dense};
+  LayerState& state = call.kept<LayerState>() = {};
+  PITH_TRY(kind.describe(call, true, state.layer));
+  if (const auto* loaded = static_cast<const PackedLayer*>(call.packed)) {
+    state.layer = loaded->layer.over(state.layer.window);
+    const size_t form =
+        loaded->methods[1] != nullptr && cheapest(loaded->methods, cpu, state.layer) == loaded->methods[1] ? 1 : 0;
+    state.method = loaded->methods[form];
+    state.packed = loaded->packed[form];
   } else {
-    state = {filter_shape(call, groups), window, &kernels::dense_method(filter_shape(call, groups))};
+    state.method = cheapest(kind.methods(), cpu, state.layer);
+    PITH_TRY(require_method(call, state.method));
   }
-  call.scratch_bytes = state.method->scratch_bytes(*call.machine, state.shape, window);
-  if (state.weights == nullptr)
-    call.scratch_bytes += kernels::padded_bytes<float>(state.method->packed_floats(cpu, state.shape));
+  call.scratch_bytes = state.method->scratch_bytes(*call.machine, state.layer);
+  if (state.packed != nullptr) return Status::kOk;
+  call.scratch_bytes =
+      kernels::padded_bytes<std::byte>(state.method->packed_bytes(cpu, state.layer)) +
+      std::max(call.scratch_bytes, packing_bytes(*state.method, state.layer, call.input(1).type == Element::kFloat32));
+  return Status::kOk;
 }
 
-void run_layer(const Call& call, const format::Unary* activation) {
+void run_layer(const Call& call, const kernels::Levels& from, const float* residual) {
   const auto& state = call.kept<LayerState>();
+  const kernels::Cpu& cpu = call.machine->cpu;
   std::byte* scratch = call.scratch;
-  const float* weights = state.weights;
-  if (weights == nullptr) {
-    auto* packed = kernels::take<float>(scratch, state.method->packed_floats(call.machine->cpu, state.shape));
-    state.method->pack(call.machine->cpu, state.shape, call.input(1).as<float>(), call.optional_floats(2), packed);
-    weights = packed;
+  const std::byte* packed = state.packed;
+  if (packed == nullptr) {
+    auto* room = kernels::take<std::byte>(scratch, state.method->packed_bytes(cpu, state.layer));
+    pack_layer(*state.method, cpu, state.layer, given_weights(call), scratch, room);
+    packed = room;
   }
-  state.method->run({*call.machine,
-                     state.shape,
-                     state.window,
-                     weights,
-                     call.input(0).as<float>(),
-                     {activation_of(activation), call.optional_floats(3)},
-                     call.output().as<float>(),
-                     scratch});
+  state.method->run(
+      {*call.machine, state.layer, packed, call.input(0).data, from, residual, call.output().data, scratch});
+}
+
+Status run_float_layer(Call& call) {
+  run_layer(call, {}, call.optional_floats(3));
+  return Status::kOk;
 }
 
 bool layer_bands(const Call& call, Bands& bands) {
   const auto& state = call.kept<LayerState>();
-  bands = {state.window, state.method->packed_floats(call.machine->cpu, state.shape) * int64_t{sizeof(float)}};
-  return state.weights != nullptr && state.method->suits_bands;
+  bands = {state.layer.window, state.method->packed_bytes(call.machine->cpu, state.layer)};
+  return state.packed != nullptr && state.method->suits_bands;
 }
 
-void run_layer_band(const Call& call, const format::Unary* activation, const Band& band) {
+void run_layer_band(const Call& call, const Band& band) {
   const auto& state = call.kept<LayerState>();
   const float* residual = call.optional(3) != nullptr ? call.input(3).as<float>() + band.offset : nullptr;
-  state.method->run({band.machine,
-                     state.shape,
-                     band.window,
-                     state.weights,
-                     band.input,
-                     {activation_of(activation), residual},
-                     band.output,
-                     band.scratch});
+  state.method->run(
+      {band.machine, state.layer.over(band.window), state.packed, band.input, {}, residual, band.output, band.scratch});
 }
 
 }  // namespace pith::runtime

@@ -13,38 +13,24 @@ Status infer(Call& call) {
   return infer_channels(call, 1);
 }
 
-Status load(Call& call, Loading& loading) {
-  if (!has_constant_weights(call)) return Status::kOk;
-  PITH_TRY(check_weights(call, 2, 2, 1));
-  return load_layer(call, loading, 1, {});
-}
-
-Status prepare(Call& call) {
-  kernels::Window rows;
-  PITH_TRY(linear_window(call, true, rows));
-  prepare_layer(call, 1, rows);
-  return Status::kOk;
-}
-
-Status run(Call& call) {
-  run_layer(call, call.as<format::Linear>().activation());
-  return Status::kOk;
-}
+constexpr LayerKind kKind = {describe_linear, float_methods};
 
 }  // namespace
 
-Status linear_window(const Call& call, bool sized, kernels::Window& window) {
+Status describe_linear(const Call& call, bool sized, kernels::Layer& layer) {
+  PITH_TRY(check_weights(call, 2, 2, 1));
+  layer = {filter_shape(call, 1), {}, activation_of(call.as<format::Linear>().activation())};
   const Shape& input = call.input(0).shape;
-  if (sized) window.axes[2].input = window.axes[2].output = input.count(0, input.rank - 1);
-  return check_weights(call, 2, 2, 1);
+  if (sized) layer.window.axes[2].input = layer.window.axes[2].output = input.count(0, input.rank - 1);
+  return Status::kOk;
 }
 
 extern const Op kLinearOp = {.operands = kLayerOperands,
                              .state_bytes = sizeof(LayerState),
                              .check = check,
                              .infer = infer,
-                             .load = load,
-                             .prepare = prepare,
-                             .run = run};
+                             .load = [](Call& call, Loading& loading) { return load_layer(call, loading, kKind); },
+                             .prepare = [](Call& call) { return prepare_layer(call, kKind); },
+                             .run = run_float_layer};
 
 }  // namespace pith::runtime

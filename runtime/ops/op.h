@@ -27,6 +27,7 @@ inline constexpr size_t kWorkspaces = 3;
 struct Environment;
 struct Program;
 class Execution;
+class WeightStore;
 
 // One node, as its op's functions see it.
 struct Call {
@@ -86,12 +87,13 @@ struct Call {
   Status workspace(size_t i, int64_t bytes, std::byte*& memory) const;
 };
 
-// What load() works with. The inputs that have data are constants; the others have no shape yet.
+// What load() works with. The inputs that are `stored` are constants; the others have no shape yet.
 struct Loading {
   Pool& memory;
+  WeightStore& store;
   const format::Model& model;
-  Shape expected;      // Of the first output, with -1 for a free size. It is only a hint, and may have any rank.
-  int block_rows = 0;  // Of the second input, if the file has it as blocks.
+  Shape expected;  // Of the first output, with -1 for a free size. It is only a hint, and may have any rank.
+  bool is_exact = false;
   const void* packed = nullptr;
   uint32_t absorbed = 0;  // A bit for each input whose data run() will not read.
   const char* kernel = "";
@@ -126,6 +128,7 @@ inline constexpr uint32_t kDecidesShape = 1U << 26;  // infer() reads its elemen
 inline constexpr uint32_t kMayOverwrite = 1U << 27;  // The output may share its memory, if they are alike.
 inline constexpr uint32_t kRepeats = 1U << 28;       // Describes all later inputs too.
 inline constexpr uint32_t kMayBeNone = 1U << 29;     // With kRepeats: there may be no such input.
+inline constexpr uint32_t kStaysStored = 1U << 30;   // If it is a constant, it has no data yet when load() is called.
 
 // Traits of an op.
 inline constexpr uint32_t kView = 1;  // The output is the first input's memory, and there is no run().

@@ -61,7 +61,7 @@ constexpr Packing kPacking = {
 Status load(Call& call, Loading& loading) {
   if (!has_constant_weights(call)) return Status::kOk;
   PITH_TRY(check_square(call));
-  return kPacking.load(call, loading);
+  return kPacking.load(call, loading, static_cast<int64_t>(shape_of(call).cell));
 }
 
 Status prepare(Call& call) {
@@ -109,7 +109,7 @@ constexpr uint32_t kMaybe = kFloat | kOptional;
 }  // namespace
 
 extern const Op kRecurrentOp = {
-    .operands = {kFloat, kFloat, kMaybe, type_bit(Element::kInt32) | kOptional, kMaybe, kMaybe, kMaybe},
+    .operands = {kFloat, kFloat | kStaysStored, kMaybe, type_bit(Element::kInt32) | kOptional, kMaybe, kMaybe, kMaybe},
     .most_outputs = 3,
     .check = check,
     .infer = infer,

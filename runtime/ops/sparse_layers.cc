@@ -37,7 +37,7 @@ constexpr Packing kPacking = {
 Status load_conv(Call& call, Loading& loading) {
   if (!has_constant_weights(call) || call.input(1).count() == 0) return Status::kOk;
   PITH_TRY(check_weights(call, 5, 5, 1));
-  return kPacking.load(call, loading);
+  return kPacking.load(call, loading, -1);
 }
 
 Status prepare_conv(Call& call) {
@@ -79,12 +79,13 @@ Status run_pool(Call& call) {
 
 }  // namespace
 
-extern const Op kSparseConvOp = {.operands = {kFloat, kFloat, kFloat | kOptional, kFloat | kOptional, kNeighbours},
-                                 .check = check_conv,
-                                 .infer = infer_conv,
-                                 .load = load_conv,
-                                 .prepare = prepare_conv,
-                                 .run = run_conv};
+extern const Op kSparseConvOp = {
+    .operands = {kFloat, kFloat | kStaysStored, kFloat | kOptional, kFloat | kOptional, kNeighbours},
+    .check = check_conv,
+    .infer = infer_conv,
+    .load = load_conv,
+    .prepare = prepare_conv,
+    .run = run_conv};
 extern const Op kSparsePoolOp = {.operands = {kFloat, kNeighbours}, .infer = infer_pool, .run = run_pool};
 
 }  // namespace pith::runtime

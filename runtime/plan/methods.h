@@ -1,23 +1,19 @@
 // Chooses how a layer runs on this CPU, from a model of each method's cost and never by timing.
 #pragma once
 
-#include "kernels/dense/filter.h"
+#include <span>
+
+#include "kernels/layer/method.h"
 
 namespace pith::runtime {
 
-// What a layer's method is chosen for.
-struct Workload {
-  const kernels::Cpu& cpu;
-  const kernels::FilterShape& shape;
-  kernels::Window window;
-  bool allows_winograd;
-};
+using Methods = std::span<const kernels::Method* const>;
 
-const kernels::FilterMethod& best_dense_method(const Workload& work);
+// The two halves of the table, so that a program without integer layers links none of their kernels.
+Methods float_methods();
+Methods integer_methods();
 
-// Whether the pruned method is clearly quicker than that.
-bool pruning_pays(const Workload& work);
-// Whether it is quicker than the int8 kernel, even with the conversions on both sides.
-bool pruning_beats_integers(const Workload& work);
+// The cheapest of those that support the layer, and of equals the first. Null if none does.
+const kernels::Method* cheapest(Methods methods, const kernels::Cpu& cpu, const kernels::Layer& layer);
 
 }  // namespace pith::runtime

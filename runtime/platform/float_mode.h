@@ -8,24 +8,29 @@
 
 namespace pith::runtime {
 
-// While it lives, this thread rounds to nearest, traps nothing and flushes denormals. Afterwards the caller has its own
-// modes and flags back.
+enum class Denormals : uint8_t { kFlush, kKeep };
+
+// While it lives, this thread rounds to nearest, traps nothing, and flushes denormals or not. Afterwards the caller has
+// its own modes and flags back.
 class FloatMode {
  public:
   FloatMode(const FloatMode&) = delete;
   FloatMode& operator=(const FloatMode&) = delete;
 
 #if defined(__x86_64__) || defined(_M_X64)
-  FloatMode() : saved_(_mm_getcsr()) { _mm_setcsr(kMaskAllFlushDenormals); }
+  explicit FloatMode(Denormals denormals = Denormals::kFlush) : saved_(_mm_getcsr()) {
+    _mm_setcsr(kMaskAll | (denormals == Denormals::kFlush ? kFlushDenormals : 0));
+  }
   ~FloatMode() { _mm_setcsr(saved_); }
 
  private:
-  static constexpr unsigned kMaskAllFlushDenormals = 0x9FC0;
+  static constexpr unsigned kMaskAll = 0x1F80;
+  static constexpr unsigned kFlushDenormals = 0x8040;
   unsigned saved_;
 #else
-  FloatMode() {
+  explicit FloatMode(Denormals denormals = Denormals::kFlush) {
     __asm__ volatile("mrs %0, fpcr\n mrs %1, fpsr" : "=r"(control_), "=r"(flags_));
-    __asm__ volatile("msr fpcr, %0" : : "r"(kFlushDenormals) : "memory");
+    __asm__ volatile("msr fpcr, %0" : : "r"(denormals == Denormals::kFlush ? kFlushDenormals : 0) : "memory");
   }
   ~FloatMode() { __asm__ volatile("msr fpcr, %0\n msr fpsr, %1" : : "r"(control_), "r"(flags_) : "memory"); }
 

@@ -2,14 +2,17 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <bit>
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
 #include <ctime>
 
+#include "runtime/platform/partial_name.h"
 #include "runtime/platform/system.h"
 
 namespace pith::runtime {
@@ -42,10 +45,20 @@ struct OpenFile {
   size_t size = 0;
 };
 
+bool write_all(int file, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(file, bytes.data(), bytes.size());
+    if (count == 0 || (count < 0 && errno != EINTR)) return false;
+    if (count > 0) bytes = bytes.subspan(static_cast<size_t>(count));
+  }
+  return true;
+}
+
 }  // namespace
 
-MappedFile::~MappedFile() {
+void MappedFile::close() {
   if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+  bytes_ = {};
 }
 
 Status MappedFile::open(const char* path, const pith_allocator& /*allocator*/, Error& error) {
@@ -73,6 +86,27 @@ Status read_file(const char* path, Pool& memory, std::span<const std::byte>& byt
   }
   bytes = {start, done};
   return Status::kOk;
+}
+
+void replace_file(const char* path, std::span<const std::span<const std::byte>> pieces,
+                  const pith_allocator& allocator) {
+  rlim_t size = 0;
+  for (const std::span<const std::byte> piece : pieces) size += piece.size();
+  rlimit limit = {};
+  struct stat status = {};
+  // Writing past the limit would end the process, and a device is nothing to rename over.
+  if ((getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) ||
+      (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+    return;
+  Buffer name;
+  Error ignored;
+  if (partial_name(path, getpid(), allocator, name, ignored) != Status::kOk) return;
+  const auto* partial = reinterpret_cast<const char*>(name.data());
+  const int file = open(partial, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666);
+  if (file < 0) return;
+  const bool is_written =
+      std::ranges::all_of(pieces, [&](std::span<const std::byte> piece) { return write_all(file, piece); });
+  if (close(file) != 0 || !is_written || std::rename(partial, path) != 0) unlink(partial);
 }
 
 void MappedFile::evict(std::span<const std::byte> part) const {

@@ -20,10 +20,11 @@ class MappedFile {
   MappedFile() = default;
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile();
+  ~MappedFile() { close(); }
 
-  // Call at most once. The path is UTF-8, of any length.
+  // It is not open. The path is UTF-8, of any length.
   Status open(const char* path, const pith_allocator& allocator, Error& error);
+  void close();
 
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
 
@@ -36,6 +37,10 @@ class MappedFile {
 
 // Copies a whole file into the pool. One that shrinks meanwhile gives fewer bytes. The path is as for MappedFile.
 Status read_file(const char* path, Pool& memory, std::span<const std::byte>& bytes, Error& error);
+
+// Writes the pieces to a new file beside `path`, and renames that to it. After any failure, nothing has changed.
+void replace_file(const char* path, std::span<const std::span<const std::byte>> pieces,
+                  const pith_allocator& allocator);
 
 // Since some fixed moment. It never goes back.
 double seconds_now();

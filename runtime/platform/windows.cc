@@ -4,10 +4,13 @@
 #include <cstring>
 #include <cwchar>
 
+#include "runtime/platform/partial_name.h"
 #include "runtime/platform/system.h"
 
 namespace pith::runtime {
 namespace {
+
+constexpr size_t kLargestTransfer = size_t{1} << 26;  // Bytes. ReadFile and WriteFile count in 32 bits.
 
 // The absolute UTF-16 form that is free of the limit of 260 characters.
 Status widen_path(const char* path, const pith_allocator& allocator, Buffer& memory, const wchar_t*& result,
@@ -74,10 +77,19 @@ struct OpenFile {
   size_t size = 0;
 };
 
+bool write_all(HANDLE file, std::span<const std::byte> bytes) {
+  for (DWORD count = 0; !bytes.empty(); bytes = bytes.subspan(count)) {
+    const auto wanted = static_cast<DWORD>(std::min(bytes.size(), kLargestTransfer));
+    if (WriteFile(file, bytes.data(), wanted, &count, nullptr) == 0 || count == 0) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
-MappedFile::~MappedFile() {
+void MappedFile::close() {
   if (!bytes_.empty()) UnmapViewOfFile(bytes_.data());
+  bytes_ = {};
 }
 
 Status MappedFile::open(const char* path, const pith_allocator& allocator, Error& error) {
@@ -94,19 +106,37 @@ Status MappedFile::open(const char* path, const pith_allocator& allocator, Error
 }
 
 Status read_file(const char* path, Pool& memory, std::span<const std::byte>& bytes, Error& error) {
-  constexpr size_t kLargestRead = size_t{1} << 26;  // Bytes. ReadFile counts in 32 bits.
   OpenFile file;
   std::byte* start = nullptr;
   PITH_TRY(file.open(path, memory.allocator(), error));
   PITH_TRY(memory.allocate(static_cast<int64_t>(file.size), start, error));
   size_t done = 0;
   for (DWORD count = 1; count != 0 && done < file.size; done += count) {
-    const auto wanted = static_cast<DWORD>(std::min(file.size - done, kLargestRead));
+    const auto wanted = static_cast<DWORD>(std::min(file.size - done, kLargestTransfer));
     if (ReadFile(file.handle, start + done, wanted, &count, nullptr) == 0)
       return cannot_open(path, file.wide_path, error);
   }
   bytes = {start, done};
   return Status::kOk;
+}
+
+void replace_file(const char* path, std::span<const std::span<const std::byte>> pieces,
+                  const pith_allocator& allocator) {
+  Buffer memory[3];
+  Error ignored;
+  const wchar_t* target = nullptr;
+  const wchar_t* partial = nullptr;
+  if (partial_name(path, GetCurrentProcessId(), allocator, memory[0], ignored) != Status::kOk ||
+      widen_path(reinterpret_cast<const char*>(memory[0].data()), allocator, memory[1], partial, ignored) !=
+          Status::kOk ||
+      widen_path(path, allocator, memory[2], target, ignored) != Status::kOk)
+    return;
+  HANDLE file = CreateFileW(partial, GENERIC_WRITE, 0, nullptr, CREATE_ALWAYS, FILE_ATTRIBUTE_NORMAL, nullptr);
+  if (file == INVALID_HANDLE_VALUE) return;
+  const bool is_written =
+      std::ranges::all_of(pieces, [&](std::span<const std::byte> piece) { return write_all(file, piece); });
+  if (CloseHandle(file) == 0 || !is_written || MoveFileExW(partial, target, MOVEFILE_REPLACE_EXISTING) == 0)
+    DeleteFileW(partial);
 }
 
 void MappedFile::evict(std::span<const std::byte> part) const {

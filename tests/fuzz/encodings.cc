@@ -12,10 +12,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     Options options;
     options.encodings = onnx::parse_encodings({reinterpret_cast<const char*>(data), size});
     onnx::Files files;
-    ImportedModel model;
-    import_model(onnx::parse_model(kModel), options, files, model);
-    optimize(model.graph);
-    const std::vector<std::byte> packed = write_file(model, options);
+    const auto model = import_model(onnx::parse_model(kModel), options, files);
+    optimize(model->graph);
+    const std::vector<std::byte> packed = write_file(*model, options);
     pith::tests::open_and_run(packed.data(), packed.size());
   } catch (const Failure&) {
     return 0;

@@ -8,7 +8,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace pith::io;
   const std::string_view contents(reinterpret_cast<const char*>(data), size);
   try {
-    const Array array = narrowed_for(PITH_FLOAT32, is_npy(contents) ? read_npy(contents) : read_onnx_tensor(contents));
+    const Array array = converted_to(PITH_FLOAT32, is_npy(contents) ? read_npy(contents) : read_onnx_tensor(contents));
     write_npy(array.view());
   } catch (const std::runtime_error&) {
     return 0;

@@ -1,4 +1,3 @@
-#include "kernels/dense/deconvolution.h"
 #include "kernels/dense/matmul.h"
 #include "kernels/dense/pool.h"
 #include "tests/support/layers.h"
@@ -16,7 +15,7 @@ FilterShape random_shape(Random& random, int rank) {
   return shape;
 }
 
-void check_method(const RandomLayer& layer, const FilterMethod& method) {
+void check_method(const RandomLayer& layer, const Method& method) {
   check_on_every_machine(layer.by_plain_loop(), [&](const Machine& machine) { return layer.run(machine, method); });
 }
 
@@ -117,18 +116,7 @@ TEST_CASE("transposed convolution equals a plain loop") {
     const FilterShape shape = random_shape(random, rank);
     Window window = random_window(random, shape, rank, 6);
     for (WindowAxis& axis : window.axes) std::swap(axis.input, axis.output);
-    const RandomLayer layer(random, shape, window, true);
-    check_on_every_machine(layer.by_plain_loop(), [&](const Machine& machine) {
-      const Floats workspace(std::ssize(layer.weights));
-      const Floats packed(deconvolution_packed_floats(machine.cpu, shape, window));
-      const Floats scratch(deconvolution_scratch_bytes(machine, shape, window) / 4);
-      Floats output(std::ssize(layer.residual));
-      pack_deconvolution(machine.cpu, shape, window, layer.weights.data(), layer.bias.data(), workspace.data(),
-                         packed.data());
-      deconvolve({machine, shape, window, packed.data(), layer.input.data(), layer.epilogue(), output.data(),
-                  scratch.bytes()});
-      return output;
-    });
+    check_method(RandomLayer(random, shape, window, true), kTransposedMethod);
   }
 }
 
@@ -142,7 +130,7 @@ TEST_CASE("layers pass NaN and infinity through their clamp") {
     layer.has_residual = false;
     layer.input[7] = NAN;
     layer.input[21] = HUGE_VALF;
-    check_method(layer, dense_method(shape));
+    check_method(layer, shape.is_depthwise() ? kDepthwiseMethod : kGemmMethod);
   }
 }
 

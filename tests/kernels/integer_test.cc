@@ -1,7 +1,7 @@
 #include <cstring>
 
-#include "kernels/dense/phases.h"
-#include "kernels/integer/layer.h"
+#include "kernels/integer/methods.h"
+#include "kernels/layer/phases.h"
 #include "kernels/pruned/method.h"
 #include "tests/support/layers.h"
 #include "tests/support/machines.h"
@@ -39,9 +39,8 @@ Floats draw(Random& random, const Levels& levels, std::span<float> values, int l
 const uint8_t* bytes_of(const Floats& memory) { return reinterpret_cast<const uint8_t*>(memory.bytes()); }
 
 // Scales are powers of two, so the floats of the plain loop are exact.
-void check_layer(Random& random, RandomLayer layer, const IntegerMethod& method,
-                 const FilterMethod* float_method = nullptr, bool is_extreme = false) {
-  const int64_t kind = is_extreme ? 0 : random.between(float_method != nullptr ? 1 : 0, 3);
+void check_layer(Random& random, RandomLayer layer, const Method& method, bool is_extreme = false) {
+  const int64_t kind = is_extreme ? 0 : random.between(method.reads_narrow ? 0 : 1, 3);
   const Levels to = kind == 0 ? Levels{Element::kInt32} : kind == 1 ? Levels{} : random_levels(random, 0x1p-5F);
   const Levels from = random_levels(random, kind == 0 ? 1 : 0x1p-7F);
   Levels own = random_levels(random, kind == 0 ? 1 : 0x1p-9F);
@@ -52,10 +51,14 @@ void check_layer(Random& random, RandomLayer layer, const IntegerMethod& method,
   layer.has_residual = false;
   if (kind == 0) layer.activation = {};
   if (kind == 0) std::ranges::fill(layer.bias, 0.0F);
-  const auto zero = static_cast<uint8_t>(own.zero);
-  const IntegerWeights weights = {own.type, bytes_of(levels), layer.bias.data(), &own.scale, &zero, 0, 0};
-  IntegerLayer integer = {layer.shape, layer.window, layer.activation,
-                          to,          float_method, are_small(layer.shape, weights)};
+  const int64_t depth = layer.shape.depth();
+  const Weights weights = {layer.weights.data(),
+                           {own.type == Element::kInt8 ? NarrowType::kInt8 : NarrowType::kUint8, levels.bytes(), depth,
+                            1, depth, NumberList::all(own.scale), NumberList::all(static_cast<float>(own.zero))},
+                           layer.bias.data()};
+  Layer integer = layer.layer();
+  integer.output = to;
+  integer.has_seven_bit_weights = have_seven_bits(layer.shape, weights.narrow);
   integer.shape.blocks = count_blocks(layer.shape, layer.weights.data());
 
   const std::vector<double> exact = layer.by_plain_loop();
@@ -66,7 +69,7 @@ void check_layer(Random& random, RandomLayer layer, const IntegerMethod& method,
     const Floats scratch(method.scratch_bytes(machine, integer) / 4);
     const Floats output(divide_up(std::ssize(exact) * element_size(to.type), 4));
     method.pack(machine.cpu, integer, weights, workspace.bytes(), packed.bytes());
-    method.run({machine, integer, packed.bytes(), bytes_of(input), from, output.data(), scratch.bytes()});
+    method.run({machine, integer, packed.bytes(), bytes_of(input), from, nullptr, output.data(), scratch.bytes()});
     CHECK((scratch.slack_is_untouched() && output.slack_is_untouched()));
     Floats errors(std::ssize(exact));
     for (int64_t i = 0; i < std::ssize(exact); ++i) {
@@ -110,7 +113,7 @@ TEST_CASE("integer sums do not saturate, even with the largest levels") {
     Random random(seed);
     Window rows;
     rows.axes[2].input = rows.axes[2].output = random.among({1, 9, 23});
-    check_layer(random, RandomLayer(random, {35, 2051}, rows), kIntegerGemmMethod, nullptr, true);
+    check_layer(random, RandomLayer(random, {35, 2051}, rows), kIntegerGemmMethod, true);
     check_layer(random, RandomLayer(random, {35, 301}, rows), kIntegerGemmMethod);
   }
 }
@@ -127,8 +130,8 @@ TEST_CASE("depthwise and pruned layers on levels equal a plain loop") {
     for (WindowAxis& axis : window.axes) {
       if (shape.taps() == 1) axis = {axis.output, axis.output};
     }
-    check_layer(random, RandomLayer(random, shape, window), kWideningMethod,
-                seed % 3 == 0 ? &kPrunedMethod : &kDepthwiseMethod);
+    check_layer(random, RandomLayer(random, shape, window),
+                seed % 3 == 0 ? kIntegerSparseMethod : kIntegerDepthwiseMethod);
   }
 }
 

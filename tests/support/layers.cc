@@ -64,12 +64,18 @@ std::vector<double> RandomLayer::by_plain_loop() const {
   return sums;
 }
 
-Floats RandomLayer::run(const kernels::Machine& machine, const kernels::FilterMethod& method) const {
-  const Floats packed(method.packed_floats(machine.cpu, shape));
-  const Floats scratch(method.scratch_bytes(machine, shape, window) / 4);
+Floats RandomLayer::run(const kernels::Machine& machine, const kernels::Method& method,
+                        const kernels::NarrowMatrix* narrow) const {
+  kernels::Layer own = layer();
+  if (narrow != nullptr) own.narrow = {narrow->type, narrow->block_columns, !narrow->zero_points.is_all_zeros()};
+  const Floats workspace(std::ssize(weights));
+  const Floats packed(kernels::divide_up(method.packed_bytes(machine.cpu, own), 4));
+  const Floats scratch(method.scratch_bytes(machine, own) / 4);
   Floats output(std::ssize(residual));
-  method.pack(machine.cpu, shape, weights.data(), bias.data(), packed.data());
-  method.run({machine, shape, window, packed.data(), input.data(), epilogue(), output.data(), scratch.bytes()});
+  method.pack(machine.cpu, own, {weights.data(), narrow != nullptr ? *narrow : kernels::NarrowMatrix{}, bias.data()},
+              workspace.bytes(), packed.bytes());
+  method.run({machine, own, packed.bytes(), input.data(), {}, epilogue().residual, output.data(), scratch.bytes()});
+  CHECK(packed.slack_is_untouched());
   CHECK(scratch.slack_is_untouched());
   return output;
 }

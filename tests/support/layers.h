@@ -1,7 +1,7 @@
 // Random layers, and convolution as a plain loop.
 #pragma once
 
-#include "kernels/dense/filter.h"
+#include "kernels/dense/methods.h"
 #include "tests/support/numbers.h"
 
 namespace pith::tests {
@@ -13,8 +13,12 @@ struct RandomLayer {
 
   [[nodiscard]] std::vector<double> by_plain_loop() const;
   [[nodiscard]] kernels::Epilogue epilogue() const { return {activation, has_residual ? residual.data() : nullptr}; }
+  [[nodiscard]] kernels::Layer layer() const {
+    return {.shape = shape, .window = window, .activation = activation, .is_transposed = is_transposed};
+  }
   // Packs and runs it with that method.
-  [[nodiscard]] Floats run(const kernels::Machine& machine, const kernels::FilterMethod& method) const;
+  [[nodiscard]] Floats run(const kernels::Machine& machine, const kernels::Method& method,
+                           const kernels::NarrowMatrix* narrow = nullptr) const;
 
   kernels::FilterShape shape;
   kernels::Window window;

@@ -74,6 +74,7 @@ class ModelOptions(Structure):
         ("isa_limit", c_int),
         ("memory_limit", c_size_t),
         ("no_mmap", c_int32),
+        ("cache_path", c_char_p),
     )
 
 
@@ -109,6 +110,9 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "model_open_memory": (c_int, c_void_p, c_size_t, c_void_p, c_void_p, c_void_p),
     "model_close": (None, c_void_p),
     "model_input": (POINTER(Port), c_void_p, c_size_t),
+    "model_optional_input": (POINTER(Port), c_void_p, c_size_t),
+    "model_fixed_input": (c_char_p, c_void_p, c_size_t),
+    "session_restore_input": (c_int, c_void_p, c_size_t, c_void_p),
     "model_output": (POINTER(Port), c_void_p, c_size_t),
     "model_metadata_key": (c_char_p, c_void_p, c_size_t),
     "model_metadata": (c_char_p, c_void_p, c_char_p),

@@ -64,8 +64,8 @@ class InferenceSession:
     """A model, ready to run. It is a path, bytes or a ModelProto; ONNX is packed in memory, with `pack_options`.
 
     `isa_limit` is "baseline", "avx2" or "avx512". The model and the session may each take `memory_limit` bytes, and a
-    run `timeout` seconds. With `mmap=False` a .pith file is read into memory, so that it may change afterwards. Threads
-    that share a session take turns.
+    run `timeout` seconds. With `mmap=False` a .pith file is read into memory, so that it may change afterwards.
+    `cache` names a file of packed weights, for a quicker second start. Threads that share a session take turns.
     """
 
     def __init__(
@@ -78,6 +78,7 @@ class InferenceSession:
         memory_limit: int | None = None,
         timeout: float | None = None,
         mmap: bool = True,
+        cache: "str | os.PathLike[str] | None" = None,
         **pack_options: object,
     ) -> None:
         if providers and not any((entry[0] if isinstance(entry, tuple) else entry) == _CPU for entry in providers):
@@ -93,49 +94,58 @@ class InferenceSession:
         self._lock = threading.RLock()
         self._is_torn = False
         self._tied: set[str] = set()
-        self._model = ctypes.c_void_p()
-        self._session = ctypes.c_void_p()
+        self._seed = 0
+        self._timeout = timeout or 0
         limit = int(memory_limit or 0)
-        settings = ModelOptions(ctypes.sizeof(ModelOptions), None, _ISA_LIMITS[isa_limit], limit, not mmap)
-        self._open(path_or_bytes(model), settings, pack_options)
-        options = SessionOptions(ctypes.sizeof(SessionOptions), threads, limit)
+        cache_path = None if cache is None else encode(Path(cache))
+        self._settings = ModelOptions(
+            ctypes.sizeof(ModelOptions), None, _ISA_LIMITS[isa_limit], limit, not mmap, cache_path
+        )
+        self._options = SessionOptions(ctypes.sizeof(SessionOptions), threads, limit)
+        self._start(path_or_bytes(model), pack_options)
+        _sessions.add(self)
+
+    def _start(self, source: Path | bytes, pack_options: Mapping[str, object]) -> None:
+        model, contents = self._open(source, pack_options)
+        session = ctypes.c_void_p()
         try:
-            call(library.pith_session_create, self._model, ctypes.byref(options), ctypes.byref(self._session))
+            call(library.pith_session_create, model, ctypes.byref(self._options), ctypes.byref(session))
         finally:
-            library.pith_model_close(self._model)  # The session keeps it alive.
+            library.pith_model_close(model)  # The session keeps it alive.
+        self._model, self._session, self._contents = model, session, contents
         # The last argument keeps the model's bytes until the session has gone.
         self._finalizer = weakref.finalize(
-            self, lambda handle, _: library.pith_session_destroy(handle), self._session, self._contents
+            self, lambda handle, _: library.pith_session_destroy(handle), session, contents
         )
         self._finalizer.atexit = False
-        library.pith_session_set_timeout(self._session, timeout or 0)
-        self._listener = Listener(self._session)
-        _sessions.add(self)
-        self._inputs = [port.contents for port in listed(library.pith_model_input, self._model)]
+        library.pith_session_set_timeout(session, self._timeout)
+        library.pith_session_seed(session, self._seed)
+        self._listener = Listener(session)
+        self._inputs = [port.contents for port in listed(library.pith_model_input, model)]
+        self._required = len(self._inputs)
+        self._inputs += [port.contents for port in listed(library.pith_model_optional_input, model)]
+        self._fixed = {decode(name) for name in listed(library.pith_model_fixed_input, model)}
+        self._recipe = (source, pack_options) if self._fixed and contents is not source else None
         self._outputs = [port.contents for port in listed(library.pith_model_output, self._model)]
         self._output_memory = [OutputMemory() for _ in self._outputs]
         self._input_numbers = {decode(port.name): i for i, port in enumerate(self._inputs)}
         self._output_numbers = {decode(port.name): i for i, port in enumerate(self._outputs)}
 
-    def _open(self, model: Path | bytes, settings: ModelOptions, pack_options: Mapping[str, object]) -> None:
-        options = ctypes.byref(settings)
-        self._contents: object = model
-        if not _is_packed(model):
-            self._contents = packed = Packed(model, pack_options)
-            call(
-                library.pith_model_open_memory,
-                packed.contents,
-                len(packed.contents),
-                options,
-                ctypes.byref(self._model),
-            )
-        elif isinstance(model, Path):
-            call(library.pith_model_open, encode(model), options, ctypes.byref(self._model))
+    def _open(self, source: Path | bytes, pack_options: Mapping[str, object]) -> tuple[ctypes.c_void_p, object]:
+        """Gives the model, and what has to outlive it."""
+        model, settings = ctypes.c_void_p(), ctypes.byref(self._settings)
+        if not _is_packed(source):
+            packed = Packed(source, pack_options)
+            call(library.pith_model_open_memory, packed.contents, len(packed.contents), settings, ctypes.byref(model))
+            return model, packed
+        if isinstance(source, Path):
+            call(library.pith_model_open, encode(source), settings, ctypes.byref(model))
         else:
-            call(library.pith_model_open_memory, model, len(model), options, ctypes.byref(self._model))
-        if self._contents is model and (given := [name for name, value in pack_options.items() if value is not None]):
-            library.pith_model_close(self._model)
+            call(library.pith_model_open_memory, source, len(source), settings, ctypes.byref(model))
+        if given := [name for name, value in pack_options.items() if value is not None]:
+            library.pith_model_close(model)
             raise Error(f"{given[0]} is for packing, but the model is packed already")
+        return model, source
 
     @property
     def isa(self) -> str:
@@ -143,7 +153,11 @@ class InferenceSession:
         return decode(library.pith_model_isa(self._model))
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_describe(port) for port in self._inputs]
+        return [_describe(port) for port in self._inputs[: self._required]]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default value, and need not be fed."""
+        return [_describe(port) for port in self._inputs[self._required :]]
 
     def get_outputs(self) -> list[NodeArg]:
         return [_describe(port) for port in self._outputs]
@@ -220,6 +234,7 @@ class InferenceSession:
     def seed(self, seed: int) -> None:
         """Restarts the random operators. A new session has the seed 0."""
         with self._turn():
+            self._seed = seed
             library.pith_session_seed(self._session, seed)
 
     def _turn(self) -> "threading.RLock":
@@ -259,6 +274,8 @@ class InferenceSession:
             raise Error(
                 f"the inputs are a dict with the keys {_quoted(self._input_numbers)}, not {type(feed).__name__}"
             )
+        if self._fixed and (names := sorted(self._fixed & feed.keys())):
+            self._keep_inputs(names)
         for name, value in feed.items():
             index = self._find_input(name)
             array, number = dense_array(name, value, self._inputs[index].type)
@@ -271,9 +288,19 @@ class InferenceSession:
                 array.ndim,
                 array.ctypes.data,
             )
-        for name in self._input_numbers:
-            if name not in feed and name not in already_set:
+        for name, index in self._input_numbers.items():
+            if name in feed or name in already_set:
+                continue
+            if index < self._required:
                 raise Error(f'input "{name}" is missing; the model takes {_quoted(self._input_numbers)}')
+            call(library.pith_session_restore_input, self._session, index)
+
+    def _keep_inputs(self, names: list[str]) -> None:
+        """Packs an ONNX model again, now that it turns out that some of its weights are to be fed."""
+        if self._recipe is None or self._tied:
+            raise Error(f'input "{names[0]}" was packed as a constant: pack the model with feed={names}')
+        source, options = self._recipe
+        self._start(source, {**options, "feed": [*names, *(port.name for port in self.get_overridable_initializers())]})
 
     def _compute(self, wanted: Sequence[int]) -> list[Array]:
         self._listener.call(library.pith_session_run)

@@ -97,6 +97,9 @@ typedef struct pith_model_options {
   pith_isa isa_limit;              /* Use no instruction set beyond this one. */
   size_t memory_limit;             /* In bytes, for the model without its sessions. The default is none. */
   int32_t no_mmap;                 /* Nonzero reads the file into the model's memory, so that it may change later. */
+  /* A file of packed weights, which makes a second start nearly free. It is written if it is missing, stale or damaged,
+   * unless it is a model. Failing to read or write it only costs the time to pack. The default is none. */
+  const char* cache_path;
 } pith_model_options;
 
 /* Maps a file, which must not change while the model is open, unless the options say `no_mmap`. */
@@ -133,6 +136,14 @@ PITH_API const pith_port* pith_model_input(const pith_model* model, size_t index
 PITH_API const pith_port* pith_model_output(const pith_model* model, size_t index);
 PITH_API int32_t pith_model_find_input(const pith_model* model, const char* name);
 PITH_API int32_t pith_model_find_output(const pith_model* model, const char* name);
+
+/* Inputs that have a default value are not among the others, and need not be set. A session numbers them after the
+ * others: this one is its input pith_model_input_count() + index. */
+PITH_API const pith_port* pith_model_optional_input(const pith_model* model, size_t index);
+/* The number of an input of either kind. */
+PITH_API int32_t pith_model_find_any_input(const pith_model* model, const char* name);
+/* The ONNX inputs whose default values were packed as weights. `pith pack --feed NAME` keeps one as an input. */
+PITH_API const char* pith_model_fixed_input(const pith_model* model, size_t index);
 
 /* The ONNX file's metadata and what `--meta` added; the class names that `--labels` stored. Null where there is none.
  */
@@ -193,7 +204,10 @@ PITH_API pith_status pith_session_set_input(pith_session* session, size_t index,
 PITH_API pith_status pith_session_map_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,
                                             size_t rank, void** data, pith_error* error);
 
-/* Nonzero if that input has been set. */
+/* Gives an optional input its default value again. */
+PITH_API pith_status pith_session_restore_input(pith_session* session, size_t index, pith_error* error);
+
+/* Nonzero if that input has been set, or has a default value. */
 PITH_API int pith_session_has_input(const pith_session* session, size_t index);
 
 /* Gets everything ready for the inputs' present shapes, by rehearsing a run through both branches of each If. It

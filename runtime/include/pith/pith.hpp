@@ -164,6 +164,8 @@ class Model {
   const pith_port* input(size_t index) const noexcept { return pith_model_input(get(), index); }
   const pith_port* output(size_t index) const noexcept { return pith_model_output(get(), index); }
   int32_t find_input(const char* name) const noexcept { return pith_model_find_input(get(), name); }
+  const pith_port* optional_input(size_t index) const noexcept { return pith_model_optional_input(get(), index); }
+  int32_t find_any_input(const char* name) const noexcept { return pith_model_find_any_input(get(), name); }
   int32_t find_output(const char* name) const noexcept { return pith_model_find_output(get(), name); }
   const char* metadata(const char* key) const noexcept { return pith_model_metadata(get(), key); }
   size_t label_count() const noexcept { return pith_model_label_count(get()); }
@@ -212,6 +214,9 @@ class Session {
 
   Status set_points(const float* points, size_t count, const pith_voxel_options* options = nullptr) {
     return Status::of([&](pith_error* e) { return pith_session_set_points(get(), points, count, options, e); });
+  }
+  Status restore_input(size_t index) {
+    return Status::of([&](pith_error* e) { return pith_session_restore_input(get(), index, e); });
   }
   bool has_input(size_t index) const noexcept { return pith_session_has_input(get(), index) != 0; }
   Status tie(size_t output, size_t input) {

@@ -1,7 +1,7 @@
 // A transposed convolution is one ordinary convolution for each set of outputs that share their taps.
 #pragma once
 
-#include "kernels/dense/filter.h"
+#include "kernels/layer/method.h"
 
 namespace pith::kernels {
 

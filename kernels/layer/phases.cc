@@ -1,4 +1,4 @@
-#include "kernels/dense/phases.h"
+#include "kernels/layer/phases.h"
 
 #include <numeric>
 

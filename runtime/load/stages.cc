@@ -1,4 +1,4 @@
-#include "runtime/plan/stages.h"
+#include "runtime/load/stages.h"
 
 namespace pith::runtime {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/load/block_sparse.h"
+#include "runtime/weights/block_sparse.h"
 
 #include <cstring>
 

@@ -1,0 +1,23 @@
+// What methods cost on each kind of CPU. The unit is one fused multiply-add of a whole float vector in a dense layer.
+#pragma once
+
+#include "kernels/layer/method.h"
+
+namespace pith::kernels {
+
+// Cache sizes differ too much within a kind, so they are read from the CPU itself.
+struct CpuCosts {
+  double int8_speed_up;  // Multiply-adds a cycle in 8 bits, over those in float32.
+  // For each vector of pixels in a pruned layer. apps/bench/fit_costs.py fits them.
+  double sparse_block[3];  // Of 1, 2 and 4 rows.
+  double sparse_input;     // Transposing one.
+  double sparse_output;
+  double sparse_margin;  // What a sparse cost is multiplied by. Wider where the fit is less sure.
+};
+
+const CpuCosts& costs_of(const Cpu& cpu);
+
+// The plain sum of products.
+double direct_cost(const Cpu& cpu, const Layer& layer);
+
+}  // namespace pith::kernels

@@ -1,0 +1,134 @@
+// A transposed convolution, float or integer, as an ordinary convolution for each of its phases. The packed weights are
+// the bias, for the outputs that no tap reaches, and then each phase's.
+#include "kernels/dense/methods.h"
+#include "kernels/integer/methods.h"
+#include "kernels/layer/costs.h"
+#include "kernels/layer/phases.h"
+
+namespace pith::kernels {
+namespace {
+
+using MethodOfPhase = const Method& (*)(const Cpu&, const Layer&);
+
+const Method& float_method(const Cpu& cpu, const Layer& part) {
+  return kDepthwiseMethod.supports(cpu, part) ? kDepthwiseMethod
+         : kDotMethod.supports(cpu, part)     ? kDotMethod
+                                              : kGemmMethod;
+}
+
+const Method& integer_method(const Cpu& /*cpu*/, const Layer& /*part*/) { return kIntegerGemmMethod; }
+
+// Steps through a layer's phases.
+class Parts {
+ public:
+  Parts(const Cpu& cpu, const Layer& whole, MethodOfPhase method_of)
+      : layer(whole), cpu_(cpu), whole_(whole), method_of_(method_of), end_(padded_bytes<float>(whole.shape.outputs)) {
+    layer.is_transposed = false;
+  }
+
+  bool next() {
+    offset = end_;
+    if (++number_ == phase_count(whole_.window)) return false;
+    const Phase own = phase();
+    layer.shape = own.shape;
+    layer.window = own.window;
+    method = &method_of_(cpu_, layer);
+    end_ += round_up(method->packed_bytes(cpu_, layer), kAlignment);
+    return true;
+  }
+
+  [[nodiscard]] Phase phase() const { return {whole_.shape, whole_.window, number_}; }
+  [[nodiscard]] bool is_empty() const { return layer.window.output_pixels() == 0; }
+  [[nodiscard]] int64_t result_bytes() const {
+    return padded_bytes<std::byte>(layer.window.output_pixels() * layer.shape.outputs *
+                                   element_size(layer.output.type));
+  }
+
+  Layer layer;
+  const Method* method = nullptr;
+  int64_t offset = 0;  // Of its packed weights. After the last phase, their end.
+
+ private:
+  const Cpu& cpu_;
+  const Layer& whole_;
+  MethodOfPhase method_of_;
+  int64_t number_ = -1;
+  int64_t end_;
+};
+
+template <MethodOfPhase kMethodOf>
+int64_t packed_bytes(const Cpu& cpu, const Layer& layer) {
+  Parts parts(cpu, layer, kMethodOf);
+  while (parts.next()) continue;
+  return parts.offset;
+}
+
+template <MethodOfPhase kMethodOf>
+void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* workspace, std::byte* packed) {
+  for (int64_t i = 0; i < layer.shape.outputs; ++i)
+    reinterpret_cast<float*>(packed)[i] = weights.bias != nullptr ? weights.bias[i] : 0;
+  Weights taken = weights;
+  taken.floats = reinterpret_cast<const float*>(workspace);
+  taken.narrow.values = workspace;
+  for (Parts part(cpu, layer, kMethodOf); part.next();) {
+    if (part.method->reads_narrow) {
+      part.phase().take_weights(cpu, 1, weights.narrow.values, workspace);
+    } else {
+      part.phase().take_weights(cpu, sizeof(float), weights.floats, workspace);
+    }
+    part.method->pack(cpu, part.layer, taken, nullptr, packed + part.offset);
+  }
+}
+
+template <MethodOfPhase kMethodOf>
+int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
+  int64_t most = 0;
+  for (Parts part(machine.cpu, layer, kMethodOf); part.next();) {
+    if (!part.is_empty()) most = std::max(most, part.result_bytes() + part.method->scratch_bytes(machine, part.layer));
+  }
+  return most;
+}
+
+template <MethodOfPhase kMethodOf>
+void run_phases(const LayerRun& job) {
+  for (Parts part(job.machine.cpu, job.layer, kMethodOf); part.next();) {
+    if (part.is_empty()) continue;
+    part.method->run({job.machine, part.layer, job.packed + part.offset, job.input, job.from, nullptr, job.scratch,
+                      job.scratch + part.result_bytes()});
+    part.phase().place(job.machine, element_size(job.layer.output.type), job.scratch, job.output);
+  }
+}
+
+void run_floats(const LayerRun& run) {
+  const Convolution job = Convolution::of(run);
+  const int64_t channels = job.shape.outputs;
+  if (!reaches_every_output(job.window)) {
+    activate(job.machine.cpu, job.epilogue.activation, {1, channels, 0}, job.packed, nullptr, job.output);
+    for (int64_t pixel = 1; pixel < job.window.output_pixels(); ++pixel)
+      std::copy_n(job.output, channels, job.output + pixel * channels);
+  }
+  run_phases<float_method>(run);
+}
+
+}  // namespace
+
+const Method kTransposedMethod = {"",
+                                  [](const Cpu&, const Layer& layer) { return layer.is_transposed; },
+                                  direct_cost,
+                                  packed_bytes<float_method>,
+                                  pack<float_method>,
+                                  scratch_bytes<float_method>,
+                                  run_floats};
+
+const Method kIntegerTransposedMethod = {
+    .name = "int8",
+    .supports = [](const Cpu&,
+                   const Layer& layer) { return layer.is_transposed && reaches_every_output(layer.window); },
+    .cost = direct_cost,
+    .packed_bytes = packed_bytes<integer_method>,
+    .pack = pack<integer_method>,
+    .scratch_bytes = scratch_bytes<integer_method>,
+    .run = run_phases<integer_method>,
+    .reads_narrow = true};
+
+}  // namespace pith::kernels
