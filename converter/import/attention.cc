@@ -1,16 +1,10 @@
 #include "converter/import/attention.h"
 
 #include "converter/import/importers.h"
+#include "converter/ir/control.h"
 
 namespace pith::converter {
 namespace {
-
-Value* with_heads_of(Builder& b, Value* x, Value* other) {
-  if (x->rank() == 4 && other->rank() == 4 && ((*x->shape)[1] == (*other->shape)[1] || (*x->shape)[1] == 1)) return x;
-  const Term heads(b, b.size_of(other, 1));
-  const Term numbers(b, b.count_to(heads));
-  return b.gather(x, numbers / (heads / Term(b, b.size_of(x, 1))), 1);
-}
 
 // What is added to the scores, or null.
 Value* attention_bias(Source& s, Value* scores, Value* past) {
@@ -45,14 +39,18 @@ void attention(Source& s) {
   const bool is_joined = rank_of(s.input(0)) == 3;
   Value* parts[3];
   for (size_t i = 0; i < 3; ++i) {
-    parts[i] = is_joined ? split_heads(b, s.input(i), s.integer(i == 0 ? "q_num_heads" : "kv_num_heads")) : s.input(i);
-    if (i > 0 && s.optional(3 + i) != nullptr) parts[i] = b.concat({s.input(3 + i), parts[i]}, 2);
+    parts[i] = is_joined ? split_heads(b, s.input(i), s.integer(i == 0 ? "q_num_heads" : "kv_num_heads"))
+                         : b.with_rank(s.input(i), 4);
+    if (parts[i]->rank() != 4) invalid("its query, key and value must all have rank 3 or all rank 4");
+    if (i > 0 && s.optional(3 + i) != nullptr) parts[i] = b.concat({b.with_rank(s.input(3 + i), 4), parts[i]}, 2);
     if (i > 0) s.set(i, parts[i], s.operand(i).type);
   }
-  const Term scores = attention_scores(b, parts[0], parts[1], s.real("scale", 0));
-  const double cap = s.real("softcap", 0);
-  const Term capped = cap > 0 ? (scores / cap).apply(UnaryKind::Tanh) * cap : scores;
+  const HeadGroups groups(b, parts[0], parts[1]);
+  Term scores = attention_scores(b, groups.split(parts[0]), groups.split(parts[1]), s.real("scale", 0));
+  if (s.real("scale", 1) == 0) scores = scores * 0;  // Here it is a scale like any other.
+  const Term capped = soft_capped(scores, s.real("softcap", 0));
   Value* bias = attention_bias(s, scores, s.optional(4));
+  if (bias != nullptr) bias = groups.split(bias);
   const Term biased = bias != nullptr ? capped + Term(b, bias) : capped;
   Term weights(b, b.add(format::SoftmaxT{{}, -1}, {biased}));
   if (bias != nullptr) {
@@ -60,18 +58,26 @@ void attention(Source& s) {
     if (!is_blind->constant || std::ranges::count(is_blind->constant->as<uint8_t>(), 1) > 0)
       weights = is_blind.choose(weights.number(0), weights);
   }
-  const Term result = attend(b, weights.to(parts[2]->type), parts[2]).to(scores->type);
+  Value* result = groups.join(b.cast(b.matmul(weights.to(parts[2]->type), groups.split(parts[2])), scores->type));
   s.set(is_joined ? join_heads(b, result) : result);
   const Term stages[] = {scores, capped, biased, weights};
-  s.set(3, stages[resolve_axis(s.integer("qk_matmul_output_mode", 0), 4)]);
+  const Term stage = stages[resolve_axis(s.integer("qk_matmul_output_mode", 0), 4)];
+  if (s.wants(3)) s.set(3, groups.join(stage));
 }
 
 void rotary_embedding(Source& s) {
   Builder& b = s.b;
-  s.ignore({"num_heads", "rotary_embedding_dim"});  // The tables tell the second.
+  s.ignore({"num_heads"});
+  const int64_t half = half_of_rotated_size(s);
   const bool is_joined = rank_of(s.input(0)) == 3;
   const auto table = [&](size_t i) {
-    return s.optional(3) != nullptr ? b.gather(s.input(i), s.indices(3)) : s.input(i);
+    Value* rows = s.input(i);
+    if (half > 0) {
+      const Term is_wide_enough = Term(b, b.integer(half)).at_most(b.size_of(rows, -1));
+      rows = b.slice(require(b, rows, is_wide_enough, "its tables are too narrow for its rotary_embedding_dim"), -1, 0,
+                     half);
+    }
+    return s.optional(3) != nullptr ? b.gather(rows, s.indices(3)) : rows;
   };
   Value* x = is_joined ? split_heads(b, s.input(0), s.integer("num_heads")) : s.input(0);
   Value* cosines = table(1);
@@ -94,7 +100,11 @@ void tensor_scatter(Source& s) {
 
 Value* split_heads(Builder& b, Value* x, int64_t heads) {
   if (heads < 1) invalid("it cannot have ", heads, " heads");
-  const Term count(b, b.integers({heads}));
+  return split_heads(b, x, b.integers({heads}));
+}
+
+Value* split_heads(Builder& b, Value* x, Value* heads) {
+  const Term count(b, heads);
   Value* sizes = b.concat({b.slice(b.shape_of(b.with_rank(x, 3)), 0, 0, 2), count, Term(b, b.size_of(x, 2)) / count});
   return b.transpose(b.reshape(x, sizes), {0, 2, 1, 3});
 }
@@ -105,8 +115,29 @@ Value* join_heads(Builder& b, Value* x) {
   return b.reshape(rows, b.concat({b.slice(b.shape_of(rows), 0, 0, 2), heads * Term(b, b.size_of(rows, 3))}));
 }
 
+HeadGroups::HeadGroups(Builder& b, Value* query, Value* key) : b_(&b) {
+  const Dim heads = (*key->shape)[1];
+  if (heads != 1 && heads != (*query->shape)[1]) key_heads_ = b.size_of(key, 1);
+}
+
+Value* HeadGroups::split(Value* x) const {
+  if (key_heads_ == nullptr || (x->shape && x->rank() < 3)) return x;
+  Builder& b = *b_;
+  if (x->rank() != 4) x = b.with_rank(b.expand(x, b.integers({1, 1, 1, 1})), 4);
+  const Term heads(b, b.size_of(x, 1));
+  const Term outer = heads.with(BinaryKind::Min, key_heads_);
+  return b.reshape(x, b.concat({b.size_of(x, 0), outer, heads / outer, b.slice(b.shape_of(x), 0, 2, 4)}));
+}
+
+Value* HeadGroups::join(Value* x) const {
+  if (key_heads_ == nullptr) return x;
+  Builder& b = *b_;
+  const Term outer(b, b.size_of(x, 1));
+  return b.reshape(x, b.concat({b.size_of(x, 0), outer * Term(b, b.size_of(x, 2)), b.slice(b.shape_of(x), 0, 3, 5)}));
+}
+
 Term attention_scores(Builder& b, Value* query, Value* key, float scale) {
-  const Term products(b, b.matmul(query, with_heads_of(b, key, query), true));
+  const Term products(b, b.matmul(query, key, true));
   if (scale != 0) return products * scale;
   return products * Term(b, b.squeeze(b.size_of(query, -1), {0}))
                         .to(query->type)
@@ -114,8 +145,8 @@ Term attention_scores(Builder& b, Value* query, Value* key, float scale) {
                         .apply(UnaryKind::Reciprocal);
 }
 
-Term attend(Builder& b, Value* weights, Value* value) {
-  return {b, b.matmul(weights, with_heads_of(b, value, weights))};
+Term soft_capped(const Term& scores, double cap) {
+  return cap > 0 ? (scores / cap).apply(UnaryKind::Tanh) * cap : scores;
 }
 
 Term distances_ahead(Builder& b, Value* scores, Value* offset) {
@@ -123,9 +154,16 @@ Term distances_ahead(Builder& b, Value* scores, Value* offset) {
   return Term(b, b.count_to(b.size_of(scores, -1))) - queries;
 }
 
+int64_t half_of_rotated_size(Source& s) {
+  const int size = s.small("rotary_embedding_dim", 0);
+  if (size < 0 || size % 2 != 0) invalid("its rotary_embedding_dim cannot be ", size);
+  return size / 2;
+}
+
 Value* rotate(Builder& b, Value* x, Value* cosines, Value* sines, bool interleaved) {
   const Term half(b, b.size_of(cosines, -1));
   const Term whole = half * 2;
+  x = require(b, x, whole.at_most(b.size_of(x, 3)), "it would rotate more values than a head has");
   const auto part = [&](Value* start, Value* end, int64_t step) {
     return Term(b, b.add(format::SliceT{}, {x, start, end, b.integers({3}), b.integers({step})}));
   };

@@ -7,14 +7,36 @@ namespace pith::converter {
 
 // From [batch, length, heads * size] to [batch, heads, length, size], and back.
 Value* split_heads(Builder& b, Value* x, int64_t heads);
+Value* split_heads(Builder& b, Value* x, Value* heads);  // A list of one.
 Value* join_heads(Builder& b, Value* x);
 
-// query * key^T * scale, with each head of the key serving a group of the query's. A scale of zero means the usual one.
+// Where each head of the keys serves a group of the queries' heads, the group gets an axis of its own, along which
+// keys and values broadcast. They are never repeated.
+class HeadGroups {
+ public:
+  HeadGroups(Builder& b, Value* query, Value* key);
+
+  // From anything that broadcasts with [batch, heads of the queries or the keys, rows, columns] to
+  // [batch, heads of the keys, group, rows, columns], and back. Both do nothing if the heads broadcast as they are.
+  [[nodiscard]] Value* split(Value* x) const;
+  [[nodiscard]] Value* join(Value* x) const;
+
+ private:
+  Builder* b_;
+  Value* key_heads_ = nullptr;
+};
+
+// query * key^T * scale. A scale of zero means the usual one.
 Term attention_scores(Builder& b, Value* query, Value* key, float scale);
-Term attend(Builder& b, Value* weights, Value* value);
+
+// cap * tanh(scores / cap), if the cap is above zero.
+Term soft_capped(const Term& scores, double cap);
 
 // For each query and key: how far the key lies ahead, with the first query at `offset` among the keys.
 Term distances_ahead(Builder& b, Value* scores, Value* offset);
+
+// Half of the attribute rotary_embedding_dim. Zero means half of a head.
+int64_t half_of_rotated_size(Source& s);
 
 // x is [batch, heads, length, size], and the tables [batch or 1, length, half of the rotated size].
 Value* rotate(Builder& b, Value* x, Value* cosines, Value* sines, bool interleaved);

@@ -7,8 +7,14 @@ namespace pith::converter {
 namespace {
 
 // The older versions do not say. It is the axis of the outputs, which is the first but for these readers.
-int64_t channel_axis(const Scope& scope, std::string_view name, const Shape& shape, int64_t channels) {
-  for (const onnx::Node& node : scope.context().model.graph.nodes) {
+int64_t channel_axis(const Scope& scope, const onnx::Graph& graph, std::string_view name, const Shape& shape,
+                     int64_t channels) {
+  for (const onnx::Node& node : graph.nodes) {
+    for (const onnx::Attribute& attribute : node.attributes) {
+      for (const onnx::Graph& body : attribute.graphs) {
+        if (const int64_t axis = channel_axis(scope, body, name, shape, channels); axis != 0) return axis;
+      }
+    }
     if (node.inputs.size() < 2 || node.inputs[1] != name || shape.rank < 2) continue;
     const onnx::Attribute* flag = scope.attribute(node, "transB");
     const bool is_transposed = flag != nullptr && !flag->integers.empty() && flag->integers[0] != 0;
@@ -32,7 +38,9 @@ Value* simulate(Scope& scope, std::string_view name, const onnx::Encoding& encod
   int axis = 0;
   if (channels > 1) {
     const int rank = rank_of(x);
-    axis = resolve_axis(encoding.axis ? *encoding.axis : channel_axis(scope, name, *x->shape, channels), rank);
+    axis = resolve_axis(
+        encoding.axis ? *encoding.axis : channel_axis(scope, scope.context().model.graph, name, *x->shape, channels),
+        rank);
     if (runtime::conflict((*x->shape)[axis], channels))
       invalid("it has ", channels, " channels, but the tensor has ", (*x->shape)[axis]);
   }
@@ -45,8 +53,12 @@ Value* simulate(Scope& scope, std::string_view name, const onnx::Encoding& encod
   const Term scales = spread(Array::of<float>(Element::kFloat32, {channels}, encoding.scales));
   const Term zeros = spread(Array::of<double>(Element::kFloat64, {channels}, encoding.zeros));
   const Term steps = Term(b, x).to(type) / scales;
-  const Term level =
-      encoding.rounds_halves_up ? (steps + zeros + 0.5).apply(UnaryKind::Floor) : steps.apply(UnaryKind::Round) + zeros;
+  // A zero between two levels shifts the grid, so its fraction counts before the rounding.
+  const Term whole_zeros = zeros.apply(UnaryKind::Ceil);
+  const bool is_shifted = std::ranges::any_of(encoding.zeros, [](double each) { return each != std::floor(each); });
+  const Term level = encoding.rounds_halves_up
+                         ? (steps + zeros + 0.5).apply(UnaryKind::Floor)
+                         : (is_shifted ? steps + (zeros - whole_zeros) : steps).apply(UnaryKind::Round) + whole_zeros;
   const Term clipped = level.with(BinaryKind::Max, level.number(0))
                            .with(BinaryKind::Min, level.number(std::ldexp(1.0, encoding.bits) - 1));
   return ((clipped - zeros) * scales).to(Element::kFloat32);

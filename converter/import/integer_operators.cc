@@ -1,8 +1,10 @@
 // Operators on quantized tensors. Those with scales become their float operator between Dequantize and Quantize, so
 // that one set of passes serves every dialect.
 
+#include "converter/import/integer_operators.h"
+
 #include "converter/import/convolution.h"
-#include "converter/import/importers.h"
+#include "converter/import/microsoft/families.h"
 #include "converter/import/quantization.h"
 #include "converter/import/scope.h"
 
@@ -18,32 +20,17 @@ void set_quantized(Source& s, Value* result, size_t scale, Element type, int64_t
   s.set(quantized(s, result, {s.input(scale), s.optional(scale + 1), axis}, type));
 }
 
-// Runs a standard operator's importer on these inputs, with this node's attributes.
-Value* apply(Source& s, std::string_view op_type, const std::vector<Value*>& inputs) {
-  s.substitute_inputs(inputs);
-  find_importer("", op_type)->import(s);
-  s.substitute_inputs({});
-  return s.result(0);
-}
-
 Value* real_bias(Source& s, size_t input) {
   if (s.optional(input) == nullptr) return nullptr;
   return term(s, input).to(Element::kFloat32) * Term(s.b, s.b.reshape(term(s, 1) * term(s, 4), s.b.integers({-1})));
-}
-
-// Runs `work` on a tensor that comes and goes in the layout that the attribute names.
-template <typename Work>
-Value* in_either_layout(Source& s, Value* x, const Work& work) {
-  if (!s.flag("channels_last")) return work(x);
-  const Permutation last = to_channels_last(rank_of(x));
-  return s.b.transpose(work(s.b.transpose(x, inverse(last))), last);
 }
 
 void quantized_convolution(Source& s) {
   Value* weights = real_input(s, 3, 0);
   Value* bias = real_bias(s, 8);
   set_quantized(s,
-                in_either_layout(s, real_input(s, 0), [&](Value* x) { return apply(s, "Conv", {x, weights, bias}); }),
+                in_layout(s.b, s.flag("channels_last"), real_input(s, 0),
+                          [&](Value* x) { return as_standard(s, "Conv", {x, weights, bias}); }),
                 6, s.input(0)->type);
 }
 
@@ -54,9 +41,9 @@ void matrix(Source& s) {
 
 void quantized_gemm(Source& s) {
   Value* bias = real_bias(s, 6);
-  Value* result = apply(s, "Gemm",
-                        {real_input(s, 0), real_input(s, 3, s.flag("transB") ? 0 : 1),
-                         bias != nullptr ? static_cast<Value*>(Term(s.b, bias) * s.real("alpha", 1)) : nullptr});
+  Value* result = as_standard(s, "Gemm",
+                              {real_input(s, 0), real_input(s, 3, s.flag("transB") ? 0 : 1),
+                               bias != nullptr ? static_cast<Value*>(Term(s.b, bias) * s.real("alpha", 1)) : nullptr});
   if (s.optional(7) != nullptr) return set_quantized(s, result, 7, s.input(0)->type);
   s.set(0, result, Element::kFloat32);
 }
@@ -68,8 +55,10 @@ void binary(Source& s) {
 }
 
 void unary(Source& s, std::string_view op_type) {
-  set_quantized(s, in_either_layout(s, real_input(s, 0), [&](Value* x) { return apply(s, op_type, {x}); }), 3,
-                s.input(0)->type);
+  set_quantized(
+      s,
+      in_layout(s.b, s.flag("channels_last"), real_input(s, 0), [&](Value* x) { return as_standard(s, op_type, {x}); }),
+      3, s.input(0)->type);
 }
 
 void softmax(Source& s) {
@@ -107,36 +96,22 @@ void integer_convolution(Source& s) {
   s.set(s.b.transpose(sums, inverse(inward)));
 }
 
-Value* integer_product(Builder& b, Value* left, Value* right, Value* left_zero, Value* right_zero) {
-  if (right->rank() == 2 && right->has_static_shape() && right->shape->count() > 0 && is_one_element(left_zero)) {
-    format::IntegerLayerT layer = giving_sums(b);
-    layer.linear = std::make_unique<format::LinearT>();
-    return b.add(std::move(layer),
-                 {left, b.transpose(right, {1, 0}), nullptr, nullptr, right_zero, nullptr, left_zero});
-  }
-  if (!is_one_element(left_zero) && left_zero->rank() == 1) left_zero = b.unsqueeze(left_zero, {1});
-  const auto centered = [&](Value* levels, Value* zero) {
-    const Term wide = Term(b, levels).to(Element::kInt32);
-    return zero != nullptr ? wide - Term(b, zero).to(Element::kInt32) : wide;
-  };
-  const Term rows = centered(left, left_zero);
-  return matrix_product(b, rows, centered(right, right_zero));
-}
-
-void set_scaled(Source& s, Value* sums, Value* left_scale, Value* right_scale, Value* bias) {
-  const Term result = Term(s.b, sums).to(Element::kFloat32) * (Term(s.b, left_scale) * Term(s.b, right_scale));
-  s.set(bias != nullptr ? result + Term(s.b, bias) : result);
+// The sums are int32, or uint32 if both factors are unsigned.
+void product_of_16_bits(Source& s) {
+  const bool is_unsigned = s.input(0)->type == Element::kUint16 && s.input(1)->type == Element::kUint16;
+  const Term left = term(s, 0).to(Element::kInt32);
+  s.set(matrix_product(s.b, left, term(s, 1).to(Element::kInt32)).to(is_unsigned ? Element::kUint32 : Element::kInt32));
 }
 
 void product_to_float(Source& s) {
-  set_scaled(s, integer_product(s.b, s.input(0), s.input(1), s.optional(4), s.optional(5)), s.input(2), s.input(3),
-             s.optional(6));
+  Value* sums = integer_product(s.b, s.input(0), s.input(1), s.optional(4), s.optional(5));
+  s.set(dequantized_sums(s.b, sums, s.input(2), s.input(3), s.optional(6)));
 }
 
 void dynamic_product(Source& s) {
   const DynamicLevels x = quantized_dynamically(s, s.input(0));
-  set_scaled(s, integer_product(s.b, x.levels, s.input(1), x.zero_point, s.optional(3)), x.scale, s.input(2),
-             s.optional(4));
+  Value* sums = integer_product(s.b, x.levels, s.input(1), x.zero_point, s.optional(3));
+  s.set(dequantized_sums(s.b, sums, x.scale, s.input(2), s.optional(4)));
 }
 
 // Its weights are [directions, inputs, gates], with a scale for each direction or for each gate.
@@ -153,10 +128,31 @@ void dynamic_lstm(Source& s) {
     };
     inputs[i] = b.transpose((term(s, i).to(Element::kFloat32) - by_gate(7 + 2 * i)) * by_gate(6 + 2 * i), {0, 2, 1});
   }
-  apply(s, "LSTM", inputs);
+  as_standard(s, "LSTM", inputs);
 }
 
 }  // namespace
+
+Value* integer_product(Builder& b, Value* left, Value* right, Value* left_zero, Value* right_zero) {
+  if (right->rank() == 2 && right->has_static_shape() && right->shape->count() > 0 && is_one_element(left_zero)) {
+    format::IntegerLayerT layer = giving_sums(b);
+    layer.linear = std::make_unique<format::LinearT>();
+    return b.add(std::move(layer),
+                 {left, b.transpose(right, {1, 0}), nullptr, nullptr, right_zero, nullptr, left_zero});
+  }
+  if (!is_one_element(left_zero) && left_zero->rank() == 1) left_zero = b.unsqueeze(left_zero, {1});
+  const auto centered = [&](Value* levels, Value* zero) {
+    const Term wide = Term(b, levels).to(Element::kInt32);
+    return zero != nullptr ? wide - Term(b, zero).to(Element::kInt32) : wide;
+  };
+  const Term rows = centered(left, left_zero);
+  return matrix_product(b, rows, centered(right, right_zero));
+}
+
+Value* dequantized_sums(Builder& b, Value* sums, Value* left_scale, Value* right_scale, Value* bias) {
+  const Term result = Term(b, sums).to(Element::kFloat32) * (Term(b, left_scale) * Term(b, right_scale));
+  return bias != nullptr ? result + Term(b, bias) : result;
+}
 
 Importers integer_operator_importers() {
   return {
@@ -167,6 +163,7 @@ Importers integer_operator_importers() {
       {"QLinearMatMul", matrix},
       {"com.microsoft.DynamicQuantizeLSTM", dynamic_lstm, "Its activations are not rounded to 8 bits."},
       {"com.microsoft.DynamicQuantizeMatMul", dynamic_product},
+      {"com.microsoft.MatMulInteger16", product_of_16_bits},
       {"com.microsoft.MatMulIntegerToFloat", product_to_float},
       {"com.microsoft.QGemm", quantized_gemm},
       {"com.microsoft.QLinearAdd", binary<BinaryKind::Add>},
@@ -176,6 +173,7 @@ Importers integer_operator_importers() {
       {"com.microsoft.QLinearGlobalAveragePool", [](Source& s) { unary(s, "GlobalAveragePool"); }},
       {"com.microsoft.QLinearLeakyRelu", [](Source& s) { unary(s, "LeakyRelu"); }},
       {"com.microsoft.QLinearMul", binary<BinaryKind::Mul>},
+      {"com.microsoft.QLinearReduceMean", [](Source& s) { unary(s, "ReduceMean"); }},
       {"com.microsoft.QLinearSigmoid", [](Source& s) { unary(s, "Sigmoid"); }},
       {"com.microsoft.QLinearSoftmax", softmax},
       {"com.microsoft.QLinearWhere", where},

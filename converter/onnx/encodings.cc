@@ -56,7 +56,9 @@ void add_channels(Encoding& encoding, const std::vector<double>& scales, const s
   }
 }
 
-// Versions 0.6.1 and 1.0.0, whose offset is minus the zero.
+bool has_field(const Json& entry, const char* key) { return entry.contains(key) && !entry[key].is_null(); }
+
+// Versions 0.6.1 and 1.0.0, where the zero is minus the sum of the offset and the zero_point_shift.
 void read_with_offsets(const Json& entry, const char* width_key, Encoding& encoding) {
   const double bits = number(field(entry, width_key), width_key);
   encoding.is_float = lower_case(entry, "dtype", "int") == "float";
@@ -65,8 +67,29 @@ void read_with_offsets(const Json& entry, const char* width_key, Encoding& encod
   const std::string kind = lower_case(entry, "enc_type", "per_tensor");
   if (kind != "per_tensor" && kind != "per_channel") unsupported("Pith does not have the enc_type ", in_quotes(kind));
   std::vector<double> zeros = numbers(entry, "offset");
+  const std::vector<double> scales = numbers(entry, "scale");
+  if (has_field(entry, "zero_point_shift")) {
+    const std::vector<double> shifts = numbers(entry, "zero_point_shift");
+    if (shifts.size() != scales.size() && shifts.size() != 1)
+      invalid("it has ", scales.size(), " scales and ", shifts.size(), " of zero_point_shift");
+    if (zeros.size() == 1) zeros.assign(shifts.size(), double{zeros[0]});
+    for (size_t i = 0; i < zeros.size(); ++i) zeros[i] += shifts[i % shifts.size()];
+    // As in version 2, so that both spellings of a shift give the same.
+    if (std::ranges::any_of(shifts, [](double shift) { return shift != 0; })) encoding.rounds_halves_up = false;
+  }
   for (double& zero : zeros) zero = -zero;
-  add_channels(encoding, numbers(entry, "scale"), zeros);
+  add_channels(encoding, scales, zeros);
+}
+
+// Version 0.6.1.
+void read_channels(const Json& entry, Encoding& encoding) {
+  if (!entry.is_array() || entry.empty()) invalid("it is not a list of channels");
+  read_with_offsets(entry[0], "bitwidth", encoding);
+  const std::pair type(encoding.bits, encoding.is_float);
+  for (size_t i = 1; i < entry.size(); ++i) {
+    read_with_offsets(entry[i], "bitwidth", encoding);
+    if (std::pair(encoding.bits, encoding.is_float) != type) unsupported("its channels differ in bitwidth or dtype");
+  }
 }
 
 // Version 2, which means QuantizeLinear.
@@ -78,60 +101,42 @@ void read_as_operator(const Json& entry, Encoding& encoding) {
     unsupported("Pith does not have the output_dtype ", in_quotes(type));
   encoding = {checked_bits(std::stoi(type.substr(digits)), kind == "float"), kind == "float", false};
   if (encoding.is_float) return;
-  const auto has = [&](const char* key) { return entry.contains(key) && !entry[key].is_null(); };
-  if ((has("block_size") && entry["block_size"] != 0) || has("per_block_int_scale"))
+  if ((has_field(entry, "block_size") && entry["block_size"] != 0) || has_field(entry, "per_block_int_scale"))
     unsupported("Pith does not have scales for blocks");
-  if (has("axis")) encoding.axis = static_cast<int64_t>(std::clamp(number(entry["axis"], "axis"), -99.0, 99.0));
-  std::vector<double> zeros = has("y_zero_point") ? numbers(entry, "y_zero_point") : std::vector<double>{0};
-  for (double& zero : zeros) {
-    if (zero != std::floor(zero)) unsupported("Pith takes only whole zero points");
-    zero += kind == "int" ? std::ldexp(1.0, encoding.bits - 1) : 0;
-  }
+  if (has_field(entry, "axis"))
+    encoding.axis = static_cast<int64_t>(std::clamp(number(entry["axis"], "axis"), -99.0, 99.0));
+  std::vector<double> zeros =
+      has_field(entry, "y_zero_point") ? numbers(entry, "y_zero_point") : std::vector<double>{0};
+  for (double& zero : zeros) zero += kind == "int" ? std::ldexp(1.0, encoding.bits - 1) : 0;
   add_channels(encoding, numbers(entry, "y_scale"), zeros);
 }
 
-// Python writes NaN and Infinity, which JSON lacks. As null they reach the check that names their tensor.
-std::string without_non_finite(std::string_view json) {
-  std::string result;
-  bool is_text = false;
-  for (size_t i = 0; i < json.size(); ++i) {
-    const std::string_view rest = json.substr(i);
-    if (const size_t length = is_text                         ? 0
-                              : rest.starts_with("NaN")       ? 3
-                              : rest.starts_with("Infinity")  ? 8
-                              : rest.starts_with("-Infinity") ? 9
-                                                              : 0) {
-      result += "null";
-      i += length - 1;
-      continue;
-    }
-    result += json[i];
-    if (json[i] == '"') is_text = !is_text;
-    if (is_text && json[i] == '\\' && i + 1 < json.size()) result += json[++i];
-  }
-  return result;
+// The tensor whose entry is open where the parser stops, if it has been named by then. Python writes a scale that is
+// not finite as NaN or Infinity, which JSON lacks.
+std::string entry_at_fault(std::string_view json) {
+  constexpr int kEntryDepth = 2;
+  std::string name;
+  bool follows_name_key = false;
+  const auto watch = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    using enum Json::parse_event_t;
+    const bool is_end = event == object_end || event == array_end;
+    if (depth <= kEntryDepth && (is_end || event == value)) name.clear();
+    if (parsed.is_string() && (event == key ? depth == kEntryDepth : follows_name_key))
+      name = parsed.get<std::string>();
+    follows_name_key = event == key && depth == kEntryDepth + 1 && parsed == "name";
+    return !is_end;  // Nothing need be kept.
+  };
+  return Json::parse(json, watch, false).is_discarded() ? name : "";
 }
 
-// Windows PowerShell writes UTF-16 unless it is told otherwise.
-std::string from_utf16(std::string_view bytes) {
-  const size_t high = bytes[0] == '\xFF' ? 1 : 0;
-  std::string result;
-  for (size_t i = 2; i + 1 < bytes.size(); i += 2) {
-    const unsigned unit = static_cast<uint8_t>(bytes[i + high]) << 8U | static_cast<uint8_t>(bytes[i + 1 - high]);
-    if (unit < 0x80) result += static_cast<char>(unit);
-    for (int shift = 12; unit >= 0x80 && shift >= 0; shift -= 4)
-      (result += shift == 12 ? "\\u" : "") += "0123456789abcdef"[unit >> shift & 15U];
-  }
-  return result;
-}
-
-Json parse(std::string_view bytes) {
-  const bool is_utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+Json parse(std::string_view json) {
   try {
-    return Json::parse(without_non_finite(is_utf16 ? from_utf16(bytes) : std::string(bytes)));
+    return Json::parse(json);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
-    invalid("it is not valid JSON: ", in_quotes(message.substr(message.find(']') + 2)));
+    const std::string name = entry_at_fault(json);
+    invalid(name.empty() ? "it" : text("the encoding of ", in_quotes(name)),
+            " is not valid JSON in UTF-8: ", in_quotes(message.substr(message.find(']') + 2)));
   }
 }
 
@@ -150,14 +155,14 @@ Encodings parse_encodings(std::string_view json) {
       if (entries.is_array() && !field(entry, "name").is_string())
         invalid("entry ", key, " of its ", section, " has no name");
       const std::string name = entries.is_array() ? entry["name"].get<std::string>() : key;
-      Encoding& encoding = encodings[name] = {};
+      Encoding encoding;
       try {
         if (entries.is_array()) {
           entry.contains("output_dtype") ? read_as_operator(entry, encoding) : read_with_offsets(entry, "bw", encoding);
         } else {
-          if (!entry.is_array() || entry.empty()) invalid("it is not a list of channels");
-          for (const Json& channel : entry) read_with_offsets(channel, "bitwidth", encoding);
+          read_channels(entry, encoding);
         }
+        if (encodings.try_emplace(name, encoding).first->second != encoding) invalid("it has two entries that differ");
       } catch (const Failure& failure) {
         throw Failure(failure.status(), text("the encoding of ", in_quotes(name), ": ", failure.what()));
       }
