@@ -7,13 +7,13 @@ namespace pith::converter {
 namespace {
 
 // What is added to the scores, or null.
-Value* attention_bias(Source& s, Value* scores, Value* past) {
+Value* attention_bias(Source& s, Value* query, Value* key, Value* past) {
   Builder& b = s.b;
-  const Term blocked = Term(b, scores).number(-HUGE_VAL);
+  const Term blocked = Term(b, query).number(-HUGE_VAL);
   Value* bias = s.optional(3);
   if (bias != nullptr) {
-    bias = bias->type == Element::kBool ? b.select(bias, blocked.number(0), blocked) : b.cast(bias, scores->type);
-    Value* missing = Term(b, b.size_of(scores, -1)) - Term(b, b.size_of(bias, -1));
+    bias = bias->type == Element::kBool ? b.select(bias, blocked.number(0), blocked) : b.cast(bias, query->type);
+    Value* missing = Term(b, b.size_of(key, 2)) - Term(b, b.size_of(bias, -1));
     bias = b.add(format::PadT{}, {bias, b.concat({b.integers({0}), missing}), blocked, b.integers({-1})});
   }
   const auto allow = [&](const Term& condition) {
@@ -22,10 +22,10 @@ Value* attention_bias(Source& s, Value* scores, Value* past) {
   Value* offset = past != nullptr ? b.size_of(past, 2) : b.integer(0);
   if (s.optional(6) != nullptr) {
     const Term lengths(b, b.reshape(s.indices(6), b.integers({-1, 1, 1, 1})));
-    allow(Term(b, b.count_to(b.size_of(scores, -1))).below(lengths));
-    offset = lengths - Term(b, b.size_of(scores, -2));
+    allow(Term(b, b.count_to(b.size_of(key, 2))).below(lengths));
+    offset = lengths - Term(b, b.size_of(query, 2));
   }
-  const Term ahead = distances_ahead(b, scores, offset);
+  const Term ahead = distances_ahead(b, query, key, offset);
   if (s.flag("is_causal")) allow(ahead.at_most(b.integer(0)));
   if (const int64_t right = s.integer("right_window_size", -1); right >= 0) allow(ahead.at_most(b.integer(right)));
   if (const int64_t left = s.integer("left_window_size", -1); left >= 0)
@@ -49,7 +49,7 @@ void attention(Source& s) {
   Term scores = attention_scores(b, groups.split(parts[0]), groups.split(parts[1]), s.real("scale", 0));
   if (s.real("scale", 1) == 0) scores = scores * 0;  // Here it is a scale like any other.
   const Term capped = soft_capped(scores, s.real("softcap", 0));
-  Value* bias = attention_bias(s, scores, s.optional(4));
+  Value* bias = attention_bias(s, parts[0], parts[1], s.optional(4));
   if (bias != nullptr) bias = groups.split(bias);
   const Term biased = bias != nullptr ? capped + Term(b, bias) : capped;
   Term weights(b, b.add(format::SoftmaxT{{}, -1}, {biased}));
@@ -149,9 +149,9 @@ Term soft_capped(const Term& scores, double cap) {
   return cap > 0 ? (scores / cap).apply(UnaryKind::Tanh) * cap : scores;
 }
 
-Term distances_ahead(Builder& b, Value* scores, Value* offset) {
-  const Term queries = Term(b, b.unsqueeze(b.count_to(b.size_of(scores, -2)), {1})) + Term(b, offset);
-  return Term(b, b.count_to(b.size_of(scores, -1))) - queries;
+Term distances_ahead(Builder& b, Value* query, Value* key, Value* offset) {
+  const Term queries = Term(b, b.unsqueeze(b.count_to(b.size_of(query, 2)), {1})) + Term(b, offset);
+  return Term(b, b.count_to(b.size_of(key, 2))) - queries;
 }
 
 int64_t half_of_rotated_size(Source& s) {

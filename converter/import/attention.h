@@ -33,7 +33,8 @@ Term attention_scores(Builder& b, Value* query, Value* key, float scale);
 Term soft_capped(const Term& scores, double cap);
 
 // For each query and key: how far the key lies ahead, with the first query at `offset` among the keys.
-Term distances_ahead(Builder& b, Value* scores, Value* offset);
+// Masks take their sizes from the query and the key, since scores whose shape is read cannot be fused away.
+Term distances_ahead(Builder& b, Value* query, Value* key, Value* offset);
 
 // Half of the attribute rotary_embedding_dim. Zero means half of a head.
 int64_t half_of_rotated_size(Source& s);

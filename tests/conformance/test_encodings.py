@@ -35,10 +35,11 @@ def test_each_version_gives_aimets_outputs(tmp_path, case):
         command("verify", case, "--encodings", path)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_files_from_windows_editors(tmp_path, encoding):
-    (tmp_path / "e").write_text(json.dumps(usual(), indent=1), encoding, newline="\r\n")
+def test_files_from_windows_editors(tmp_path):
+    (tmp_path / "e").write_text(json.dumps(usual(), indent=1), "utf-8-sig", newline="\r\n")
     command("verify", DENSE, "--encodings", tmp_path / "e")
+    (tmp_path / "e").write_text(json.dumps(usual(), indent=1), "utf-16")
+    assert "UTF-8" in command("inspect", DENSE / "model.onnx", "--encodings", tmp_path / "e", status=1).stderr
 
 
 def test_the_dense_case_runs_as_integers():
@@ -62,6 +63,8 @@ def test_an_unused_file_and_stray_entries_are_pointed_out(tmp_path):
         *({"scale": [scale] * 16} for scale in (0, -0.1, float("nan"), float("inf"), 1e300, "1")),
         {"scale": [0.1] * 15, "offset": [-128] * 15},
         {"offset": [-128] * 3},
+        {"zero_point_shift": [0.5] * 3},
+        {"zero_point_shift": ["half"]},
         {"bw": 0},
         {"enc_type": "PER_BLOCK"},
     ],
@@ -91,3 +94,68 @@ def test_other_widths_follow_the_formula(tmp_path, bits):
     (result,) = pith.InferenceSession(g.model(y), encodings=tmp_path / "e").run(None, g.feed)
     levels = np.clip(np.floor(x.astype(np.float64) / scale - offset + 0.5), 0, 2**bits - 1)
     np.testing.assert_array_equal(result, ((levels + offset) * scale).astype(np.float32))
+
+
+@pytest.mark.parametrize("version", ["0.6.1", "1.0.0", "2.0.0"])
+@pytest.mark.parametrize("bits", [2, 8])
+@pytest.mark.parametrize("shifts", [[0.5], [0.5, 0.5, 0.5], [0.5, 0, 0.25]])
+@pytest.mark.parametrize("is_weight", [False, True])
+def test_a_shifted_grid(tmp_path, version, bits, shifts, is_weight):
+    g = Graph()
+    scales, offset = [0.5, 0.25, 1][: len(shifts)], -(2 ** (bits - 1))
+    x = np.concatenate([g.noise(3, 40) * 2**bits / 4, np.tile(np.float32([-1, 0, 0.5, 1]), (3, 1))], 1)
+    name = g.constant(x) if is_weight else g.input(x)
+    rows = list(zip(scales, shifts, strict=True))
+    entries = {
+        "0.6.1": {name: [{"bitwidth": bits, "scale": s, "offset": offset, "zero_point_shift": z} for s, z in rows]},
+        "1.0.0": [{"name": name, "bw": bits, "scale": scales, "offset": [offset], "zero_point_shift": shifts}],
+        "2.0.0": [
+            {
+                "name": name,
+                "output_dtype": f"int{bits}",
+                "y_scale": scales,
+                "y_zero_point": [-z for z in shifts],
+                "axis": 0,
+            }
+        ],
+    }
+    (tmp_path / "e").write_text(
+        json.dumps({"encodings" if version == "2.0.0" else "param_encodings": entries[version]})
+    )
+    model = g.model(g.Add(name, g.input(np.float32(0))))
+    (result,) = pith.InferenceSession(model, encodings=tmp_path / "e").run(None, g.feed)
+    scale, shift = np.float32(scales)[:, None], np.float32(shifts)[:, None]
+    levels = np.clip(np.round(x / scale - shift) - offset, 0, 2**bits - 1)
+    np.testing.assert_array_equal(result, (levels + offset + shift) * scale)
+
+
+CHANNEL = {"bitwidth": 8, "scale": 0.1, "offset": -128}
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [
+        ({"param_encodings": {"v": [CHANNEL], "w": [CHANNEL, CHANNEL | {"scale": float("nan")}]}}, "not valid JSON"),
+        ({"param_encodings": {"w": [CHANNEL, CHANNEL | {"bitwidth": 4}]}}, "channels differ"),
+        (
+            {"param_encodings": {"w": [CHANNEL]}, "activation_encodings": {"w": [CHANNEL | {"offset": 0}]}},
+            "two entries",
+        ),
+    ],
+)
+def test_an_entry_without_one_meaning_is_named(tmp_path, file, cause):
+    (tmp_path / "e").write_text(json.dumps(file))
+    message = command("inspect", DENSE / "model.onnx", "--encodings", tmp_path / "e", status=1).stderr
+    assert 'the encoding of "w"' in message and cause in message
+
+
+def test_channels_of_a_weight_that_a_branch_reads(tmp_path):
+    g, branch = Graph(), Graph(prefix="b")
+    weights, scales = g.noise(3, 3), np.float32([0.5, 0.25, 0.125])
+    name = g.constant(weights)
+    body = branch.graph(branch.MatMul(g.input(np.eye(3, dtype=np.float32)), name))
+    y = g.If(g.input(np.bool_(True)), then_branch=body, else_branch=body)
+    entry = {"name": name, "bw": 8, "enc_type": "PER_CHANNEL", "scale": scales.tolist(), "offset": [-128] * 3}
+    (tmp_path / "e").write_text(json.dumps({"param_encodings": [entry]}))
+    (result,) = pith.InferenceSession(g.model(y), encodings=tmp_path / "e").run(None, g.feed)
+    np.testing.assert_array_equal(result, np.round(weights / scales) * scales)

@@ -17,10 +17,10 @@ struct AttentionHeads {
 
 // A list of the end of each row's keys. It may go on with the start of each, or with 2 * batch + 2 running totals that
 // only GPU kernels read.
-Term keys_within_bounds(Builder& b, const Term& mask, Value* scores) {
-  const Term keys(b, b.count_to(b.size_of(scores, 3)));
-  if ((*mask->shape)[0] == (*scores->shape)[0]) return keys.below(along_axis(b, mask, 0, 4));
-  const Term batch(b, b.size_of(scores, 0));
+Term keys_within_bounds(Builder& b, const Term& mask, Value* query, Value* key) {
+  const Term keys(b, b.count_to(b.size_of(key, 2)));
+  if ((*mask->shape)[0] == (*query->shape)[0]) return keys.below(along_axis(b, mask, 0, 4));
+  const Term batch(b, b.size_of(query, 0));
   const Term length(b, b.size_of(mask, 0));
   const Term has_starts = length.equals(batch * 2);
   const Term fits =
@@ -33,16 +33,16 @@ Term keys_within_bounds(Builder& b, const Term& mask, Value* scores) {
 }
 
 // Which keys the mask admits, in a shape that broadcasts with the scores.
-Term admitted_keys(Builder& b, Value* given, Value* scores, Value* past) {
+Term admitted_keys(Builder& b, Value* given, Value* query, Value* key, Value* past) {
   const Term mask = Term(b, given).to(Element::kInt64);
   const int rank = rank_of(mask);
   if (rank < 1 || rank > 4) invalid("its mask cannot have rank ", rank);
-  if (rank == 1) return keys_within_bounds(b, mask, scores);
+  if (rank == 1) return keys_within_bounds(b, mask, query, key);
   const Term flags = mask.number(0).below(mask);
   if (rank == 3) return {b, b.unsqueeze(flags, {1})};
   if (rank == 4) {
     // Megatron's [batch, 1, longest, longest], of which the queries have the rows after the past.
-    Value* ends = b.concat({Term(b, past) + Term(b, b.size_of(scores, 2)), b.size_of(scores, 3)});
+    Value* ends = b.concat({Term(b, past) + Term(b, b.size_of(query, 2)), b.size_of(key, 2)});
     return {b, b.add(format::SliceT{}, {flags, b.concat({past, b.integers({0})}), ends, b.integers({2, 3})})};
   }
   // A single column would lower all of a row's scores alike, and only cost them their precision.
@@ -52,9 +52,9 @@ Term admitted_keys(Builder& b, Value* given, Value* scores, Value* past) {
 
 // Query i sees the keys up to past + i, but the last query sees them all, which matters if there are more new keys than
 // queries.
-Term causal_keys(Builder& b, Value* scores, Value* past) {
-  const Term is_behind = distances_ahead(b, scores, past).at_most(b.integer(0));
-  const Term count(b, b.size_of(scores, 2));
+Term causal_keys(Builder& b, Value* query, Value* key, Value* past) {
+  const Term is_behind = distances_ahead(b, query, key, past).at_most(b.integer(0));
+  const Term count(b, b.size_of(query, 2));
   return is_behind.with(BinaryKind::Or, Term(b, b.unsqueeze(b.count_to(count), {1})).equals(count - 1));
 }
 
@@ -65,9 +65,10 @@ Term masked_attention(Source& s, const AttentionHeads& heads, Value* mask, Value
   Value* past = heads.past != nullptr ? heads.past : b.integers({0});
   Term scores = attention_scores(b, query, key, s.real("scale", 0));
   const Term filler = scores.number(s.real("mask_filter_value", -10000));
-  Value* penalty = mask != nullptr ? admitted_keys(b, mask, scores, past).choose(filler.number(0), filler) : nullptr;
+  Value* penalty =
+      mask != nullptr ? admitted_keys(b, mask, query, key, past).choose(filler.number(0), filler) : nullptr;
   if (is_switched_on(s, "unidirectional")) {
-    penalty = causal_keys(b, scores, past)
+    penalty = causal_keys(b, query, key, past)
                   .choose(penalty != nullptr ? penalty : filler.number(0),
                           filler.number(std::numeric_limits<float>::lowest()));
   }

@@ -6,7 +6,7 @@
 //
 //     | the past tokens | the new ones, with their padding | zeros |
 //
-// The queries attend to all of it, under a mask.
+// The queries attend to all of it, under a mask. What those in the padding give is not specified.
 #include "converter/import/attention.h"
 #include "converter/import/microsoft/families.h"
 #include "converter/ir/control.h"
@@ -76,9 +76,14 @@ class GroupQueryAttention {
     return standardize(b_, x, -1, s_.real(epsilon, s_.real("qk_norm_epsilon", 1e-6F)), false) * term(s_, weight);
   }
 
-  // As [batch, length].
+  // As [batch, length]. In a first prompt, all rows count on from the very first of the position_ids.
   Value* rotary_positions(Value* positions) {
-    return s_.is_given(9) ? b_.with_rank(s_.indices(9), 2) : b_.squeeze(positions, {1, 3});
+    const Term own(b_, b_.squeeze(positions, {1, 3}));
+    if (!s_.is_given(9)) return own;
+    Value* given = b_.with_rank(s_.indices(9), 2);
+    if (s_.is_given(16)) return given;
+    const Term first(b_, b_.slice(b_.slice(given, 0, 0, 1), 1, 0, 1));
+    return total_.equals(b_.size_of(own, 1)).choose(first + own, given);
   }
 
   // Gathers the present from the past, the new tokens and one row of zeros.
