@@ -13,7 +13,10 @@ Value* attention_bias(Source& s, Value* query, Value* key, Value* past) {
   Value* bias = s.optional(3);
   if (bias != nullptr) {
     bias = bias->type == Element::kBool ? b.select(bias, blocked.number(0), blocked) : b.cast(bias, query->type);
-    Value* missing = Term(b, b.size_of(key, 2)) - Term(b, b.size_of(bias, -1));
+    // Keys past the end of the mask are blocked. Before opset 24, a single column broadcasts instead.
+    const Term columns(b, b.size_of(bias, -1));
+    Term missing = Term(b, b.size_of(key, 2)) - columns;
+    if (s.opset < 24) missing = missing * (columns - 1).with(BinaryKind::Min, b.integer(1));
     bias = b.add(format::PadT{}, {bias, b.concat({b.integers({0}), missing}), blocked, b.integers({-1})});
   }
   const auto allow = [&](const Term& condition) {

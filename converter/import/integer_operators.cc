@@ -61,12 +61,32 @@ void unary(Source& s, std::string_view op_type) {
       3, s.input(0)->type);
 }
 
+// Unlike AveragePool, it counts as padding the part of a window that ceil_mode lets hang over the end.
+void quantized_average_pool(Source& s) {
+  if (!s.flag("ceil_mode") || !s.flag("count_include_pad")) return unary(s, "AveragePool");
+  format::PoolT sums;
+  sums.kind = format::PoolKind::Sum;
+  sums.kernel = s.smalls("kernel_shape");
+  sums.window = read_convolution(s).window;
+  sums.ceil = true;
+  double taps = 1;
+  for (const int32_t size : sums.kernel) taps *= size;
+  const Permutation inward =
+      s.flag("channels_last") ? Permutation() : to_channels_last(static_cast<int>(sums.kernel.size()) + 2);
+  const Term total(s.b, s.b.add(std::move(sums), {s.b.transpose(real_input(s, 0), inward)}));
+  set_quantized(s, s.b.transpose(total / taps, inverse(inward)), 3, s.input(0)->type);
+}
+
 void softmax(Source& s) {
   Value* x = real_input(s, 0);
   const bool flattens = s.integer("opset", 13) < 13;
   const int axis = s.small("axis", -1);
   Value* result = s.b.add(format::SoftmaxT{{}, flattens ? 1 : axis}, {flattens ? s.b.flatten(x, axis) : x});
-  set_quantized(s, flattens ? s.b.reshape(result, s.b.shape_of(x)) : result, 3, s.input(0)->type);
+  if (flattens) result = s.b.reshape(result, s.b.shape_of(x));
+  // ONNX Runtime gives a probability of 1 a whole number of steps.
+  const Term one = term(s, 3).number(1);
+  const Term steps = (one / term(s, 3)).apply(UnaryKind::Floor).with(BinaryKind::Max, one);
+  s.set(quantized(s, result, {one / steps, s.optional(4)}, s.input(0)->type));
 }
 
 void quantized_concat(Source& s) {
@@ -167,7 +187,7 @@ Importers integer_operator_importers() {
       {"com.microsoft.MatMulIntegerToFloat", product_to_float},
       {"com.microsoft.QGemm", quantized_gemm},
       {"com.microsoft.QLinearAdd", binary<BinaryKind::Add>},
-      {"com.microsoft.QLinearAveragePool", [](Source& s) { unary(s, "AveragePool"); }},
+      {"com.microsoft.QLinearAveragePool", quantized_average_pool},
       {"com.microsoft.QLinearConcat", quantized_concat},
       {"com.microsoft.QLinearConv", quantized_convolution},
       {"com.microsoft.QLinearGlobalAveragePool", [](Source& s) { unary(s, "GlobalAveragePool"); }},

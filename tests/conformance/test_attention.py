@@ -167,6 +167,15 @@ def test_the_standard_attention(free, key_heads, mask, attributes):
     m.check(*m.g.Attention(m.floats(2, 6, 3, 4), *new, mask and m.floats(*mask), *past, outputs=4, **attributes))
 
 
+def test_a_standard_mask_of_one_column_broadcasts_in_opset_23():
+    g = Graph(23)
+    inputs = g.input((1, 2, 3, 4)), g.input((1, 2, 5, 4)), g.input((1, 2, 5, 4))
+    masked, plain = g.Attention(*inputs, g.input((3, 1))), g.Attention(*inputs)
+    actual = pith.InferenceSession(g.model(masked)).run(None, g.feed)
+    del g.nodes[0]
+    assert_close(actual, reference(g.model(plain)).run(None, g.feed))
+
+
 def test_a_standard_scale_of_zero_weighs_all_keys_alike():
     g = Graph(23)
     values = g.noise(1, 2, 5, 4)

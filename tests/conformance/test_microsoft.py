@@ -199,6 +199,27 @@ def test_max_pool_with_channels_last(window, dtype):
     g.check(operator(g, "NhwcMaxPool")(g.input(x), **window))
 
 
+@pytest.mark.parametrize("channels_last", [0, 1])
+@pytest.mark.parametrize("counts_padding", [0, 1])
+@pytest.mark.parametrize("pads", [[0, 0], [1, 1], [0, 0, 0, 0], [1, 0, 1, 1], [0, 1, 0, 0, 1, 0]])
+def test_quantized_average_of_windows_that_hang_over(pads, counts_padding, channels_last):
+    g, axes = Graph(), len(pads) // 2
+    x = g.input(g.rng.integers(0, 256, (2, 6, 6, 8, 6)[: 2 + axes], np.uint8))
+    window = {"kernel_shape": [3] * axes, "strides": [2] * axes, "pads": pads, "ceil_mode": 1}
+    levels = np.float32(0.1), np.uint8(9), np.float32(0.1137), np.uint8(20)
+    pool = operator(g, "QLinearAveragePool")
+    g.check(pool(x, *levels, count_include_pad=counts_padding, channels_last=channels_last, **window))
+
+
+@pytest.mark.parametrize("scale", [1 / 256, 1 / 255, 0.0041, 0.0253])
+@pytest.mark.parametrize("opset", [11, 13])
+def test_quantized_softmax(scale, opset):
+    g = Graph()
+    x = g.input(g.rng.integers(-128, 128, (4, 3, 5), np.int8))
+    levels = np.float32(0.03), np.int8(9), np.float32(scale), np.int8(-128)
+    g.check(operator(g, "QLinearSoftmax")(x, *levels, opset=opset, axis=1))
+
+
 def test_quantized_mean():
     g = Graph()
     x, levels = g.input(g.rng.integers(0, 256, (2, 5, 7), np.uint8)), (np.float32(0.1), np.uint8(100))
