@@ -265,6 +265,14 @@ def test_forerunners_of_standard_operators():
     )
 
 
+@pytest.mark.parametrize("declared", [[5], ["n"]])
+def test_a_window_larger_than_the_tensor_is_an_error(declared):
+    g = Graph()
+    y = operator(g, "UnfoldTensor")(g.input((5,), declared), size=2**31 - 1)
+    with pytest.raises(pith.Error, match="larger than its input"):
+        pith.InferenceSession(g.model(y)).run(None, g.feed)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16, np.int32, np.int64])
 def test_range(dtype):
     g = Graph()

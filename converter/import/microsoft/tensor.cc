@@ -1,5 +1,6 @@
 // Operators that exporters took from ONNX Runtime because ONNX did not have them, or not yet.
 #include "converter/import/microsoft/families.h"
+#include "converter/ir/control.h"
 
 namespace pith::converter {
 namespace {
@@ -49,8 +50,10 @@ void unfold_tensor(Source& s) {
   const int size = s.small("size");
   const int step = s.small("step", 1);
   if (size < 1 || step < 1) invalid("its size and step must be positive");
-  Value* starts = b.add(format::RangeT{}, {b.integer(0), Term(b, b.size_of(x, axis)) - (size - 1), b.integer(step)});
-  Value* windows = b.gather(x, Term(b, b.unsqueeze(starts, {1})) + Term(b, b.count_to(b.integer(size))), axis);
+  const Term length(b, b.size_of(x, axis));
+  Value* window = require(b, b.integer(size), length.number(size).at_most(length), "its size is larger than its input");
+  Value* starts = b.add(format::RangeT{}, {b.integer(0), length - (size - 1), b.integer(step)});
+  Value* windows = b.gather(x, Term(b, b.unsqueeze(starts, {1})) + Term(b, b.count_to(window)), axis);
   s.set(b.transpose(windows, moving(x->rank() + 1, axis + 1, x->rank())));
 }
 
