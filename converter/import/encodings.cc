@@ -44,7 +44,7 @@ Value* simulate(Scope& scope, std::string_view name, const onnx::Encoding& encod
     if (runtime::conflict((*x->shape)[axis], channels))
       invalid("it has ", channels, " channels, but the tensor has ", (*x->shape)[axis]);
   }
-  // Past 22 bits, float32 cannot hold a level and a half.
+  // Past 22 bits, float32 cannot hold a quantized value and a half.
   const Element type = encoding.bits > 22 ? Element::kFloat64 : Element::kFloat32;
   const auto spread = [&](const Array& list) {
     Value* values = b.cast(b.constant(channels > 1 ? list : list.viewed_as({})), type);
@@ -53,15 +53,17 @@ Value* simulate(Scope& scope, std::string_view name, const onnx::Encoding& encod
   const Term scales = spread(Array::of<float>(Element::kFloat32, {channels}, encoding.scales));
   const Term zeros = spread(Array::of<double>(Element::kFloat64, {channels}, encoding.zeros));
   const Term steps = Term(b, x).to(type) / scales;
-  // A zero between two levels shifts the grid, so its fraction counts before the rounding.
+  // A zero between two quantized values shifts the grid, so its fraction counts before the rounding.
   const Term whole_zeros = zeros.apply(UnaryKind::Ceil);
   const bool is_shifted = std::ranges::any_of(encoding.zeros, [](double each) { return each != std::floor(each); });
-  const Term level = encoding.rounds_halves_up
-                         ? (steps + zeros + 0.5).apply(UnaryKind::Floor)
-                         : (is_shifted ? steps + (zeros - whole_zeros) : steps).apply(UnaryKind::Round) + whole_zeros;
-  const Term clipped = level.with(BinaryKind::Max, level.number(0))
-                           .with(BinaryKind::Min, level.number(std::ldexp(1.0, encoding.bits) - 1));
-  return ((clipped - zeros) * scales).to(Element::kFloat32);
+  const Term rounded = encoding.rounds_halves_up
+                           ? (steps + zeros + 0.5).apply(UnaryKind::Floor)
+                           : (is_shifted ? steps + (zeros - whole_zeros) : steps).apply(UnaryKind::Round) + whole_zeros;
+  const Term clipped = rounded.with(BinaryKind::Max, rounded.number(0))
+                           .with(BinaryKind::Min, rounded.number(std::ldexp(1.0, encoding.bits) - 1));
+  // By way of bytes, weights become a narrow constant.
+  const Term whole = x->constant && encoding.bits <= 8 ? clipped.to(Element::kUint8).to(type) : clipped;
+  return ((whole - zeros) * scales).to(Element::kFloat32);
 }
 
 }  // namespace

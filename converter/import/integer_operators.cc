@@ -129,8 +129,8 @@ void product_to_float(Source& s) {
 }
 
 void dynamic_product(Source& s) {
-  const DynamicLevels x = quantized_dynamically(s, s.input(0));
-  Value* sums = integer_product(s.b, x.levels, s.input(1), x.zero_point, s.optional(3));
+  const DynamicQuantization x = quantized_dynamically(s, s.input(0));
+  Value* sums = integer_product(s.b, x.values, s.input(1), x.zero_point, s.optional(3));
   s.set(dequantized_sums(s.b, sums, x.scale, s.input(2), s.optional(4)));
 }
 
@@ -161,8 +161,8 @@ Value* integer_product(Builder& b, Value* left, Value* right, Value* left_zero, 
                  {left, b.transpose(right, {1, 0}), nullptr, nullptr, right_zero, nullptr, left_zero});
   }
   if (!is_one_element(left_zero) && left_zero->rank() == 1) left_zero = b.unsqueeze(left_zero, {1});
-  const auto centered = [&](Value* levels, Value* zero) {
-    const Term wide = Term(b, levels).to(Element::kInt32);
+  const auto centered = [&](Value* values, Value* zero) {
+    const Term wide = Term(b, values).to(Element::kInt32);
     return zero != nullptr ? wide - Term(b, zero).to(Element::kInt32) : wide;
   };
   const Term rows = centered(left, left_zero);

@@ -45,8 +45,8 @@ void dequantize(Source& s) {
 }
 
 void quantize_dynamically(Source& s) {
-  const DynamicLevels result = quantized_dynamically(s, s.input(0));
-  s.set(result.levels);
+  const DynamicQuantization result = quantized_dynamically(s, s.input(0));
+  s.set(result.values);
   s.set(1, result.scale);
   s.set(2, result.zero_point);
 }
@@ -82,7 +82,7 @@ Value* dequantized(Builder& b, Value* x, const Scaling& scaling) {
   return steps * spread(b, scaling.scale, x, scaling);
 }
 
-DynamicLevels quantized_dynamically(Source& s, Value* x) {
+DynamicQuantization quantized_dynamically(Source& s, Value* x) {
   const Term values(s.b, x);
   const Term low = values.reduce(ReduceKind::Min, nullptr, false).with(BinaryKind::Min, values.number(0));
   const Term span = values.reduce(ReduceKind::Max, nullptr, false).with(BinaryKind::Max, values.number(0)) - low;

@@ -22,12 +22,12 @@ inline bool is_one_element(const Value* value) {
   return value == nullptr || (value->has_static_shape() && value->shape->count() == 1);
 }
 
-struct DynamicLevels {
-  Value* levels;
+struct DynamicQuantization {
+  Value* values;
   Value* scale;
   Value* zero_point;
 };
 
-DynamicLevels quantized_dynamically(Source& s, Value* x);
+DynamicQuantization quantized_dynamically(Source& s, Value* x);
 
 }  // namespace pith::converter

@@ -184,7 +184,8 @@ void Source::set(size_t output, const Operand& result) {
 }
 
 void Source::set(size_t output, Value* value, std::optional<Element> type) {
-  for (size_t i = 0; !type && value->type == Element::kFloat32 && i < input_count(); ++i) {
+  for (size_t i = 0; !type && value->type == Element::kFloat32 && i < std::min(input_count(), inputs_read_.size());
+       ++i) {
     if (inputs_read_[i] && operand(i).value->type == Element::kFloat32) type = operand(i).type;
   }
   set(output, is_half(value->type) ? carry(b, value) : Operand{value, type.value_or(value->type)});

@@ -54,7 +54,7 @@ struct Graph {
   std::vector<Value*> inputs;
   std::vector<Value*> outputs;
   std::vector<Node*> nodes;      // Each after those that it reads.
-  bool is_quantized = false;     // The model rounds some of its tensors to levels.
+  bool is_quantized = false;     // The model rounds some of its tensors to quantized values.
   Graph* outer = nullptr;        // Of a body.
   std::vector<Value*> captures;  // The outer values that its last inputs stand for. Only while it is being built.
   std::unordered_map<const Value*, Value*> stand_ins;  // Likewise: for those values, and for outer constants.

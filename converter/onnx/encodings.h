@@ -8,7 +8,7 @@
 
 namespace pith::converter::onnx {
 
-// A level is from 0 to 2^bits - 1, and stands for (level - zero) * scale.
+// A quantized value q is from 0 to 2^bits - 1, and stands for (q - zero) * scale.
 struct Encoding {
   int bits = 8;
   bool is_float = false;  // Then it has nothing but the bits.

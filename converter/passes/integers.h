@@ -12,13 +12,13 @@ inline const Node* dequantizer_of(const Value* value) {
   return made_by(value, format::Op::Dequantize);
 }
 
-// For a value that has a dequantizer: its levels, rearranged likewise.
-inline Value* levels_behind(Builder& b, Value* value) {
+// For a value that has a dequantizer: its quantized values, rearranged likewise.
+inline Value* quantized_behind(Builder& b, Value* value) {
   const Node& node = *value->producer;
   if (node.op.type == format::Op::Dequantize) return node.inputs[0];
-  Value* levels = add_in_place_of(b, node, node.op, with_input(node.inputs, 0, levels_behind(b, node.inputs[0])));
-  if (value->shape) levels->shape = value->shape;
-  return levels;
+  Value* quantized = add_in_place_of(b, node, node.op, with_input(node.inputs, 0, quantized_behind(b, node.inputs[0])));
+  if (value->shape) quantized->shape = value->shape;
+  return quantized;
 }
 
 }  // namespace pith::converter

@@ -45,7 +45,7 @@ void convert_layer(Builder& b, Node& node) {
     layer.conv_transpose = std::make_unique<format::ConvTransposeT>(*inner.AsConvTranspose());
   if (inner.AsLinear() != nullptr) layer.linear = std::make_unique<format::LinearT>(*inner.AsLinear());
   const Node& source = *dequantizer_of(node.inputs[0]);
-  Value* x = levels_behind(b, node.inputs[0]);
+  Value* x = quantized_behind(b, node.inputs[0]);
   const std::vector<int8_t>& zero_points = weights->zero_points;
   Value* zeros = zero_points.empty()
                      ? nullptr

@@ -47,7 +47,7 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
                                   fuse_epilogues,
                                   make_integer_layers,
                                   share_weights,
-                                  keep_levels,
+                                  keep_quantized,
                                   repeat_channels};
   for (size_t i = 0; i < kPasses.size(); ++i) {
     report_progress(static_cast<double>(i) / kPasses.size());

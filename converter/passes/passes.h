@@ -59,7 +59,7 @@ void make_integer_layers(Graph& graph);
 void share_weights(Graph& graph);
 
 // Moves each Quantize into the layer, sum, pool or concatenation before it, so that no float tensor lies between.
-void keep_levels(Graph& graph);
+void keep_quantized(Graph& graph);
 
 // Makes a convolution with a few outputs for each input channel a depthwise one, on copies of those channels.
 void repeat_channels(Graph& graph);

@@ -32,12 +32,12 @@ int64_t packed_bytes(const Cpu& cpu, const Layer& layer) {
 }
 
 template <int64_t kStep>
-void spread(const uint8_t* levels, uint8_t flip, int64_t depth, int64_t columns, std::byte* target) {
+void spread(const uint8_t* quantized, uint8_t flip, int64_t depth, int64_t columns, std::byte* target) {
   int64_t k = 0;
   for (; k + kStep <= depth; k += kStep, target += columns * kStep) {
-    for (int64_t i = 0; i < kStep; ++i) target[i] = static_cast<std::byte>(levels[k + i] ^ flip);
+    for (int64_t i = 0; i < kStep; ++i) target[i] = static_cast<std::byte>(quantized[k + i] ^ flip);
   }
-  for (; k < depth; ++k) *target++ = static_cast<std::byte>(levels[k] ^ flip);
+  for (; k < depth; ++k) *target++ = static_cast<std::byte>(quantized[k] ^ flip);
 }
 
 void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* /*workspace*/, std::byte* packed) {
@@ -53,12 +53,12 @@ void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte*
     const int64_t column = within % columns;
     std::byte* panel = packed + layout.panels + output / layer.shape.group_outputs() * layout.group_bytes +
                        within / columns * layout.panel_bytes;
-    const uint8_t* levels = reinterpret_cast<const uint8_t*>(matrix.values) + output * depth;
+    const uint8_t* quantized = reinterpret_cast<const uint8_t*>(matrix.values) + output * depth;
     (step == 4   ? spread<4>
      : step == 2 ? spread<2>
-                 : spread<1>)(levels, is_signed ? 0 : 0x80, depth, columns, panel + 4 * columns + column * step);
+                 : spread<1>)(quantized, is_signed ? 0 : 0x80, depth, columns, panel + 4 * columns + column * step);
     const int64_t sum = sum_of_row(cpu, is_signed ? RowForm::kSigned : RowForm::kUnsigned,
-                                   reinterpret_cast<const std::byte*>(levels), depth);
+                                   reinterpret_cast<const std::byte*>(quantized), depth);
     reinterpret_cast<int32_t*>(panel)[column] = static_cast<int32_t>((is_signed ? 0 : 128 * depth) - sum);
     auto* scales = reinterpret_cast<float*>(panel + layout.panel_bytes - 8 * columns);
     scales[column] = matrix.scales[output];
@@ -117,8 +117,8 @@ void subtract_zeros(const IntegerProduct& product, const int32_t* row_sums, cons
 // For what the kernel cannot do as it stores. `row_sums` is null if the weights need no correction.
 void multiply_in_steps(const LayerRun& job, const Plan& plan, IntegerProduct product, int64_t first_output,
                        const int32_t* row_sums, float* room) {
-  const Levels& to = job.layer.output;
-  auto* levels = static_cast<uint8_t*>(product.output);
+  const Quantization& to = job.layer.output;
+  auto* quantized = static_cast<uint8_t*>(product.output);
   product.bounds = {};
   if (to.is_quantized()) {
     product.to = {};
@@ -141,7 +141,7 @@ void multiply_in_steps(const LayerRun& job, const Plan& plan, IntegerProduct pro
              values);
   for (int64_t row = 0; to.is_quantized() && row < product.rows; ++row)
     quantize_quickly(job.machine.cpu, to, product.outputs, values + row * product.outputs,
-                     levels + row * job.layer.shape.outputs);
+                     quantized + row * job.layer.shape.outputs);
 }
 
 void run_task(const LayerRun& job, const Plan& plan, int64_t group, int64_t block, int64_t begin, std::byte* scratch) {
@@ -156,15 +156,16 @@ void run_task(const LayerRun& job, const Plan& plan, int64_t group, int64_t bloc
   auto* rows = take<std::byte>(scratch, plan.block_rows * plan.stride);
   auto* row_sums = take<int32_t>(scratch, plan.block_rows);
   const Epilogue epilogue = {layer.activation};
-  IntegerProduct product = {.input = rows,
-                            .input_stride = plan.stride,
-                            .rows = start_of(block + 1) - pixel,
-                            .depth = shape.depth(),
-                            .zero = job.from.zero + job.from.offset() - (form == RowForm::kSigned ? 128 : 0),
-                            .scale = job.from.scale,
-                            .to = layer.output,
-                            .bounds = epilogue.bounds(),
-                            .output_stride = shape.outputs};
+  IntegerProduct product = {
+      .input = rows,
+      .input_stride = plan.stride,
+      .rows = start_of(block + 1) - pixel,
+      .depth = shape.depth(),
+      .zero_point = job.from.zero_point + job.from.offset() - (form == RowForm::kSigned ? 128 : 0),
+      .scale = job.from.scale,
+      .to = layer.output,
+      .bounds = epilogue.bounds(),
+      .output_stride = shape.outputs};
   if (layer.window.is_pointwise() &&
       form == (job.from.type == Element::kInt8 ? RowForm::kSigned : RowForm::kUnsigned)) {
     product.input = reinterpret_cast<const std::byte*>(input + pixel * shape.inputs());
@@ -176,7 +177,7 @@ void run_task(const LayerRun& job, const Plan& plan, int64_t group, int64_t bloc
   for (int64_t row = 0; has_zeros && row < product.rows; ++row) {
     row_sums[row] = static_cast<int32_t>(
         sum_of_row(job.machine.cpu, form, product.input + row * product.input_stride, product.depth) -
-        product.depth * product.zero);
+        product.depth * product.zero_point);
   }
 
   const int64_t end = std::min(shape.group_outputs(), begin + plan.share);

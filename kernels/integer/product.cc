@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "kernels/integer/product.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/integer/levels-inl.h"
+#include "kernels/integer/quantization-inl.h"
 #include "kernels/platform/vnni-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -60,8 +60,8 @@ struct SmallQuads : Quads {
   }
 };
 
-// For the edges, and for outputs that are not levels. `scales` are those of one panel.
-HWY_NOINLINE void write_slowly(const IntegerProduct& job, const LevelWriter& write, const int32_t* sums,
+// For the edges, and for outputs that are not quantized values. `scales` are those of one panel.
+HWY_NOINLINE void write_slowly(const IntegerProduct& job, const QuantizedWriter& write, const int32_t* sums,
                                const float* scales, int64_t rows, int64_t columns, int64_t offset) {
   const bool quantizes = job.to.is_quantized();
   const bool gives_sums = job.to.type == Element::kInt32;
@@ -99,7 +99,7 @@ struct RowTile {
 };
 
 template <typename Products, int kPanels, int kRows>
-HWY_INLINE void multiply_panels(const IntegerProduct& job, const LevelWriter& write, RowTile<kRows>& tile,
+HWY_INLINE void multiply_panels(const IntegerProduct& job, const QuantizedWriter& write, RowTile<kRows>& tile,
                                 int64_t first) {
   constexpr int kVectors = 2 * kPanels;
   constexpr int64_t kStepBytes = kColumns * Products::kStep;
@@ -108,7 +108,7 @@ HWY_INLINE void multiply_panels(const IntegerProduct& job, const LevelWriter& wr
   Integers sums[kRows][kVectors];
   for (int v = 0; v < kVectors; ++v) {
     const Integers start =
-        Quads::read(weights + v / 2 * panel_bytes + v % 2 * 4 * kLanes) * hn::Set(kIntegers, job.zero);
+        Quads::read(weights + v / 2 * panel_bytes + v % 2 * 4 * kLanes) * hn::Set(kIntegers, job.zero_point);
     for (auto& row : sums) row[v] = start;
   }
   weights += 4 * kColumns;
@@ -137,7 +137,7 @@ HWY_INLINE void multiply_panels(const IntegerProduct& job, const LevelWriter& wr
       const Vec bias = load(scales(v / 2) + kColumns + v % 2 * kLanes) * factor;
       for (int r = 0; r < kRows; ++r) values[r][v] = hn::MulAdd(hn::ConvertTo(kTag, sums[r][v]), scale, bias);
     }
-    const LevelWriter own = write;  // A copy, which the stores cannot alias.
+    const QuantizedWriter own = write;  // A copy, which the stores cannot alias.
     const int64_t stride = job.output_stride;
     uint8_t* output = static_cast<uint8_t*>(job.output) + tile.offset + first;
     HWY_UNROLL(8)
@@ -163,8 +163,8 @@ HWY_INLINE void multiply_panels(const IntegerProduct& job, const LevelWriter& wr
 }
 
 template <typename Products, int kRows>
-HWY_NOINLINE void multiply_tile(const IntegerProduct& job, const LevelWriter& write, int64_t first_row, int64_t rows,
-                                uintptr_t ahead, uintptr_t ahead_step) {
+HWY_NOINLINE void multiply_tile(const IntegerProduct& job, const QuantizedWriter& write, int64_t first_row,
+                                int64_t rows, uintptr_t ahead, uintptr_t ahead_step) {
   RowTile<kRows> tile = {{},    rows,      4 * divide_up(job.depth, Products::kStep), first_row * job.output_stride,
                          ahead, ahead_step};
   HWY_UNROLL(8)
@@ -182,7 +182,7 @@ HWY_NOINLINE void multiply_tile(const IntegerProduct& job, const LevelWriter& wr
 template <typename Products>
 void multiply(const IntegerProduct& job) {
   constexpr int kMostRows = Products::kRows;
-  const LevelWriter write(job.to, job.bounds);
+  const QuantizedWriter write(job.to, job.bounds);
   const int64_t tiles = divide_up(job.rows, kMostRows);
   const int64_t share = job.bytes_ahead / tiles;
   const int64_t step = job.bytes_ahead > 0 ? std::min<int64_t>(64, divide_up(kColumns * Products::kStep, tiles)) : 0;

@@ -1,8 +1,8 @@
-// The product of some rows of levels with packed 8-bit weights.
+// The product of some rows of quantized values with packed 8-bit weights.
 #pragma once
 
 #include "kernels/base/epilogue.h"
-#include "kernels/integer/levels.h"
+#include "kernels/integer/quantization.h"
 
 namespace pith::kernels {
 
@@ -13,18 +13,18 @@ struct IntegerProduct {
   int64_t input_stride;  // In bytes.
   int64_t rows;
   int64_t depth;
-  int32_t zero;  // Of the input, in the form in which the kernel reads it.
+  int32_t zero_point;  // Of the input, in the form in which the kernel reads it.
   float scale;
   const std::byte* panels;
   int64_t outputs;
-  Levels to;
+  Quantization to;
   Bounds bounds;
   void* output;
   int64_t output_stride;  // In elements.
   int64_t bytes_ahead;    // How much to fetch from just after these panels.
 };
 
-enum class RowForm : uint8_t { kUnsigned, kSigned, kWide };  // The last is unsigned levels as int16.
+enum class RowForm : uint8_t { kUnsigned, kSigned, kWide };  // The last is unsigned quantized values as int16.
 
 struct IntegerKernel {
   int64_t rows;

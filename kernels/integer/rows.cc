@@ -13,12 +13,12 @@ namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
 // Appends to a row. It writes whole vectors, so what follows is spoiled.
-template <typename Level>
+template <typename Quantized>
 class RowWriter {
  public:
   HWY_INLINE RowWriter(uint8_t flip, uint8_t zero) : flip_(flip), zero_(zero) {}
 
-  HWY_INLINE void start(std::byte* row) { next_ = reinterpret_cast<Level*>(row); }
+  HWY_INLINE void start(std::byte* row) { next_ = reinterpret_cast<Quantized*>(row); }
   HWY_INLINE void copy(const uint8_t* from, int64_t count) {
     append(count, [&](int64_t i) HWY_ATTR { return hn::LoadU(kBytes, from + i); });
   }
@@ -27,18 +27,18 @@ class RowWriter {
   }
 
  private:
-  static constexpr hn::Repartition<Level, Tag> kTarget = {};
-  static constexpr hn::Rebind<uint8_t, hn::Repartition<Level, Tag>> kBytes = {};
+  static constexpr hn::Repartition<Quantized, Tag> kTarget = {};
+  static constexpr hn::Rebind<uint8_t, hn::Repartition<Quantized, Tag>> kBytes = {};
 
   template <typename Read>
   HWY_INLINE void append(int64_t count, const Read& read) {
     HWY_UNROLL(1)
     for (int64_t i = 0; i < count; i += static_cast<int64_t>(hn::MaxLanes(kTarget))) {
-      const auto levels = hn::Xor(read(i), hn::Set(kBytes, flip_));
-      if constexpr (sizeof(Level) == 1) {
-        hn::StoreU(levels, kTarget, next_ + i);
+      const auto quantized = hn::Xor(read(i), hn::Set(kBytes, flip_));
+      if constexpr (sizeof(Quantized) == 1) {
+        hn::StoreU(quantized, kTarget, next_ + i);
       } else {
-        hn::StoreU(hn::PromoteTo(kTarget, levels), kTarget, next_ + i);
+        hn::StoreU(hn::PromoteTo(kTarget, quantized), kTarget, next_ + i);
       }
     }
     next_ += count;
@@ -46,18 +46,18 @@ class RowWriter {
 
   uint8_t flip_;
   uint8_t zero_;
-  Level* next_ = nullptr;
+  Quantized* next_ = nullptr;
 };
 
-template <typename Level>
+template <typename Quantized>
 void gather(const LayerRun& job, const uint8_t* input, RowForm form, int64_t pixel, int64_t count, std::byte* rows) {
   const Window window = job.layer.window;
   const auto& [deep, down, across] = window.axes;
   const int64_t channels = job.layer.shape.inputs();
   const int64_t length = job.layer.shape.group_inputs;
   const int64_t stride = row_stride(form, job.layer.shape.depth());
-  RowWriter<Level> row(static_cast<uint8_t>(job.from.offset() ^ (form == RowForm::kSigned ? 128 : 0)),
-                       static_cast<uint8_t>(job.from.zero));
+  RowWriter<Quantized> row(static_cast<uint8_t>(job.from.offset() ^ (form == RowForm::kSigned ? 128 : 0)),
+                           static_cast<uint8_t>(job.from.zero_point));
   if (window.is_pointwise()) {
     for (int64_t i = 0; i < count; ++i) {
       row.start(rows + i * stride);
@@ -77,7 +77,7 @@ void gather(const LayerRun& job, const uint8_t* input, RowForm form, int64_t pix
       const uint8_t* source = is_inside ? input + window.input_row(line, z, y) * channels : nullptr;
       for (int64_t i = 0; i < run; ++i) {
         const int64_t start = across.position(first_x + i);
-        row.start(rows + (done + i) * stride + taps_row * across.kernel * length * int64_t{sizeof(Level)});
+        row.start(rows + (done + i) * stride + taps_row * across.kernel * length * int64_t{sizeof(Quantized)});
         if (is_inside && taps_touch && start >= 0 && start + across.kernel <= across.input) {
           row.copy(source + start * channels, across.kernel * length);
           continue;
@@ -89,10 +89,10 @@ void gather(const LayerRun& job, const uint8_t* input, RowForm form, int64_t pix
   }
 }
 
-template <typename Level>
+template <typename Quantized>
 int64_t sum_of(const std::byte* row, int64_t depth) {
-  const auto* levels = reinterpret_cast<const Level*>(row);
-  return static_cast<int32_t>(std::accumulate(levels, levels + depth, uint32_t{0}));
+  const auto* quantized = reinterpret_cast<const Quantized*>(row);
+  return static_cast<int32_t>(std::accumulate(quantized, quantized + depth, uint32_t{0}));
 }
 
 }  // namespace

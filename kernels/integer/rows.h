@@ -1,4 +1,4 @@
-// Copies the levels under a window into rows, in the form that a kernel reads.
+// Copies the quantized values under a window into rows, in the form that a kernel reads.
 #pragma once
 
 #include "kernels/integer/methods.h"
@@ -6,12 +6,12 @@
 
 namespace pith::kernels {
 
-// With room for a whole vector after the last level.
+// With room for a whole vector after the last quantized value.
 inline int64_t row_stride(RowForm form, int64_t depth) {
   return padded_bytes<uint8_t>(depth * (form == RowForm::kWide ? 2 : 1));
 }
 
-// `input` points at a group's first channel. Padding becomes the zero level.
+// `input` points at a group's first channel. Padding becomes the zero point.
 void gather_rows(const LayerRun& job, const uint8_t* input, RowForm form, int64_t first_pixel, int64_t count,
                  std::byte* rows);
 

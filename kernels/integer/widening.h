@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/base/window.h"
-#include "kernels/integer/levels.h"
+#include "kernels/integer/quantization.h"
 
 namespace pith::kernels {
 
@@ -25,9 +25,9 @@ class Widening {
 
   struct Operands {
     const uint8_t* input;
-    Levels from;
+    Quantization from;
     void* output;
-    Levels to;  // May be float32.
+    Quantization to;  // May be float32.
     std::byte* scratch;
   };
 

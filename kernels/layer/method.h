@@ -6,7 +6,7 @@
 
 #include "kernels/base/epilogue.h"
 #include "kernels/base/window.h"
-#include "kernels/integer/levels.h"
+#include "kernels/integer/quantization.h"
 #include "kernels/narrow/matrix.h"
 
 namespace pith::kernels {
@@ -40,7 +40,7 @@ struct Layer {
   FilterShape shape;
   Window window;
   Activation activation;
-  Levels output;  // An integer layer's may also be float32, or int32 for the plain sums.
+  Quantization output;  // An integer layer's may also be float32, or int32 for the plain sums.
   NarrowForm narrow;
   bool is_transposed = false;  // The window then maps inputs to outputs.
   bool allows_winograd = false;
@@ -68,7 +68,7 @@ struct LayerRun {
   const Layer& layer;
   const std::byte* packed;
   const void* input;
-  Levels from;            // Of an integer layer's input.
+  Quantization from;      // Of an integer layer's input.
   const float* residual;  // Of a float layer, or null.
   void* output;
   std::byte* scratch;

@@ -1,6 +1,6 @@
 #include "kernels/narrow/matrix.h"
 
-#include "kernels/integer/levels.h"
+#include "kernels/integer/quantization.h"
 #include "kernels/tensor/cast.h"
 
 namespace pith::kernels {

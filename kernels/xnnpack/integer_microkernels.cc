@@ -14,15 +14,15 @@ constexpr int64_t kColumns = 16;
 template <auto kTall, auto kSingle>
 void multiply(const IntegerProduct& job) {
   const xnn_f32_minmax_params clamp = {{job.bounds.low, job.bounds.high}};
-  xnn_qd8_quantization_params levels[kRows];
-  std::fill_n(levels, kRows, xnn_qd8_quantization_params{job.zero, job.scale});
+  xnn_qd8_quantization_params quantization[kRows];
+  std::fill_n(quantization, kRows, xnn_qd8_quantization_params{job.zero_point, job.scale});
   for (int64_t row = 0; row < job.rows; row += kRows) {
     const auto rows = static_cast<size_t>(std::min(kRows, job.rows - row));
     (rows == 1 ? kSingle : kTall)(
         rows, static_cast<size_t>(job.outputs), static_cast<size_t>(job.depth),
         reinterpret_cast<const int8_t*>(job.input + row * job.input_stride), static_cast<size_t>(job.input_stride),
         job.panels, static_cast<float*>(job.output) + row * job.output_stride,
-        static_cast<size_t>(job.output_stride) * sizeof(float), kColumns * sizeof(float), &clamp, levels);
+        static_cast<size_t>(job.output_stride) * sizeof(float), kColumns * sizeof(float), &clamp, quantization);
   }
 }
 

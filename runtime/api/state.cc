@@ -26,7 +26,7 @@ Status tie(pith_session& session, size_t output, size_t input) {
   const auto shares_memory = [&](const pith_session::Tie& other) {
     return other.output >= 0 && &other != &session.ties[input] && root_of(other.output) == root_of(output);
   };
-  if (root.home != Home::kOwn || root.follows_shapes || std::ranges::any_of(session.ties, shares_memory)) {
+  if (root.location != Location::kOwn || root.follows_shapes || std::ranges::any_of(session.ties, shares_memory)) {
     return error.fail(Status::kUnsupported,
                       "output \"{}\" has no memory of its own to hand over: set the input from it instead",
                       {from->name});

@@ -46,7 +46,7 @@ Status Execution::prepare_node(int index, Estimate* needed) {
     PITH_TRY(infer_node(*node.op, call));
     for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
       publish(slots_[value], node.follows_shapes);
-      if (program_->values[value].home != Home::kOwn) continue;
+      if (program_->values[value].location != Location::kOwn) continue;
       if (needed != nullptr && !node.follows_shapes) {
         needed->bytes += Buffer::cost_of(slots_[value].tensor.bytes());
       } else {
@@ -67,7 +67,8 @@ Status Execution::prepare_node(int index, Estimate* needed) {
 
 bool Execution::feeds_only_next(int index) const {
   const int value = program_->nodes[index].first_output;
-  if (program_->values[value].home != Home::kArena || program_->values[value].last_use != index + 1) return false;
+  if (program_->values[value].location != Location::kArena || program_->values[value].last_use != index + 1)
+    return false;
   const std::span<const int32_t> inputs = program_->nodes[index + 1].inputs;
   return inputs[0] == value && std::ranges::count(inputs, value) == 1;
 }
@@ -90,7 +91,7 @@ Execution::Slot* Execution::overwritable_input(int index) const {
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (node.inputs[i] < 0 || !can_share(i)) continue;
     const int root = program_->values[node.inputs[i]].root;
-    bool safe = program_->values[root].home == Home::kArena && program_->values[root].last_use == index;
+    bool safe = program_->values[root].location == Location::kArena && program_->values[root].last_use == index;
     for (size_t other = 0; safe && other < node.inputs.size(); ++other) {
       safe = node.inputs[other] < 0 || program_->values[node.inputs[other]].root != root || can_share(other);
     }
@@ -103,7 +104,7 @@ void Execution::place_in_arena(int first, int last, int64_t scratch_bytes, Arena
   const Node& node = program_->nodes[last];
   const int end = node.first_output + node.output_count;
   for (int value = node.first_output; value < end; ++value) {
-    if (program_->values[value].home != Home::kArena) continue;
+    if (program_->values[value].location != Location::kArena) continue;
     Slot* donor = value == node.first_output ? overwritable_input(last) : nullptr;
     slots_[value].extent = donor != nullptr ? donor->extent : planner.take(slots_[value].tensor.bytes());
     slots_[value].holds_extent = true;
@@ -132,7 +133,7 @@ void Execution::bind(const Stage& stage) {
     const Node& node = program_->nodes[i];
     steps_[i].call.scratch = arena_.data() + steps_[i].scratch.offset;
     for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
-      if (program_->values[value].home == Home::kArena)
+      if (program_->values[value].location == Location::kArena)
         slots_[value].tensor.data = arena_.data() + slots_[value].extent.offset;
     }
   }

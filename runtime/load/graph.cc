@@ -16,14 +16,14 @@ class GraphLoader {
     PITH_TRY(allocate());
     for (const Element type : input_types) {
       program_.tensors[defined_].type = type;
-      program_.values[defined_++].home = Home::kInput;
+      program_.values[defined_++].location = Location::kInput;
     }
     std::span<StoredConstant> constants;
     PITH_TRY(context_.memory.make(size_of(graph_.constants()), constants, context_.error));
     for (int i = 0; i < size_of(graph_.constants()); ++i) {
       PITH_TRY(describe_constant(*graph_.constants()->Get(i), context_.weights, constants[i],
                                  program_.tensors[defined_], context_.error));
-      program_.values[defined_++].home = Home::kConstant;
+      program_.values[defined_++].location = Location::kConstant;
     }
     for (size_t i = 0; i < program_.nodes.size(); ++i) {
       Node& node = program_.nodes[i];

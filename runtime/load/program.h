@@ -8,7 +8,7 @@ namespace pith::runtime {
 using OpSet = std::array<bool, static_cast<size_t>(format::Op::MAX) + 1>;
 
 // Where a value's elements are.
-enum class Home : uint8_t {
+enum class Location : uint8_t {
   kConstant,
   kInput,
   kArena,  // Lives within one stage.
@@ -17,7 +17,7 @@ enum class Home : uint8_t {
 };
 
 struct Value {
-  Home home = Home::kArena;
+  Location location = Location::kArena;
   bool follows_shapes = false;  // Its elements depend only on constants and shapes, so they are known after preparing.
   int root = 0;                 // The value whose memory it uses, which may be itself.
   int last_use = -1;            // Of a root: the last node that reads its memory.

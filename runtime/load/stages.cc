@@ -21,7 +21,7 @@ bool follows_shapes(const Program& program, const Node& node) {
 void note_use(Program& program, int value, int node, int stage) {
   Value& root = program.values[program.values[value].root];
   root.last_use = node;
-  if (root.home == Home::kArena && root.stage != stage) root.home = Home::kOwn;
+  if (root.location == Location::kArena && root.stage != stage) root.location = Location::kOwn;
 }
 
 void place_node(Program& program, int index, int stage) {
@@ -31,12 +31,12 @@ void place_node(Program& program, int index, int stage) {
     if (input >= 0 && !node.op->has(kReadsOnlyShape)) note_use(program, input, index, stage);
   }
   for (int output = node.first_output; output < node.first_output + node.output_count; ++output) {
-    Value& value = program.values[output] = {Home::kArena, node.follows_shapes, output, index, stage};
+    Value& value = program.values[output] = {Location::kArena, node.follows_shapes, output, index, stage};
     if (node.op->has(kView)) {
-      value.home = Home::kAlias;
+      value.location = Location::kAlias;
       value.root = program.values[node.inputs[0]].root;
     } else if (node.follows_shapes || node.op->has(kSizesItself)) {
-      value.home = Home::kOwn;
+      value.location = Location::kOwn;
     }
   }
 }
@@ -52,7 +52,7 @@ Status list_watched(Program& program, Pool& memory, Error& error) {
     for (const Node& node : program.nodes.subspan(stage.begin, stage.end - stage.begin)) {
       for (const int32_t input : node.inputs) {
         if (input < 0 || input >= program.nodes[stage.begin].first_output) continue;
-        if (program.values[input].home == Home::kConstant || listed_by[input] == &stage) continue;
+        if (program.values[input].location == Location::kConstant || listed_by[input] == &stage) continue;
         listed_by[input] = &stage;
         lists[count++] = input;
       }
@@ -68,7 +68,7 @@ Status list_watched(Program& program, Pool& memory, Error& error) {
 Status plan_stages(Program& program, Pool& memory, Error& error) {
   for (int i = 0; i < std::ssize(program.values); ++i) {
     program.values[i].root = i;
-    program.values[i].follows_shapes = program.values[i].home == Home::kConstant;
+    program.values[i].follows_shapes = program.values[i].location == Location::kConstant;
   }
   PITH_TRY(memory.make(std::ssize(program.nodes), program.stages, error));
   int count = 0;

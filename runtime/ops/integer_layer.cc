@@ -1,5 +1,5 @@
 #include "runtime/ops/layer.h"
-#include "runtime/ops/levels.h"
+#include "runtime/ops/quantization.h"
 
 namespace pith::runtime {
 
@@ -37,14 +37,14 @@ Status check(Call& call) {
   PITH_TRY(call.require(layer.op != nullptr, "it holds no layer"));
   PITH_TRY(layer.op->check(layer.call));
   const format::Levels* to = call.as<format::IntegerLayer>().to();
-  PITH_TRY(check_levels(call, to, kQuantized | kFloat | type_bit(Element::kInt32)));
-  call.output().type = levels_of(to).type;
+  PITH_TRY(check_quantization(call, to, kQuantized | kFloat | type_bit(Element::kInt32)));
+  call.output().type = quantization_of(to).type;
   return call.require(
       call.optional(kWeightZeros) == nullptr || call.input(kWeightZeros).type == call.input(kWeights).type,
       "its weights and their zero points differ in type");
 }
 
-Status check_weight_levels(const Call& call) {
+Status check_weight_scales(const Call& call) {
   const Shape& weights = call.input(kWeights).shape;
   PITH_TRY(call.require(weights.back() != 0, "its weights take no channels"));
   PITH_TRY(check_count(call, kWeightScales, weights[0]));
@@ -56,14 +56,14 @@ Status infer(Call& call) {
   PITH_TRY(layer.op->infer(layer.call));
   PITH_TRY(check_count(call, kScale));
   PITH_TRY(check_count(call, kZero));
-  return check_weight_levels(call);
+  return check_weight_scales(call);
 }
 
 Status describe(const Call& call, bool sized, kernels::Layer& layer) {
   const FloatLayer inner(call);
   PITH_TRY(inner.describe(inner.call, sized, layer));
-  layer.output = levels_of(call.as<format::IntegerLayer>().to());
-  return check_weight_levels(call);
+  layer.output = quantization_of(call.as<format::IntegerLayer>().to());
+  return check_weight_scales(call);
 }
 
 constexpr LayerKind kKind = {describe, integer_methods};
@@ -74,7 +74,7 @@ Status load(Call& call, Loading& loading) {
 }
 
 Status run(Call& call) {
-  run_layer(call, levels_of(call.input(kX).type, call.optional(kScale), call.optional(kZero)), nullptr);
+  run_layer(call, quantization_of(call.input(kX).type, call.optional(kScale), call.optional(kZero)), nullptr);
   return Status::kOk;
 }
 

@@ -1,6 +1,6 @@
 #include "kernels/integer/widening.h"
-#include "runtime/ops/levels.h"
 #include "runtime/ops/pool.h"
+#include "runtime/ops/quantization.h"
 
 namespace pith::runtime {
 
@@ -16,9 +16,9 @@ Call as_float(Call call) {
 Status check(Call& call) {
   const auto& table = call.as<format::IntegerPool>();
   PITH_TRY(call.require(table.pool() != nullptr, "it holds no pool"));
-  PITH_TRY(check_levels(call, table.x(), type_bit(call.input(0).type)));
-  PITH_TRY(check_levels(call, table.to(), kQuantized));
-  call.output().type = levels_of(table.to()).type;
+  PITH_TRY(check_quantization(call, table.x(), type_bit(call.input(0).type)));
+  PITH_TRY(check_quantization(call, table.to(), kQuantized));
+  call.output().type = quantization_of(table.to()).type;
   Call inner = as_float(call);
   return kPoolOp.check(inner);
 }
@@ -41,12 +41,12 @@ Status prepare(Call& call) {
 Status run(Call& call) {
   const auto& table = call.as<format::IntegerPool>();
   const auto& pooling = call.kept<kernels::Pooling>();
-  widening_of(pooling).run(
-      *call.machine,
-      {call.input(0).as<uint8_t>(), levels_of(table.x()), call.output().data, levels_of(table.to()), call.scratch},
-      [&](const kernels::Widening::Piece& piece) {
-        kernels::pool(piece.machine, pooling.part(piece.window), piece.input, piece.output);
-      });
+  widening_of(pooling).run(*call.machine,
+                           {call.input(0).as<uint8_t>(), quantization_of(table.x()), call.output().data,
+                            quantization_of(table.to()), call.scratch},
+                           [&](const kernels::Widening::Piece& piece) {
+                             kernels::pool(piece.machine, pooling.part(piece.window), piece.input, piece.output);
+                           });
   return Status::kOk;
 }
 

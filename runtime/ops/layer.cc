@@ -126,7 +126,7 @@ Status prepare_layer(Call& call, const LayerKind& kind) {
   return Status::kOk;
 }
 
-void run_layer(const Call& call, const kernels::Levels& from, const float* residual) {
+void run_layer(const Call& call, const kernels::Quantization& from, const float* residual) {
   const auto& state = call.kept<LayerState>();
   const kernels::Cpu& cpu = call.machine->cpu;
   std::byte* scratch = call.scratch;

@@ -35,7 +35,7 @@ struct LayerKind {
 Status load_layer(Call& call, Loading& loading, const LayerKind& kind);
 Status prepare_layer(Call& call, const LayerKind& kind);
 Status run_float_layer(Call& call);
-void run_layer(const Call& call, const kernels::Levels& from, const float* residual);
+void run_layer(const Call& call, const kernels::Quantization& from, const float* residual);
 bool layer_bands(const Call& call, Bands& bands);
 void run_layer_band(const Call& call, const Band& band);
 

@@ -1,6 +1,6 @@
 // Quantize, Dequantize and Requantize.
 #include "runtime/ops/activation.h"
-#include "runtime/ops/levels.h"
+#include "runtime/ops/quantization.h"
 
 namespace pith::runtime {
 namespace {
@@ -17,7 +17,7 @@ Status check_quantize(Call& call) {
 }
 
 Status run_quantize(Call& call) {
-  const kernels::Levels to = levels_of(call.output().type, call.optional(1), call.optional(2));
+  const kernels::Quantization to = quantization_of(call.output().type, call.optional(1), call.optional(2));
   call.machine->threads->for_ranges(call.output().count(), 1, [&](int, int64_t begin, int64_t end) {
     kernels::quantize(call.machine->cpu, to, end - begin, call.input(0).as<float>() + begin,
                       call.output().as<uint8_t>() + begin);
@@ -31,7 +31,7 @@ Status check_dequantize(Call& call) {
 }
 
 Status run_dequantize(Call& call) {
-  const kernels::Levels from = levels_of(call.input(0).type, call.optional(1), call.optional(2));
+  const kernels::Quantization from = quantization_of(call.input(0).type, call.optional(1), call.optional(2));
   call.machine->threads->for_ranges(call.output().count(), 1, [&](int, int64_t begin, int64_t end) {
     kernels::dequantize(call.machine->cpu, from, end - begin, call.input(0).as<uint8_t>() + begin,
                         call.output().as<float>() + begin);
@@ -41,10 +41,10 @@ Status run_dequantize(Call& call) {
 
 Status check_requantize(Call& call) {
   const auto& rule = call.as<format::Requantize>();
-  PITH_TRY(check_levels(call, rule.a(), type_bit(call.input(0).type)));
-  if (call.optional(1) != nullptr) PITH_TRY(check_levels(call, rule.b(), type_bit(call.input(1).type)));
-  PITH_TRY(check_levels(call, rule.to(), kQuantized));
-  call.output().type = levels_of(rule.to()).type;
+  PITH_TRY(check_quantization(call, rule.a(), type_bit(call.input(0).type)));
+  if (call.optional(1) != nullptr) PITH_TRY(check_quantization(call, rule.b(), type_bit(call.input(1).type)));
+  PITH_TRY(check_quantization(call, rule.to(), kQuantized));
+  call.output().type = quantization_of(rule.to()).type;
   return check_activation(call, rule.activation());
 }
 
@@ -58,8 +58,8 @@ Status run_requantize(Call& call) {
   const auto& rule = call.as<format::Requantize>();
   const bool adds = call.optional(1) != nullptr;
   kernels::requantize(*call.machine,
-                      {levels_of(rule.a()), levels_of(adds ? rule.b() : nullptr), levels_of(rule.to()),
-                       activation_of(rule.activation())},
+                      {quantization_of(rule.a()), quantization_of(adds ? rule.b() : nullptr),
+                       quantization_of(rule.to()), activation_of(rule.activation())},
                       call.output().count(), call.input(0).as<uint8_t>(), adds ? call.input(1).as<uint8_t>() : nullptr,
                       call.output().as<uint8_t>());
   return Status::kOk;

@@ -85,9 +85,11 @@ Status describe_constant(const format::Constant& constant, std::span<const std::
   if (constant.encoding() != format::Encoding::Plain || constant.narrow() != nullptr) {
     kernels::NarrowMatrix& matrix = stored.narrow.emplace();
     const auto blocks = [&] { return matrix.block_of(tensor.shape[0] - 1, matrix.columns - 1) + 1; };
-    if (!read_narrow(constant, tensor, matrix) || !take_list(blocks(), stored, matrix.zero_points) ||
-        !take_list(blocks(), stored, matrix.scales))
+    if (!read_narrow(constant, tensor, matrix))
       return error.fail(Status::kBadModel, "a constant of shape {} has an impossible encoding", {tensor.shape});
+    if (!take_list(blocks(), stored, matrix.zero_points) || !take_list(blocks(), stored, matrix.scales))
+      return error.fail(Status::kBadModel, "a constant of shape {} has {} bytes instead of all its scales",
+                        {tensor.shape, stored.bytes.size()});
     if (stored.blocks == nullptr) matrix.values = stored.values.data();
     value_bytes = kernels::divide_up(tensor.count() * kernels::bits_of(matrix.type), 8);
   }

@@ -11,27 +11,30 @@ namespace {
 
 using namespace kernels;
 
-Levels random_levels(Random& random, float scale) {
-  Levels levels = {random.chance(0.5) ? Element::kInt8 : Element::kUint8, scale};
-  levels.zero = static_cast<int32_t>(random.between(0, 255)) - levels.offset();
-  return levels;
+Quantization random_quantization(Random& random, float scale) {
+  Quantization quantization = {random.chance(0.5) ? Element::kInt8 : Element::kUint8, scale};
+  quantization.zero_point = static_cast<int32_t>(random.between(0, 255)) - quantization.offset();
+  return quantization;
 }
 
-double level_at(const Levels& levels, const void* data, int64_t i) {
-  return levels.type == Element::kInt8 ? static_cast<const int8_t*>(data)[i] : static_cast<const uint8_t*>(data)[i];
+double quantized_at(const Quantization& quantization, const void* data, int64_t i) {
+  return quantization.type == Element::kInt8 ? static_cast<const int8_t*>(data)[i]
+                                             : static_cast<const uint8_t*>(data)[i];
 }
 
-double nearest_level(const Levels& levels, double value) {
-  return std::clamp<double>(std::nearbyint(value / levels.scale) + levels.zero, -levels.offset(),
-                            255 - levels.offset());
+double nearest_quantized(const Quantization& quantization, double value) {
+  return std::clamp<double>(std::nearbyint(value / quantization.scale) + quantization.zero_point,
+                            -quantization.offset(), 255 - quantization.offset());
 }
 
-// Draws levels from `low` to `high`, counted from the middle of their type, and sets `values` to what they stand for.
-Floats draw(Random& random, const Levels& levels, std::span<float> values, int low = -128, int high = 127) {
+// Draws quantized values from `low` to `high`, counted from the middle of their type, and sets `values` to what they
+// stand for.
+Floats draw(Random& random, const Quantization& quantization, std::span<float> values, int low = -128, int high = 127) {
   Floats memory(std::ssize(values));
   for (int64_t i = 0; i < std::ssize(values); ++i) {
-    memory.bytes()[i] = static_cast<std::byte>(random.between(low, high) + 128 - levels.offset());
-    values[i] = static_cast<float>(level_at(levels, memory.bytes(), i) - levels.zero) * levels.scale;
+    memory.bytes()[i] = static_cast<std::byte>(random.between(low, high) + 128 - quantization.offset());
+    values[i] = static_cast<float>(quantized_at(quantization, memory.bytes(), i) - quantization.zero_point) *
+                quantization.scale;
   }
   return memory;
 }
@@ -41,28 +44,32 @@ const uint8_t* bytes_of(const Floats& memory) { return reinterpret_cast<const ui
 // Scales are powers of two, so the floats of the plain loop are exact.
 void check_layer(Random& random, RandomLayer layer, const Method& method, bool is_extreme = false) {
   const int64_t kind = is_extreme ? 0 : random.between(method.reads_narrow ? 0 : 1, 3);
-  const Levels to = kind == 0 ? Levels{Element::kInt32} : kind == 1 ? Levels{} : random_levels(random, 0x1p-5F);
-  const Levels from = random_levels(random, kind == 0 ? 1 : 0x1p-7F);
-  Levels own = random_levels(random, kind == 0 ? 1 : 0x1p-9F);
-  if (random.chance(0.6)) own.zero = 128 - own.offset();
+  const Quantization to = kind == 0   ? Quantization{Element::kInt32}
+                          : kind == 1 ? Quantization{}
+                                      : random_quantization(random, 0x1p-5F);
+  const Quantization from = random_quantization(random, kind == 0 ? 1 : 0x1p-7F);
+  Quantization own = random_quantization(random, kind == 0 ? 1 : 0x1p-9F);
+  if (random.chance(0.6)) own.zero_point = 128 - own.offset();
   const int most = random.chance(0.3) ? 64 : 127;
   const Floats input = draw(random, from, layer.input, is_extreme ? 127 : -128);
-  const Floats levels = draw(random, own, layer.weights, is_extreme ? most : most == 64 ? -64 : -128, most);
+  const Floats quantized = draw(random, own, layer.weights, is_extreme ? most : most == 64 ? -64 : -128, most);
   layer.has_residual = false;
   if (kind == 0) layer.activation = {};
   if (kind == 0) std::ranges::fill(layer.bias, 0.0F);
   const int64_t depth = layer.shape.depth();
-  const Weights weights = {layer.weights.data(),
-                           {own.type == Element::kInt8 ? NarrowType::kInt8 : NarrowType::kUint8, levels.bytes(), depth,
-                            1, depth, NumberList::all(own.scale), NumberList::all(static_cast<float>(own.zero))},
-                           layer.bias.data()};
+  const Weights weights = {
+      layer.weights.data(),
+      {own.type == Element::kInt8 ? NarrowType::kInt8 : NarrowType::kUint8, quantized.bytes(), depth, 1, depth,
+       NumberList::all(own.scale), NumberList::all(static_cast<float>(own.zero_point))},
+      layer.bias.data()};
   Layer integer = layer.layer();
   integer.output = to;
   integer.has_seven_bit_weights = have_seven_bits(layer.shape, weights.narrow);
   integer.shape.blocks = count_blocks(layer.shape, layer.weights.data());
 
   const std::vector<double> exact = layer.by_plain_loop();
-  // What is compared is each result's distance beyond its allowance: none for a sum, and half a step for a level.
+  // What is compared is each result's distance beyond its allowance: none for a sum, and half a step for a quantized
+  // value.
   check_on_every_machine(std::vector<double>(exact.size()), [&](const Machine& machine) {
     const Floats workspace(std::ssize(layer.weights));
     const Floats packed(method.packed_bytes(machine.cpu, integer) / 4);
@@ -76,7 +83,7 @@ void check_layer(Random& random, RandomLayer layer, const Method& method, bool i
       int32_t sum = 0;
       if (kind == 0) std::memcpy(&sum, &output[i], sizeof(sum));
       const auto is_near = [&](double shift) {
-        return level_at(to, output.bytes(), i) == nearest_level(to, exact[i] + shift);
+        return quantized_at(to, output.bytes(), i) == nearest_quantized(to, exact[i] + shift);
       };
       errors[i] = static_cast<float>(kind == 0                         ? sum - exact[i]
                                      : kind == 1                       ? output[i] - exact[i]
@@ -107,7 +114,7 @@ TEST_CASE("integer layers equal a plain loop") {
   }
 }
 
-TEST_CASE("integer sums do not saturate, even with the largest levels") {
+TEST_CASE("integer sums do not saturate, even with the largest quantized values") {
   for (int seed = 0; seed < 16; ++seed) {
     CAPTURE(seed);
     Random random(seed);
@@ -118,7 +125,7 @@ TEST_CASE("integer sums do not saturate, even with the largest levels") {
   }
 }
 
-TEST_CASE("depthwise and pruned layers on levels equal a plain loop") {
+TEST_CASE("depthwise and pruned layers on quantized values equal a plain loop") {
   for (int seed = 0; seed < rounds(60); ++seed) {
     CAPTURE(seed);
     Random random(seed);
@@ -138,18 +145,19 @@ TEST_CASE("depthwise and pruned layers on levels equal a plain loop") {
 TEST_CASE("quantizing rounds halves to even and clips, whatever the zero") {
   for (int seed = 0; seed < 8; ++seed) {
     Random random(seed);
-    const Levels to = random_levels(random, 0.5F);
+    const Quantization to = random_quantization(random, 0.5F);
     const Floats values(1237);
     std::vector<double> expected;
     for (int64_t i = 0; i < std::ssize(values); ++i) {
       values[i] = i % 100 == 0 ? (i % 200 == 0 ? HUGE_VALF : -3e30F) : static_cast<float>(i - 600) / 4;
-      expected.push_back(nearest_level(to, values[i]));
+      expected.push_back(nearest_quantized(to, values[i]));
     }
     check_on_every_machine(expected, [&](const Machine& machine) {
-      std::vector<uint8_t> levels(values.size());
-      quantize(machine.cpu, to, std::ssize(values), values.data(), levels.data());
+      std::vector<uint8_t> quantized(values.size());
+      quantize(machine.cpu, to, std::ssize(values), values.data(), quantized.data());
       Floats result(std::ssize(values));
-      for (int64_t i = 0; i < std::ssize(values); ++i) result[i] = static_cast<float>(level_at(to, levels.data(), i));
+      for (int64_t i = 0; i < std::ssize(values); ++i)
+        result[i] = static_cast<float>(quantized_at(to, quantized.data(), i));
       return result;
     });
   }
@@ -159,25 +167,27 @@ TEST_CASE("requantizing a sum equals a plain loop") {
   for (int seed = 0; seed < 12; ++seed) {
     Random random(seed);
     const Activation choices[] = {{}, {UnaryKind::kClamp, 0, 6}, {UnaryKind::kAbs}};
-    const Requantization rule = {random_levels(random, 0.25F), random_levels(random, 0.125F),
-                                 random_levels(random, 0.5F), choices[seed % 3]};
+    const Requantization rule = {random_quantization(random, 0.25F), random_quantization(random, 0.125F),
+                                 random_quantization(random, 0.5F), choices[seed % 3]};
     const Floats a(1100 + seed);
     const Floats b(std::ssize(a));
-    const Floats a_levels = draw(random, rule.a, a);
-    const Floats b_levels = draw(random, rule.b, b);
+    const Floats a_quantized = draw(random, rule.a, a);
+    const Floats b_quantized = draw(random, rule.b, b);
     const bool adds = seed % 2 == 0;
     std::vector<double> expected;
     for (int64_t i = 0; i < std::ssize(a); ++i) {
       const double sum = a[i] + (adds ? b[i] : 0);
-      expected.push_back(nearest_level(rule.to, seed % 3 == 0   ? sum
-                                                : seed % 3 == 1 ? std::clamp(sum, 0.0, 6.0)
-                                                                : std::abs(sum)));
+      expected.push_back(nearest_quantized(rule.to, seed % 3 == 0   ? sum
+                                                    : seed % 3 == 1 ? std::clamp(sum, 0.0, 6.0)
+                                                                    : std::abs(sum)));
     }
     check_on_every_machine(expected, [&](const Machine& machine) {
-      std::vector<uint8_t> levels(a.size());
-      requantize(machine, rule, std::ssize(a), bytes_of(a_levels), adds ? bytes_of(b_levels) : nullptr, levels.data());
+      std::vector<uint8_t> quantized(a.size());
+      requantize(machine, rule, std::ssize(a), bytes_of(a_quantized), adds ? bytes_of(b_quantized) : nullptr,
+                 quantized.data());
       Floats result(std::ssize(a));
-      for (int64_t i = 0; i < std::ssize(a); ++i) result[i] = static_cast<float>(level_at(rule.to, levels.data(), i));
+      for (int64_t i = 0; i < std::ssize(a); ++i)
+        result[i] = static_cast<float>(quantized_at(rule.to, quantized.data(), i));
       return result;
     });
   }

@@ -9,8 +9,8 @@ MICROSOFT = {"domain": "com.microsoft"}
 # Each way to spell an activation, as a function of the graph and its argument.
 ACTIVATIONS = {
     **{name: lambda g, x, name=name: getattr(g, name)(x) for name in [
-        "Relu", "Tanh", "Sigmoid", "HardSwish", "HardSigmoid", "Identity", "Elu", "Selu", "Celu", "Softplus", "Softsign",
-        "Mish", "Gelu", "Erf", "Abs", "Neg", "Sin", "Cos", "Atan", "Asinh", "Sign", "Floor", "Ceil", "Round"]},
+        "Relu", "Tanh", "Sigmoid", "HardSwish", "HardSigmoid", "Identity", "Elu", "Selu", "Celu", "Softplus",
+        "Softsign", "Mish", "Gelu", "Erf", "Abs", "Neg", "Sin", "Cos", "Atan", "Asinh", "Sign", "Floor", "Ceil", "Round"]},
     "leaky": lambda g, x: g.LeakyRelu(x, alpha=0.2),
     "reversing_leaky": lambda g, x: g.LeakyRelu(x, alpha=-0.5),
     "threshold": lambda g, x: g.ThresholdedRelu(x, alpha=0.3),

@@ -1,17 +1,17 @@
-#include "kernels/integer/levels.h"
+#include "kernels/integer/quantization.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/integer/levels.cc"
+#define HWY_TARGET_INCLUDE "kernels/integer/quantization.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/integer/levels-inl.h"
+#include "kernels/integer/quantization-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
 template <typename Steps>
-HWY_INLINE void write_all(LevelWriter write, int64_t count, uint8_t* output, Steps steps) {
+HWY_INLINE void write_all(QuantizedWriter write, int64_t count, uint8_t* output, Steps steps) {
   int64_t i = 0;
   for (; i + 4 * kLanes <= count; i += 4 * kLanes)
     write({steps(i), steps(i + kLanes), steps(i + 2 * kLanes), steps(i + 3 * kLanes)}, output + i);
@@ -19,18 +19,18 @@ HWY_INLINE void write_all(LevelWriter write, int64_t count, uint8_t* output, Ste
   for (; i < count; i += kLanes) write(steps(i), output + i, count - i);
 }
 
-void divide_and_write(const Levels& to, int64_t count, const float* input, uint8_t* output) {
-  write_all(LevelWriter(to), count, output,
+void divide_and_write(const Quantization& to, int64_t count, const float* input, uint8_t* output) {
+  write_all(QuantizedWriter(to), count, output,
             [input, scale = to.scale](int64_t i) HWY_ATTR { return load(input + i) / splat(scale); });
 }
 
-void multiply_and_write(const Levels& to, int64_t count, const float* input, uint8_t* output) {
-  write_all(LevelWriter(to), count, output,
+void multiply_and_write(const Quantization& to, int64_t count, const float* input, uint8_t* output) {
+  write_all(QuantizedWriter(to), count, output,
             [input, factor = 1 / to.scale](int64_t i) HWY_ATTR { return load(input + i) * splat(factor); });
 }
 
-void read_all(const Levels& from, int64_t count, const uint8_t* input, float* output) {
-  const LevelReader read(from);
+void read_all(const Quantization& from, int64_t count, const uint8_t* input, float* output) {
+  const QuantizedReader read(from);
   const Vec scale = splat(from.scale);
   int64_t i = 0;
   HWY_UNROLL(2)
@@ -39,9 +39,9 @@ void read_all(const Levels& from, int64_t count, const uint8_t* input, float* ou
 }
 
 void add_and_clamp(const Requantization& rule, int64_t count, const uint8_t* a, const uint8_t* b, uint8_t* output) {
-  const LevelWriter write(rule.to, Epilogue{rule.activation}.bounds());
-  const LevelReader read_a(rule.a);
-  const LevelReader read_b(rule.b);
+  const QuantizedWriter write(rule.to, Epilogue{rule.activation}.bounds());
+  const QuantizedReader read_a(rule.a);
+  const QuantizedReader read_b(rule.b);
   const float a_factor = rule.a.scale / rule.to.scale;
   const float b_factor = rule.b.scale / rule.to.scale;
   if (b == nullptr)
@@ -58,15 +58,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace pith::kernels {
 
-void quantize(const Cpu& cpu, const Levels& to, int64_t count, const float* input, uint8_t* output) {
+void quantize(const Cpu& cpu, const Quantization& to, int64_t count, const float* input, uint8_t* output) {
   PITH_SIMD(cpu, divide_and_write)(to, count, input, output);
 }
 
-void quantize_quickly(const Cpu& cpu, const Levels& to, int64_t count, const float* input, uint8_t* output) {
+void quantize_quickly(const Cpu& cpu, const Quantization& to, int64_t count, const float* input, uint8_t* output) {
   PITH_SIMD(cpu, multiply_and_write)(to, count, input, output);
 }
 
-void dequantize(const Cpu& cpu, const Levels& from, int64_t count, const uint8_t* input, float* output) {
+void dequantize(const Cpu& cpu, const Quantization& from, int64_t count, const uint8_t* input, float* output) {
   PITH_SIMD(cpu, read_all)(from, count, input, output);
 }
 

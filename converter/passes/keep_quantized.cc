@@ -7,10 +7,10 @@ namespace {
 using format::LevelsT;
 using format::Op;
 
-std::unique_ptr<LevelsT> boxed(const LevelsT& levels) { return std::make_unique<LevelsT>(levels); }
+std::unique_ptr<LevelsT> boxed(const LevelsT& table) { return std::make_unique<LevelsT>(table); }
 
 // Of a Quantize or a Dequantize, if they are known when packing.
-std::optional<LevelsT> levels_of(const Node* node) {
+std::optional<LevelsT> quantization_of(const Node* node) {
   if (node == nullptr || !node->inputs[1]->constant || !node->inputs[2]->constant) return {};
   const Array& zero = *node->inputs[2]->constant;
   const float scale = node->inputs[1]->constant->as<float>()[0];
@@ -21,7 +21,7 @@ std::optional<LevelsT> levels_of(const Node* node) {
                  zero.type() == Element::kInt8 ? int32_t{zero.as<int8_t>()[0]} : int32_t{zero.as<uint8_t>()[0]}};
 }
 
-std::optional<LevelsT> source_levels(const Value* value) { return levels_of(dequantizer_of(value)); }
+std::optional<LevelsT> source_quantization(const Value* value) { return quantization_of(dequantizer_of(value)); }
 
 Value* integer_pool(Builder& b, const Node& pool, Value* x, const LevelsT& from, const LevelsT& to) {
   format::IntegerPoolT table;
@@ -32,14 +32,14 @@ Value* integer_pool(Builder& b, const Node& pool, Value* x, const LevelsT& from,
   return b.add(std::move(table), {x});
 }
 
-// Computes what one Quantize gives from the levels that came before it, with no float tensor in between.
+// Computes what one Quantize gives from the quantized values that came before it, with no float tensor in between.
 class Hoister {
  public:
   Hoister(Builder& builder, const Node& quantize, LevelsT to) : b_(builder), quantize_(quantize), to_(to) {}
 
   // Null, with nothing added, if there is no better way than the Quantize itself.
   Value* quantized(Value* value, int depth = 0) {
-    if (source_levels(value)) return requantized(value, nullptr, nullptr);
+    if (source_quantization(value)) return requantized(value, nullptr, nullptr);
     if (value->producer == nullptr || value->readers != 1 || value->producer->outputs.size() != 1 ||
         depth == kMostRearrangements)
       return nullptr;
@@ -51,8 +51,8 @@ class Hoister {
       case Op::Pool: return pooled(node);
       case Op::Binary: return sum(value, nullptr);
       case Op::Unary:
-        return source_levels(node.inputs[0]) ? requantized(node.inputs[0], nullptr, node.op.AsUnary())
-                                             : sum(node.inputs[0], node.op.AsUnary());
+        return source_quantization(node.inputs[0]) ? requantized(node.inputs[0], nullptr, node.op.AsUnary())
+                                                   : sum(node.inputs[0], node.op.AsUnary());
       default: return nullptr;
     }
   }
@@ -65,25 +65,25 @@ class Hoister {
   }
 
   Value* requantized(Value* first, Value* second, const format::UnaryT* activation) {
-    const LevelsT from = *source_levels(first);
-    Value* a = levels_behind(b_, first);
+    const LevelsT from = *source_quantization(first);
+    Value* a = quantized_behind(b_, first);
     if (second == nullptr && activation == nullptr && from.type == to_.type && from.scale == to_.scale &&
         from.zero == to_.zero)
       return a;
-    Value* other = second != nullptr ? levels_behind(b_, second) : nullptr;
+    Value* other = second != nullptr ? quantized_behind(b_, second) : nullptr;
     b_.set_origin(quantize_.name, quantize_.origin);
     format::RequantizeT table;
     table.a = boxed(from);
     table.to = boxed(to_);
-    if (second != nullptr) table.b = boxed(*source_levels(second));
+    if (second != nullptr) table.b = boxed(*source_quantization(second));
     if (activation != nullptr) table.activation = std::make_unique<format::UnaryT>(*activation);
     return b_.add(std::move(table), {a, other});
   }
 
   Value* sum(const Value* value, const format::UnaryT* activation) {
     const Node* add = made_by(value, BinaryKind::Add);
-    if (add == nullptr || !source_levels(add->inputs[0]) || !source_levels(add->inputs[1]) || !add->inputs[0]->shape ||
-        add->inputs[0]->shape != add->inputs[1]->shape)
+    if (add == nullptr || !source_quantization(add->inputs[0]) || !source_quantization(add->inputs[1]) ||
+        !add->inputs[0]->shape || add->inputs[0]->shape != add->inputs[1]->shape)
       return nullptr;
     return requantized(add->inputs[0], add->inputs[1], activation);
   }
@@ -95,14 +95,14 @@ class Hoister {
   }
 
   Value* pooled(const Node& node) {
-    const std::optional<LevelsT> from = source_levels(node.inputs[0]);
-    return from ? integer_pool(b_, node, levels_behind(b_, node.inputs[0]), *from, to_) : nullptr;
+    const std::optional<LevelsT> from = source_quantization(node.inputs[0]);
+    return from ? integer_pool(b_, node, quantized_behind(b_, node.inputs[0]), *from, to_) : nullptr;
   }
 
   Value* rearranged(const Node& node, int depth) {
-    Value* levels = quantized(node.inputs[0], depth);
-    if (levels == nullptr) return nullptr;
-    std::vector<Value*> inputs = with_input(node.inputs, 0, levels);
+    Value* inner = quantized(node.inputs[0], depth);
+    if (inner == nullptr) return nullptr;
+    std::vector<Value*> inputs = with_input(node.inputs, 0, inner);
     if (!rearranges(node)) inputs = with_input(inputs, 2, quantize_.inputs[2]);
     return add_in_place_of(b_, node, node.op, inputs);
   }
@@ -124,8 +124,8 @@ class Hoister {
   LevelsT to_;
 };
 
-// ONNX's MaxPool takes levels as they are, and is imported between two casts.
-Value* largest_levels(Builder& b, const Node& cast) {
+// ONNX's MaxPool takes quantized values as they are, and is imported between two casts.
+Value* integer_max_pool(Builder& b, const Node& cast) {
   const Element type = cast.output()->type;
   const Node* pool = made_by(cast.inputs[0], Op::Pool);
   if ((type != Element::kInt8 && type != Element::kUint8) || pool == nullptr || pool->outputs.size() != 1 ||
@@ -138,10 +138,10 @@ Value* largest_levels(Builder& b, const Node& cast) {
 }
 
 void hoist(Builder& b, Node& node) {
-  Value* levels = node.op.type == Op::Cast ? largest_levels(b, node) : nullptr;
-  if (const std::optional<LevelsT> to = node.op.type == Op::Quantize ? levels_of(&node) : std::nullopt)
-    levels = Hoister(b, node, *to).quantized(node.inputs[0]);
-  if (levels != nullptr) b.replace(node.output(), levels);
+  Value* quantized = node.op.type == Op::Cast ? integer_max_pool(b, node) : nullptr;
+  if (const std::optional<LevelsT> to = node.op.type == Op::Quantize ? quantization_of(&node) : std::nullopt)
+    quantized = Hoister(b, node, *to).quantized(node.inputs[0]);
+  if (quantized != nullptr) b.replace(node.output(), quantized);
 }
 
 // Floats are transposed in vectors, and bytes one by one.
@@ -155,7 +155,7 @@ void transpose_first(Builder& b, Node& node) {
 
 }  // namespace
 
-void keep_levels(Graph& graph) {
+void keep_quantized(Graph& graph) {
   rewrite(graph, hoist);
   rewrite(graph, transpose_first);
 }

@@ -1,31 +1,31 @@
-// Vectors of floats to and from 8-bit levels. Highway includes this once for each instruction set.
-#if defined(PITH_KERNELS_LEVELS_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef PITH_KERNELS_LEVELS_INL_H_
-#undef PITH_KERNELS_LEVELS_INL_H_
+// Vectors of floats to and from 8-bit values. Highway includes this once for each instruction set.
+#if defined(PITH_KERNELS_QUANTIZATION_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef PITH_KERNELS_QUANTIZATION_INL_H_
+#undef PITH_KERNELS_QUANTIZATION_INL_H_
 #else
-#define PITH_KERNELS_LEVELS_INL_H_
+#define PITH_KERNELS_QUANTIZATION_INL_H_
 #endif
 
 #include "kernels/base/epilogue.h"
 #include "kernels/base/simd-inl.h"
-#include "kernels/integer/levels.h"
+#include "kernels/integer/quantization.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 
 inline constexpr hn::Rebind<int32_t, Tag> kIntegers;
-inline constexpr hn::Rebind<uint8_t, Tag> kLevels;
+inline constexpr hn::Rebind<uint8_t, Tag> kQuantized;
 using Integers = hn::Vec<hn::Rebind<int32_t, Tag>>;
 
-// Gives each level's distance from zero.
-class LevelReader {
+// Gives each quantized value's distance from zero.
+class QuantizedReader {
  public:
-  HWY_INLINE explicit LevelReader(const Levels& levels)
-      : offset_(static_cast<uint8_t>(levels.offset())), zero_(levels.zero + levels.offset()) {}
+  HWY_INLINE explicit QuantizedReader(const Quantization& quantization)
+      : offset_(static_cast<uint8_t>(quantization.offset())), zero_(quantization.zero_point + quantization.offset()) {}
 
   HWY_INLINE Vec operator()(const uint8_t* from) const {
-    const auto unsigned_levels = hn::Xor(hn::LoadU(kLevels, from), hn::Set(kLevels, offset_));
-    return hn::ConvertTo(kTag, hn::PromoteTo(kIntegers, unsigned_levels) - hn::Set(kIntegers, zero_));
+    const auto unsigned_values = hn::Xor(hn::LoadU(kQuantized, from), hn::Set(kQuantized, offset_));
+    return hn::ConvertTo(kTag, hn::PromoteTo(kIntegers, unsigned_values) - hn::Set(kIntegers, zero_));
   }
 
  private:
@@ -34,23 +34,25 @@ class LevelReader {
 };
 
 // Takes numbers in steps of the scale, and clamps, rounds and stores them.
-class LevelWriter {
+class QuantizedWriter {
  public:
-  HWY_INLINE explicit LevelWriter(const Levels& levels, Bounds bounds = {})
-      : zero_(levels.zero), offset_(levels.offset()) {
+  HWY_INLINE explicit QuantizedWriter(const Quantization& quantization, Bounds bounds = {})
+      : zero_(quantization.zero_point), offset_(quantization.offset()) {
     const auto least = static_cast<float>(-offset_ - zero_);
-    const auto limited = [&](float bound) { return std::max(least, std::min(least + 255, bound / levels.scale)); };
+    const auto limited = [&](float bound) {
+      return std::max(least, std::min(least + 255, bound / quantization.scale));
+    };
     low_ = bounds.low == Bounds().low ? least : limited(bounds.low);
     high_ = bounds.high == Bounds().high ? least + 255 : limited(bounds.high);
     lowest_ = static_cast<int16_t>(low_ + kRounder - kRounder);
   }
 
   HWY_INLINE void operator()(Vec steps, uint8_t* to, int64_t count) const {
-    const auto levels = hn::TruncateTo(kLevels, bits(steps));
+    const auto quantized = hn::TruncateTo(kQuantized, bits(steps));
     if (HWY_LIKELY(count >= kLanes)) {
-      hn::StoreU(levels, kLevels, to);
+      hn::StoreU(quantized, kQuantized, to);
     } else {
-      hn::StoreN(levels, kLevels, to, static_cast<size_t>(count));
+      hn::StoreN(quantized, kQuantized, to, static_cast<size_t>(count));
     }
   }
 
@@ -64,11 +66,11 @@ class LevelWriter {
     const auto whole = [&](Vec steps)
                            HWY_ATTR { return Integers{_mm256_cvtps_epi32(hn::Min(splat(high_), steps).raw)}; };
     const auto words = hn::Max(hn::ReorderDemote2To(kWords, whole(first), whole(second)), hn::Set(kWords, lowest_));
-    const auto levels =
+    const auto quantized =
         hn::BitCast(hn::Repartition<uint8_t, Tag>(), words + hn::Set(kWords, static_cast<int16_t>(zero_)));
     const auto even_bytes =
-        hn::Dup128VecFromValues(hn::DFromV<decltype(levels)>(), 0, 2, 4, 6, 8, 10, 12, 14, 0, 0, 0, 0, 0, 0, 0, 0);
-    const auto quads = hn::BitCast(kIntegers, hn::TableLookupBytes(levels, even_bytes));
+        hn::Dup128VecFromValues(hn::DFromV<decltype(quantized)>(), 0, 2, 4, 6, 8, 10, 12, 14, 0, 0, 0, 0, 0, 0, 0, 0);
+    const auto quads = hn::BitCast(kIntegers, hn::TableLookupBytes(quantized, even_bytes));
     const auto ordered = hn::InterleaveLower(hn::Half<decltype(kIntegers)>(), hn::LowerHalf(quads),
                                              hn::UpperHalf(hn::Half<decltype(kIntegers)>(), quads));
     hn::StoreU(hn::BitCast(kBytes, ordered), kBytes, to);
@@ -89,10 +91,11 @@ class LevelWriter {
       return hn::SaturatedAdd(hn::ReorderDemote2To(kWords, whole(i), whole(i + 1)),
                               hn::Set(kWords, static_cast<int16_t>(zero_ + offset_)));
     };
-    const auto levels = hn::Max(hn::ReorderDemote2To(kBytes, words(0), words(2)),
-                                hn::Set(kBytes, static_cast<uint8_t>(lowest_ + zero_ + offset_)));
+    const auto quantized = hn::Max(hn::ReorderDemote2To(kBytes, words(0), words(2)),
+                                   hn::Set(kBytes, static_cast<uint8_t>(lowest_ + zero_ + offset_)));
     constexpr int32_t kOrder[] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-    const auto ordered = hn::TableLookupLanes(hn::BitCast(kIntegers, levels), hn::SetTableIndices(kIntegers, kOrder));
+    const auto ordered =
+        hn::TableLookupLanes(hn::BitCast(kIntegers, quantized), hn::SetTableIndices(kIntegers, kOrder));
     hn::StoreU(hn::Xor(hn::BitCast(kBytes, ordered), hn::Set(kBytes, static_cast<uint8_t>(offset_))), kBytes, to);
 #else
     (*this)(steps[0], steps[1], to);
