@@ -9,7 +9,7 @@
 namespace pith::kernels {
 namespace {
 
-// In float32 throughout, because that decides which way the reference runtimes break ties.
+// Each formula has ONNX Runtime's precision, because that decides which way ties are broken.
 float source_position(Coordinates coordinates, const ResizedAxis& axis, int64_t index) {
   const auto x = static_cast<float>(index);
   const auto input = static_cast<float>(axis.input);
@@ -17,7 +17,8 @@ float source_position(Coordinates coordinates, const ResizedAxis& axis, int64_t 
   const float half_pixel = (x + 0.5F) / axis.scale - 0.5F;
   switch (coordinates) {
     case Coordinates::kHalfPixel: return half_pixel;
-    case Coordinates::kHalfPixelSymmetric: return half_pixel + input / 2 * (1 - output / (axis.scale * input));
+    case Coordinates::kHalfPixelSymmetric:
+      return static_cast<float>(input / 2 * (1 - output / (axis.scale * input)) + (x + 0.5) / axis.scale - 0.5);
     case Coordinates::kPytorchHalfPixel: return axis.output > 1 ? half_pixel : 0;
     case Coordinates::kAlignCorners: return axis.output > 1 ? x * (input - 1) / (output - 1) : 0;
     case Coordinates::kAsymmetric: return x / axis.scale;
@@ -29,10 +30,14 @@ float source_position(Coordinates coordinates, const ResizedAxis& axis, int64_t 
 }
 
 float nearest(Rounding rounding, float position) {
+  // In elements. The rounding of the scale moves a tie a little, and ONNX Runtime takes anything this near for one.
+  constexpr float kTie = 1e-6F;
+  const float below = std::floor(position);
+  const float past_half = position - below - 0.5F;
   switch (rounding) {
-    case Rounding::kHalfDown: return std::ceil(position - 0.5F);
-    case Rounding::kHalfUp: return std::floor(position + 0.5F);
-    case Rounding::kDown: return std::floor(position);
+    case Rounding::kHalfDown: return past_half > kTie ? below + 1 : below;
+    case Rounding::kHalfUp: return past_half >= -kTie ? below + 1 : below;
+    case Rounding::kDown: return below;
     case Rounding::kUp: break;
   }
   return std::ceil(position);

@@ -24,7 +24,7 @@ Status check(Call& call) {
 
 Status infer(Call& call) {
   const auto& pool = call.as<format::Pool>();
-  PITH_TRY(infer_sliding(call, *pool.window(), kernel_of(pool), pool.ceil(), call.output().shape));
+  PITH_TRY(infer_sliding(call, *pool.window(), kernel_of(pool), pool.ceil(), call.output().shape, true));
   call.outputs.back()->shape = call.output().shape;
   return Status::kOk;
 }
@@ -53,7 +53,8 @@ Status run(Call& call) {
 
 kernels::Pooling pooling_of(const Call& call) {
   const auto& pool = call.as<format::Pool>();
-  const Sliding sliding = resolve_sliding(call, *pool.window(), kernel_of(pool));
+  Sliding sliding = resolve_sliding(call, *pool.window(), kernel_of(pool));
+  if (pool.counts_overhang()) sliding.pad_after.fill(2 * kLargestWindow);
   return {static_cast<kernels::PoolKind>(pool.kind()), call.input(0).shape.back(), sliding.window, sliding.pad_after};
 }
 

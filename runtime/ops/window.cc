@@ -42,7 +42,8 @@ WindowRule::WindowRule(const format::Window& window, const Shape& kernels, int a
       after(entry_or(window.pads(), kernels.rank + axis, 0)),
       padding(window.padding()) {}
 
-Status infer_sliding(const Call& call, const format::Window& window, const Shape& kernel, bool ceil, Shape& output) {
+Status infer_sliding(const Call& call, const format::Window& window, const Shape& kernel, bool ceil, Shape& output,
+                     bool may_overhang) {
   const Shape& input = call.input(0).shape;
   PITH_TRY(check_window_rank(call, window, kernel));
   PITH_TRY(call.require(input.rank == kernel.rank + 2, "a {} kernel needs an input of rank {}, not {}",
@@ -66,8 +67,13 @@ Status infer_sliding(const Call& call, const format::Window& window, const Shape
       offset = std::min(offset + rule.stride - 1, starts_inside);
     }
     output[axis + 1] = call.scaled(size, offset, rule.stride);
-    PITH_TRY(call.require(output[axis + 1] != 0, "an input of size {} is too small for a {} kernel",
+    if (output[axis + 1] != 0) continue;
+    // A pool that is too short by less than two strides gives nothing, which is no failure.
+    const int64_t shortfall = rule.extent() - rule.before - rule.after - size;
+    PITH_TRY(call.require(may_overhang && size > 0 && shortfall < 2 * rule.stride,
+                          "an input of size {} is too small for a {} kernel",
                           {input.slice(1, input.rank - 1), kernel}));
+    if (shortfall < rule.stride) output[axis + 1] = 1;
   }
   return Status::kOk;
 }

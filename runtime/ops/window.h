@@ -38,8 +38,10 @@ struct WindowRule {
   format::Padding padding;
 };
 
-// Sets the spatial sizes of `output` from those of the first input. `kernel` may have unknown sizes.
-Status infer_sliding(const Call& call, const format::Window& window, const Shape& kernel, bool ceil, Shape& output);
+// Sets the spatial sizes of `output` from those of the first input. `kernel` may have unknown sizes. If it may
+// overhang, as a pool's does in ONNX Runtime, it keeps one place on an input that is too short by less than a stride.
+Status infer_sliding(const Call& call, const format::Window& window, const Shape& kernel, bool ceil, Shape& output,
+                     bool may_overhang = false);
 
 struct Sliding {
   kernels::Window window;
