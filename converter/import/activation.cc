@@ -57,7 +57,8 @@ void clip(Source& s) {
 }
 
 void selu(Source& s) {
-  s.set(term(s, 0).apply(UnaryKind::Elu, s.real("alpha", 1.67326319F)) * s.real("gamma", 1.05070102F));
+  const float alpha = s.real("alpha", s.opset < 6 ? 1.6732F : 1.67326319F);
+  s.set(term(s, 0).apply(UnaryKind::Elu, alpha) * s.real("gamma", s.opset < 6 ? 1.0507F : 1.05070102F));
 }
 
 void celu(Source& s) {

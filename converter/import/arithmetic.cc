@@ -1,18 +1,39 @@
 // Functions of several elements, with broadcasting, and casts.
 #include "converter/import/formulas.h"
 #include "converter/import/importers.h"
+#include "converter/import/scope.h"
 
 namespace pith::converter {
 namespace {
 
+// Before opset 7, it may be lined up with the first from `axis` on, rather than with its end.
+Term second_operand(Source& s) {
+  Builder& b = s.b;
+  const Term x = term(s, 1);
+  if (s.opset >= 7) return x;
+  s.ignore({"axis"});
+  if (!s.flag("broadcast") || !s.has("axis")) return x;
+  const int axis = s.small("axis");
+  const Term from_axis_on = axis < 0 ? Term(b, b.integer(-int64_t{axis})) : counted_rank(b, s.input(0)) - axis;
+  const Term missing = (from_axis_on - counted_rank(b, x)).with(BinaryKind::Max, b.integer(0));
+  return {b, b.reshape(x, b.concat({b.shape_of(x), b.expand(b.integer(1), b.unsqueeze(missing, {0}))}))};
+}
+
 template <BinaryKind kKind>
 void plain(Source& s) {
-  s.set(term(s, 0).with(kKind, s.input(1)));
+  s.set(term(s, 0).with(kKind, second_operand(s)));
 }
 
 template <BinaryKind kKind>
 void swapped(Source& s) {
-  s.set(term(s, 1).with(kKind, s.input(0)));
+  s.set(second_operand(s).with(kKind, s.input(0)));
+}
+
+// Before opset 7, a vector has a slope for each channel.
+void parametric_relu(Source& s) {
+  const Term x = term(s, 0);
+  const Term slope = term(s, 1);
+  s.set(x.with(BinaryKind::PRelu, s.opset < 7 && slope->rank() == 1 ? along_channels(s.b, slope, x) : slope));
 }
 
 template <BinaryKind kKind, bool kAverages = false>
@@ -24,7 +45,7 @@ void variadic(Source& s) {
 
 void power(Source& s) {
   const Term base = term(s, 0);
-  const Term exponent = term(s, 1);
+  const Term exponent = second_operand(s);
   const bool is_scalar =
       exponent->constant && exponent->constant->count() == 1 && exponent->rank() <= std::max(base->rank(), 0);
   const double fixed = is_scalar ? s.constant_real(1) : 0;
@@ -42,6 +63,15 @@ void shift(Source& s) {
   if (!s.has("direction")) invalid("it has no direction");
   s.set(term(s, 0).with(s.choice("direction", {"LEFT", "RIGHT"}) == 0 ? BinaryKind::ShiftLeft : BinaryKind::ShiftRight,
                         s.input(1)));
+}
+
+// Before opset 6, it may go by its name.
+Element cast_target(Source& s) {
+  const onnx::Attribute* given = s.scope().attribute(s.node(), "to");
+  if (s.opset >= 6 || given == nullptr || given->strings.empty()) return onnx::element_type(s.integer("to"));
+  return onnx::element_type(
+      s.choice<int64_t>("to", {"UNDEFINED", "FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64", "STRING",
+                               "BOOL", "FLOAT16", "DOUBLE", "UINT32", "UINT64"}));
 }
 
 void cast_to(Source& s, Element type) {
@@ -62,7 +92,7 @@ Importers arithmetic_importers() {
       {"BitwiseNot", [](Source& s) { s.set(term(s, 0).with(Xor, term(s, 0).number(-1))); }},
       {"BitwiseOr", plain<Or>},
       {"BitwiseXor", plain<Xor>},
-      {"Cast", [](Source& s) { cast_to(s, onnx::element_type(s.integer("to"))); }, kTypes},
+      {"Cast", [](Source& s) { cast_to(s, cast_target(s)); }, kTypes},
       {"CastLike", [](Source& s) { cast_to(s, s.operand(1).type); }, kTypes},
       {"Div", plain<Div>},
       {"Equal", plain<Equal>},
@@ -77,7 +107,7 @@ Importers arithmetic_importers() {
       {"Mul", plain<Mul>},
       {"Not", [](Source& s) { s.set(term(s, 0).negated()); }},
       {"Or", plain<Or>},
-      {"PRelu", plain<PRelu>},
+      {"PRelu", parametric_relu},
       {"Pow", power},
       {"Sub", plain<Sub>},
       {"Sum", variadic<Add>},

@@ -57,7 +57,10 @@ void triangle(Source& s) {
 void dropout(Source& s) {
   s.ignore({"seed", "ratio"});
   const bool has_ratio = s.optional(1) != nullptr;
-  if (s.optional(2) != nullptr && s.constant_real(2) != 0 && (!has_ratio || s.constant_real(1) != 0)) {
+  const bool trains =
+      s.opset < 7 ? !s.flag("is_test", true) && s.real("ratio", 0.5F) != 0
+                  : s.optional(2) != nullptr && s.constant_real(2) != 0 && (!has_ratio || s.constant_real(1) != 0);
+  if (trains) {
     unsupported("it is in training mode: export the model in evaluation mode");
   }
   s.set(0, s.operand(0));

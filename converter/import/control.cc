@@ -74,40 +74,42 @@ void choose(Source& s) {
 // The carried operands and the scan outputs of Loop and Scan.
 class Repetition {
  public:
-  Repetition(Source& s, size_t first_input, size_t count)
-      : s_(s), body_(s.graph("body")), refusals_(s.scope().context().refusals.size()) {
-    for (size_t i = 0; i < count; ++i) forms_.emplace_back(first_.emplace_back(s.operand(first_input + i)));
-  }
+  Repetition(Source& s, Builder& b, Operands first)
+      : s_(s),
+        b_(b),
+        body_(s.graph("body")),
+        refusals_(s.scope().context().refusals.size()),
+        first_(std::move(first)),
+        forms_(first_.begin(), first_.end()) {}
 
   // `arguments` gives the body's inputs around the carried ones. With `has_condition`, its first result is that.
   Operands add(Value* rounds, Value* condition, bool has_condition,
                const std::function<Operands(Builder&, Value*, Value*, Operands)>& arguments) {
-    const std::vector<Value*> values =
-        add_loop(s_.b, rounds, {condition, flatten_all(s_.b, forms_, first_)},
-                 [&](Builder& b, Value* number, const Round& start) {
-                   const Operands results = s_.scope().import_body(
-                       body_, b, arguments(b, number, start.keep_going, rebuild_all(b, forms_, start.carried)));
-                   stop_if_refused(s_, refusals_);
-                   if (results.size() < forms_.size() + (has_condition ? 1 : 0))
-                     invalid("its body has too few results");
-                   const auto carried = std::span(results).subspan(has_condition ? 1 : 0);
-                   for (size_t i = 0; i < forms_.size(); ++i) forms_[i].widen_to(carried[i]);
-                   Round end = {condition != nullptr ? results[0].value : nullptr, flatten_all(b, forms_, carried)};
-                   if (end.carried.size() != start.carried.size()) unsupported("a carried value becomes optional");
-                   scan_forms_.clear();
-                   for (const Operand& row : carried.subspan(forms_.size())) {
-                     if (const Form& form = scan_forms_.emplace_back(row); form.is_sequence || form.is_optional)
-                       invalid("a scan output must be a tensor");
-                     end.scanned.push_back(row.value);
-                   }
-                   return end;
-                 });
+    const std::vector<Value*> values = add_loop(
+        b_, rounds, {condition, flatten_all(b_, forms_, first_)}, [&](Builder& b, Value* number, const Round& start) {
+          const Operands results = s_.scope().import_body(
+              body_, b, arguments(b, number, start.keep_going, rebuild_all(b, forms_, start.carried)));
+          stop_if_refused(s_, refusals_);
+          if (results.size() < forms_.size() + (has_condition ? 1 : 0)) invalid("its body has too few results");
+          const auto carried = std::span(results).subspan(has_condition ? 1 : 0);
+          for (size_t i = 0; i < forms_.size(); ++i) forms_[i].widen_to(carried[i]);
+          Round end = {has_condition ? results[0].value : nullptr, flatten_all(b, forms_, carried)};
+          if (end.carried.size() != start.carried.size()) unsupported("a carried value becomes optional");
+          scan_forms_.clear();
+          for (const Operand& row : carried.subspan(forms_.size())) {
+            if (const Form& form = scan_forms_.emplace_back(row); form.is_sequence || form.is_optional)
+              invalid("a scan output must be a tensor");
+            end.scanned.push_back(row.value);
+          }
+          return end;
+        });
     forms_.insert(forms_.end(), scan_forms_.begin(), scan_forms_.end());
-    return rebuild_all(s_.b, forms_, values);
+    return rebuild_all(b_, forms_, values);
   }
 
  private:
   Source& s_;
+  Builder& b_;
   const onnx::Graph& body_;
   size_t refusals_;
   Operands first_;
@@ -115,47 +117,113 @@ class Repetition {
   std::vector<Form> scan_forms_;
 };
 
+Operands operands_from(Source& s, size_t first, size_t end) {
+  Operands operands;
+  for (size_t i = first; i < end; ++i) operands.push_back(s.operand(i));
+  return operands;
+}
+
+// As in ONNX Runtime, the body's condition counts even if the node has none, and the body gets the counter and the
+// condition as lists of one if it declares them so.
 void loop(Source& s) {
-  Repetition repetition(s, 2, std::max<size_t>(s.input_count(), 2) - 2);
+  const std::vector<onnx::ValueInfo>& declared = s.graph("body").inputs;
+  const auto argument = [&](Builder& b, Value* x, size_t i) {
+    const bool is_list = i < declared.size() && declared[i].shape && !declared[i].shape->empty();
+    return Operand{is_list ? b.unsqueeze(x, {0}) : x, x->type};
+  };
+  Repetition repetition(s, s.b, operands_from(s, 2, s.input_count()));
   set_outputs(s, repetition.add(s.optional_indices(0), s.optional(1), true,
-                                [](Builder&, Value* number, Value* keep_going, Operands carried) {
-                                  carried.insert(carried.begin(),
-                                                 {{number, Element::kInt64}, {keep_going, Element::kBool}});
+                                [&](Builder& b, Value* number, Value* keep_going, Operands carried) {
+                                  carried.insert(carried.begin(), {argument(b, number, 0), argument(b, keep_going, 1)});
                                   return carried;
                                 }));
 }
 
+int32_t scan_entry(Source& s, std::string_view name, size_t i) { return s.has(name) ? s.smalls(name).at(i) : 0; }
+
+// The size that the scan inputs share, each on its own axis.
+Value* common_size(Source& s, size_t first, const std::function<int(size_t)>& axis_of) {
+  Value* size = s.b.size_of(s.input(first), axis_of(0));
+  for (size_t i = first + 1; i < s.input_count(); ++i) {
+    const Term fits = Term(s.b, size).equals(s.b.size_of(s.input(i), axis_of(i - first)));
+    size = require(s.b, size, fits, "its scan inputs differ in length");
+  }
+  return size;
+}
+
+// In opset 8, each item of a batch is scanned apart, as far as its own length. The rest of its outputs is zeros.
+void scan_batch(Source& s, size_t first_scanned) {
+  Value* longest = common_size(s, first_scanned, [](size_t) { return 1; });
+  Operands results;
+  const auto scan_item = [&](Builder& b, Value* item, const Round&) {
+    Operands own = operands_from(s, 1, s.input_count());
+    for (Operand& operand : own) operand.value = b.gather(operand.value, item);
+    const size_t carried = first_scanned - 1;
+    const Term length(b, s.is_given(0) ? b.gather(s.indices(0), item) : b.squeeze(longest, {0}));
+    const auto arguments = [&](Builder& inner, Value* number, Value*, Operands given) {
+      for (size_t i = carried; i < own.size(); ++i) {
+        Value* position =
+            scan_entry(s, "directions", i - carried) != 0 ? Term(inner, length) - 1 - Term(inner, number) : number;
+        given.push_back({inner.gather(own[i].value, position), own[i].type});
+      }
+      return given;
+    };
+    results = Repetition(s, b, {own.begin(), own.begin() + static_cast<ptrdiff_t>(carried)})
+                  .add(length, nullptr, false, arguments);
+    Value* padding = b.concat({b.integers({0}), Term(b, longest) - length});
+    Round end;
+    for (size_t i = 0; i < results.size(); ++i) {
+      Value* rows = results[i].value;
+      end.scanned.push_back(i < carried ? rows : b.add(format::PadT{}, {rows, padding, nullptr, b.integers({0})}));
+    }
+    return end;
+  };
+  const std::vector<Value*> stacked = add_loop(s.b, s.b.size_of(s.input(first_scanned), 0), {}, scan_item);
+  for (size_t i = 0; i < results.size(); ++i) results[i] = {stacked[i], results[i].type};
+  set_outputs(s, results);
+}
+
+// Moves the first axis of x to that place, even if its rank is unknown.
+Value* first_axis_moved(Builder& b, Value* x, int axis) {
+  if (x->shape) return b.transpose(x, moving(x->rank(), 0, resolve_axis(axis, x->rank())));
+  const int64_t cut = axis == -1 ? kToTheEnd : int64_t{axis} + 1;
+  Value* length = b.size_of(x, 0);
+  Value* cube = b.reshape(x, b.concat({length, count_of_axes(b, x, 1, cut), count_of_axes(b, x, cut)}));
+  Value* sizes = b.shape_of(x);
+  return b.reshape(b.transpose(cube, {1, 0, 2}),
+                   b.concat({b.slice(sizes, 0, 1, cut), length, b.slice(sizes, 0, cut, kToTheEnd)}));
+}
+
 void scan(Source& s) {
-  if (s.opset < 9) unsupported("Pith has this operator from opset 9 on");
   const auto scanned = static_cast<size_t>(s.small("num_scan_inputs"));
-  if (scanned < 1 || scanned > s.input_count()) invalid("it cannot have ", scanned, " scan inputs");
+  if (scanned < 1 || scanned > s.input_count() || (s.opset < 9 && scanned == s.input_count()))
+    invalid("it cannot have ", scanned, " scan inputs");
   const size_t carried = s.input_count() - scanned;
+  if (s.opset < 9) {
+    scan_batch(s, carried);
+    return;
+  }
   s.ignore({"scan_output_axes", "scan_output_directions"});  // Read below, if it has scan outputs.
-  const auto entry = [&](std::string_view name, size_t i) { return s.has(name) ? s.smalls(name).at(i) : 0; };
-  const auto length_of = [&](size_t i) { return s.b.size_of(s.input(carried + i), entry("scan_input_axes", i)); };
-  Value* length = length_of(0);
-  for (size_t i = 1; i < scanned; ++i)
-    length = require(s.b, length, Term(s.b, length).equals(length_of(i)), "its scan inputs differ in length");
-  Operands results =
-      Repetition(s, 0, carried).add(length, nullptr, false, [&](Builder& b, Value* number, Value*, Operands arguments) {
-        for (size_t i = 0; i < scanned; ++i) {
-          Value* position = entry("scan_input_directions", i) != 0 ? Term(b, number) * -1 - 1 : number;
-          arguments.push_back(
-              {b.gather(s.input(carried + i), position, entry("scan_input_axes", i)), s.operand(carried + i).type});
-        }
-        return arguments;
-      });
+  const auto axis_of = [&](size_t i) { return scan_entry(s, "scan_input_axes", i); };
+  const auto arguments = [&](Builder& b, Value* number, Value*, Operands given) {
+    for (size_t i = 0; i < scanned; ++i) {
+      Value* position = scan_entry(s, "scan_input_directions", i) != 0 ? Term(b, number) * -1 - 1 : number;
+      given.push_back({b.gather(s.input(carried + i), position, axis_of(i)), s.operand(carried + i).type});
+    }
+    return given;
+  };
+  Value* length = common_size(s, carried, axis_of);
+  Operands results = Repetition(s, s.b, operands_from(s, 0, carried)).add(length, nullptr, false, arguments);
   for (size_t i = 0; carried + i < results.size(); ++i) {
     Value*& rows = results[carried + i].value;
-    if (entry("scan_output_directions", i) != 0) rows = s.b.reversed(rows, 0);
-    if (const int axis = entry("scan_output_axes", i); axis != 0)
-      rows = s.b.transpose(rows, moving(rank_of(rows), 0, resolve_axis(axis, rows->rank())));
+    if (scan_entry(s, "scan_output_directions", i) != 0) rows = s.b.reversed(rows, 0);
+    if (const int axis = scan_entry(s, "scan_output_axes", i); axis != 0) rows = first_axis_moved(s.b, rows, axis);
   }
   set_outputs(s, results);
 }
 
 }  // namespace
 
-Importers control_importers() { return {{"If", choose}, {"Loop", loop}, {"Scan", scan, "From opset 9."}}; }
+Importers control_importers() { return {{"If", choose}, {"Loop", loop}, {"Scan", scan}}; }
 
 }  // namespace pith::converter

@@ -32,6 +32,18 @@ void conv(Source& s) {
   add_layer(s, read_convolution(s), s.b.transpose(s.input(1), to_channels_last(rank)), rank);
 }
 
+void deform_conv(Source& s) {
+  const Permutation inward = to_channels_last(weights_rank(s));
+  const auto operand = [&](size_t i) { return s.b.transpose(s.input(i), inward); };
+  format::DeformConvT layer;
+  layer.window = read_window(s);
+  layer.groups = s.small("group", 1);
+  layer.offset_groups = s.small("offset_group", 1);
+  const std::vector<Value*> inputs = {operand(0), operand(1), s.optional(3), operand(2),
+                                      s.is_given(4) ? operand(4) : nullptr};
+  s.set(s.b.transpose(s.b.add(std::move(layer), inputs), inverse(inward)));
+}
+
 // From [inputs, outputs of a group, kernel...] to [outputs, kernel..., inputs of a group].
 Value* deconvolution_weights(Builder& b, Value* weights, int rank, int groups) {
   if (groups < 1) invalid("cannot have ", groups, " groups");
@@ -62,6 +74,8 @@ std::vector<Value*> pool(Source& s, PoolKind kind, Value* x, size_t outputs = 1)
   layer.window = read_window(s);
   layer.ceil = s.flag("ceil_mode");
   layer.column_major = kind == PoolKind::Max && s.flag("storage_order");
+  // ONNX Runtime divided by the whole kernel until opset 19. Without ceil_mode, only too small an input shows it.
+  layer.counts_overhang = kind == PoolKind::AverageWithPadding && s.opset < 19 && !layer.ceil;
   if (layer.kernel.empty()) invalid("it has no kernel_shape");
   const Permutation inward = to_channels_last(static_cast<int>(layer.kernel.size()) + 2);
   std::vector<Value*> results = s.b.add(std::move(layer), {s.b.transpose(x, inward)}, outputs);
@@ -88,7 +102,7 @@ void average_pool(Source& s) {
 
 template <bool kGlobal>
 void lp_pool(Source& s) {
-  const auto p = static_cast<double>(s.integer("p", 2));
+  const auto p = s.opset < 2 ? double{s.real("p", 2)} : static_cast<double>(s.integer("p", 2));
   const Term size = term(s, 0).apply(UnaryKind::Abs);
   const Term powers = size.with(BinaryKind::Pow, size.number(p));
   const Term total =
@@ -110,7 +124,7 @@ void local_response_normalization(Source& s) {
   window.window = std::make_unique<format::WindowT>();
   window.window->pads = {(size - 1) / 2, size / 2};
   // Pooling slides along the channels of [batch, channels, everything else].
-  Value* rows = s.b.add(format::ReshapeT{}, {x * x, s.b.integers({0, 0, -1})});
+  Value* rows = s.b.reshape(x * x, s.b.concat({s.b.slice(s.b.shape_of(x), 0, 0, 2), count_of_axes(s.b, x, 2)}));
   Value* means = s.b.add(std::move(window), {rows});
   const Term base = Term(s.b, s.b.reshape(means, s.b.shape_of(x))) * s.real("alpha", 0.0001F) + s.real("bias", 1);
   s.set(x / base.with(BinaryKind::Pow, base.number(s.real("beta", 0.75F))));
@@ -145,6 +159,7 @@ Importers convolution_importers() {
        "One to three spatial axes. No float64. Dilations, ceil_mode and count_include_pad together need pads."},
       {"Conv", conv, kLimits},
       {"ConvTranspose", conv_transpose, kLimits},
+      {"DeformConv", deform_conv, kLimits},
       {"GlobalAveragePool", global_pool<ReduceKind::Mean>},
       {"GlobalLpPool", lp_pool<true>},
       {"GlobalMaxPool", global_pool<ReduceKind::Max>},

@@ -37,6 +37,13 @@ void roi_align(Source& s) {
   s.set(s.b.transpose(s.b.add(how, {s.b.transpose(s.input(0), {0, 2, 3, 1}), s.input(1), s.indices(2)}), {0, 3, 1, 2}));
 }
 
+void max_roi_pool(Source& s) {
+  const std::vector<int32_t> bins = s.smalls("pooled_shape");
+  if (bins.size() != 2) invalid("its pooled_shape must be a height and a width");
+  const format::RoiPoolT how = {{}, bins[0], bins[1], s.real("spatial_scale", 1)};
+  s.set(s.b.transpose(s.b.add(how, {s.b.transpose(s.input(0), {0, 2, 3, 1}), s.input(1)}), {0, 3, 1, 2}));
+}
+
 // A pixel that contributes to each sample, and how much.
 struct Tap {
   Term index;
@@ -82,7 +89,8 @@ std::vector<Tap> taps_along(Source& s, const Term& place, const Term& size) {
 // Each tap gathers whole rows of channels.
 void grid_sample(Source& s) {
   Builder& b = s.b;
-  const int rank = rank_of(s.input(0)->shape ? s.input(0) : s.input(1));
+  const Value* ranked = s.input(0)->shape ? s.input(0) : s.input(1);
+  const int rank = !ranked->shape && s.opset < 20 ? 4 : rank_of(ranked);  // Volumes came with opset 20.
   if (rank < 3 || rank > 5) unsupported("it has ", rank - 2, " spatial axes, but Pith takes one to three");
   const Term image(b, b.transpose(to_float(b, s.input(0)), to_channels_last(rank)));
   const Term grid = Term(b, b.with_rank(s.input(1), rank)).to(image->type);
@@ -106,10 +114,11 @@ void grid_sample(Source& s) {
 
 void affine_grid(Source& s) {
   Builder& b = s.b;
-  const Term theta = term(s, 0);
-  if (rank_of(theta) != 3 || !runtime::is_known((*theta->shape)[1]))
-    unsupported("the number of its spatial axes is not known when packing");
-  const int axes = static_cast<int>(std::clamp<Dim>((*theta->shape)[1], 1, 3));
+  const Term theta(b, b.with_rank(s.input(0), 3));
+  if (theta->rank() != 3) invalid("its matrices cannot have shape ", *theta->shape);
+  const Dim rows = s.input(1)->has_static_shape() ? s.input(1)->shape->count() - 2 : (*theta->shape)[1];
+  if (!runtime::is_known(rows)) unsupported("the number of its spatial axes is not known when packing");
+  const int axes = static_cast<int>(std::clamp<Dim>(rows, 1, 3));
   const auto column = [&](int i) {
     return Term(b, b.reshape(b.gather(theta, b.integer(i), 2),
                              b.concat({b.integers({-1}), b.integers(Integers(axes, 1)), b.integers({axes})})));
@@ -137,10 +146,10 @@ void max_unpool(Source& s) {
     factors.push_back(strides.at(i));
     extra.push_back(kernel[i] - strides.at(i) - pads.at(i) - pads.at(kernel.size() + i));
   }
-  const Term sizes = Term(b, b.shape_of(s.input(0))) * Term(b, b.integers(factors)) + Term(b, b.integers(extra));
-  if (s.optional(2) != nullptr) {
-    unsupported("ONNX and ONNX Runtime disagree on what its indices mean when output_shape is given");
-  }
+  // As in ONNX Runtime and PyTorch, the indices count through the output, whatever its shape.
+  Value* sizes = s.is_given(2)
+                     ? s.indices(2)
+                     : Term(b, b.shape_of(s.input(0))) * Term(b, b.integers(factors)) + Term(b, b.integers(extra));
   Value* flat = b.integers({-1});
   Value* zeros = b.reshape(b.expand(b.scalar(0, s.input(0)->type), sizes), flat);
   s.set(b.reshape(b.add(format::ScatterT{{}, format::Indexing::Elements},
@@ -153,7 +162,8 @@ void max_unpool(Source& s) {
 Importers detection_importers() {
   return {{"AffineGrid", affine_grid},
           {"GridSample", grid_sample, "One to three spatial axes."},
-          {"MaxUnpool", max_unpool, "No output_shape."},
+          {"MaxRoiPool", max_roi_pool, "No float64."},
+          {"MaxUnpool", max_unpool},
           {"NonMaxSuppression", suppress},
           {"RoiAlign", roi_align, "No float64."},
           {"TopK", top_k}};

@@ -1,6 +1,7 @@
 // Einsum, as transposes, sums and matrix products of two operands at a time.
 #include "converter/import/formulas.h"
 #include "converter/import/importers.h"
+#include "converter/ir/control.h"
 
 namespace pith::converter {
 namespace {
@@ -60,6 +61,22 @@ Labelled summed_to(Builder& b, const Labelled& x, std::string_view needed) {
           filtered(x.labels, [&](char label) { return has(needed, label); })};
 }
 
+// Repeats x along the summed axes on which it may have size 1 while the other operand has not.
+Value* stretched(Builder& b, const Labelled& x, const Labelled& other, std::string_view summed) {
+  std::vector<Value*> sizes(x.labels.size(), b.integers({1}));
+  bool may_grow = false;
+  for (const char label : summed) {
+    const auto own_axis = static_cast<int64_t>(x.labels.find(label));
+    const auto other_axis = static_cast<int64_t>(other.labels.find(label));
+    const Dim own = x.value->shape.value()[own_axis];
+    const Dim wanted = other.value->shape.value()[other_axis];
+    if (own == wanted || wanted == 1 || runtime::conflict(own, 1)) continue;
+    sizes[own_axis] = b.size_of(other.value, other_axis);
+    may_grow = true;
+  }
+  return may_grow ? b.expand(x.value, b.concat(sizes)) : x.value;
+}
+
 Labelled contracted(Builder& b, Labelled left, Labelled right, const std::string& needed) {
   left = summed_to(b, left, needed + right.labels);
   right = summed_to(b, right, needed + left.labels);
@@ -78,6 +95,8 @@ Labelled contracted(Builder& b, Labelled left, Labelled right, const std::string
     return b.reshape(x, b.concat({sizes(x, 0, batch.size()), product(x, batch.size(), height),
                                   product(x, batch.size() + height, width)}));
   };
+  left.value = stretched(b, left, right, depth);
+  right.value = stretched(b, right, left, depth);
   Value* a = arranged(b, left, batch + rows + depth);
   Value* c = arranged(b, right, batch + depth + columns);
   Value* a_matrices = as_matrices(a, rows.size(), depth.size());
@@ -86,6 +105,49 @@ Labelled contracted(Builder& b, Labelled left, Labelled right, const std::string
                            sizes(c, batch.size() + depth.size(), columns.size())});
   return {b.reshape(result, shape), batch + rows + columns};
 }
+
+// Where a rank is unknown, the ellipsis is filled up with axes of size 1, which are dropped again at the end.
+class Ellipsis {
+ public:
+  Ellipsis(Builder& b, const std::string& equation) : b_(b), needed_(b, b.integer(0)) {
+    const std::set<char> distinct(equation.begin(), equation.end());
+    const auto letters = static_cast<int>(std::ranges::count_if(distinct, [](char c) { return c >= 'A'; }));
+    room_ = std::max(runtime::kMaxRank - letters - 2, 0);  // A product may add an axis for its rows and its columns.
+  }
+
+  // x with a known rank.
+  Value* fill(Value* x, const std::string& term) {
+    const size_t place = term.find("...");
+    if (place == std::string::npos) return b_.with_rank(x, static_cast<int>(term.size()));
+    const int letters = static_cast<int>(term.size()) - 3;
+    const Term dots = counted_rank(b_, x) - letters;
+    needed_ = needed_.with(BinaryKind::Max, dots);
+    if (x->shape) return x;
+    is_filled_ = true;
+    const int room = std::clamp(runtime::kMaxRank - letters, 0, room_);
+    const Term missing = dots.number(room) - dots;
+    Value* count = require(b_, missing, dots.number(0).at_most(missing),
+                           text("its ellipsis stands for more than ", room, " axes"));
+    const Term axes = Term(b_, b_.count_to(count)) + static_cast<double>(place);
+    return b_.with_rank(b_.add(format::UnsqueezeT{}, {x, axes}), letters + room);
+  }
+
+  // The result's ellipsis starts at `place`, and has `dots` axes.
+  Value* trim(Value* result, size_t place, int dots) {
+    if (!is_filled_ || place == std::string::npos) return result;
+    const auto first = static_cast<int64_t>(place);
+    Value* sizes = b_.shape_of(result);
+    Value* start = b_.unsqueeze(needed_.number(static_cast<double>(first + dots)) - needed_, {0});
+    Value* rest = b_.add(format::SliceT{}, {sizes, start, b_.integers({kToTheEnd})});
+    return b_.reshape(result, b_.concat({b_.slice(sizes, 0, 0, first), rest}));
+  }
+
+ private:
+  Builder& b_;
+  Term needed_;  // The most axes that an operand's ellipsis really has.
+  int room_;
+  bool is_filled_ = false;
+};
 
 void einsum(Source& s) {
   std::string equation = filtered(std::string(s.string("equation")), [](char c) { return c != ' '; });
@@ -96,20 +158,22 @@ void einsum(Source& s) {
   std::vector<Labelled> operands;
   std::string all;
   int most_dots = 0;
+  Ellipsis ellipsis(s.b, equation);
   for (size_t i = 0; i < s.input_count(); ++i, inputs.erase(0, inputs.find(',') + 1)) {
     const std::string term = inputs.substr(0, inputs.find(','));
-    const int dots = rank_of(s.input(i)) - static_cast<int>(term.size()) + 3;
+    Value* x = ellipsis.fill(s.input(i), term);
+    const int dots = rank_of(x) - static_cast<int>(term.size()) + 3;
     const std::string labels = expanded(term, dots);
-    if (std::ssize(labels) != s.input(i)->rank())
-      invalid("its input ", i, " has rank ", s.input(i)->rank(), ", which does not fit ", in_quotes(term));
+    if (std::ssize(labels) != x->rank())
+      invalid("its input ", i, " has rank ", x->rank(), ", which does not fit ", in_quotes(term));
     if (has(term, '.')) most_dots = std::max(most_dots, dots);
     all += labels;
-    operands.push_back(without_repeats(s.b, {s.input(i), labels}));
+    operands.push_back(without_repeats(s.b, {x, labels}));
   }
   std::string singles = filtered(all, [&](char label) { return label >= 'A' && std::ranges::count(all, label) == 1; });
   std::ranges::sort(singles);
-  const std::string output =
-      expanded(arrow != std::string::npos ? equation.substr(arrow + 2) : "..." + singles, most_dots);
+  const std::string output_term = arrow != std::string::npos ? equation.substr(arrow + 2) : "..." + singles;
+  const std::string output = expanded(output_term, most_dots);
   if (filtered(output, [&](char label) { return has(all, label) && std::ranges::count(output, label) == 1; }) != output)
     invalid("its equation is malformed");
 
@@ -119,7 +183,7 @@ void einsum(Source& s) {
     for (const Labelled& later : std::span(operands).subspan(i + 1)) needed += later.labels;
     result = contracted(s.b, result, operands[i], needed);
   }
-  s.set(arranged(s.b, summed_to(s.b, result, output), output));
+  s.set(ellipsis.trim(arranged(s.b, summed_to(s.b, result, output), output), output_term.find("..."), most_dots));
 }
 
 }  // namespace

@@ -59,6 +59,26 @@ Value* axes_from(Builder& b, Value* x, int64_t first) {
   return b.add(format::RangeT{}, {start, end, b.integer(1)});
 }
 
+Term counted_rank(Builder& b, Value* x) { return {b, b.squeeze(b.shape_of(b.shape_of(x)), {0})}; }
+
+Term count_of_axes(Builder& b, Value* x, int64_t first, int64_t end) {
+  Value* sizes = b.slice(b.shape_of(x), 0, first, end);
+  return {b, sizes->shape == Shape{1} ? sizes : b.reduce(ReduceKind::Product, sizes, nullptr)};
+}
+
+Value* vector_as_matrix(Builder& b, Value* x, int axis) {
+  if (x->shape) return x->rank() == 1 ? b.unsqueeze(x, {axis}) : x;
+  const Term axes(b, b.count_to(counted_rank(b, x).equals(b.integer(1)).to(Element::kInt64)));
+  return b.add(format::UnsqueezeT{}, {x, axes + axis});
+}
+
+Term along_axis_of(Builder& b, Value* vector, Value* x, int64_t axis) {
+  if (x->shape) return {b, along_axis(b, vector, resolve_axis(axis, x->rank()), x->rank())};
+  const int resolved = resolve_axis(axis, runtime::kMaxRank);
+  const Term later_axes = axis < 0 ? Term(b, b.integer(-1 - axis)) : counted_rank(b, x) - (resolved + 1);
+  return {b, b.reshape(vector, b.concat({b.integers({-1}), b.expand(b.integer(1), b.unsqueeze(later_axes, {0}))}))};
+}
+
 Term along_channels(Builder& b, Value* vector, Value* x) {
   Value* ones = b.expand(b.integer(1), b.shape_of(axes_from(b, x, 2)));
   return {b, b.reshape(vector, b.concat({b.integers({-1}), ones}))};
@@ -73,16 +93,22 @@ Value* along_axis(Builder& b, Value* vector, int axis, int rank) {
 }
 
 Term matrix_product(Builder& b, Value* left, Value* right) {
-  const auto operand = [&](Value* x, int64_t axis) {
-    x = x->type == Element::kUint64 ? b.cast(x, Element::kInt64) : widen(b, x);
-    return x->rank() == 1 ? b.unsqueeze(x, {axis}) : x;
+  const auto operand = [&](Value* x, int axis) {
+    return vector_as_matrix(b, x->type == Element::kUint64 ? b.cast(x, Element::kInt64) : widen(b, x), axis);
   };
   if (left->type != right->type) invalid("cannot multiply ", left->type, " by ", right->type);
-  Integers added;
-  if (left->rank() == 1) added.push_back(-2);
-  if (right->rank() == 1) added.push_back(-1);
   Value* rows = operand(left, 0);
-  return {b, b.cast(b.squeeze(b.matmul(rows, operand(right, 1)), added), left->type)};
+  Value* product = b.matmul(rows, operand(right, 1));
+  if (left->shape && right->shape) {
+    Integers added;
+    if (left->rank() == 1) added.push_back(-2);
+    if (right->rank() == 1) added.push_back(-1);
+    return {b, b.cast(b.squeeze(product, added), left->type)};
+  }
+  // These two lists are empty for a vector.
+  Value* height = b.slice(b.shape_of(left), 0, -2, -1);
+  Value* width = b.slice(b.slice(b.shape_of(right), 0, 1, kToTheEnd), 0, -1, kToTheEnd);
+  return {b, b.cast(b.reshape(product, b.concat({b.slice(b.shape_of(product), 0, 0, -2), height, width})), left->type)};
 }
 
 }  // namespace pith::converter

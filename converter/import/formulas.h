@@ -64,8 +64,24 @@ inline Term term(Source& s, size_t input) { return {s.b, s.input(input)}; }
 // The axes of x from `first` on, even if its rank is unknown.
 Value* axes_from(Builder& b, Value* x, int64_t first);
 
-// Shapes a vector so that it broadcasts along axis 1 of x.
+// As a scalar, even if it is known only at run time.
+Term counted_rank(Builder& b, Value* x);
+
+// The number of elements in x's axes [first, end), as a list of one. Negative axes count from the end.
+Term count_of_axes(Builder& b, Value* x, int64_t first, int64_t end = kToTheEnd);
+
+// A vector becomes a row (axis 0) or a column (axis 1). Other ranks stay.
+Value* vector_as_matrix(Builder& b, Value* x, int axis);
+
+// Shapes a vector so that it broadcasts along that axis of x, whose rank may be unknown.
+Term along_axis_of(Builder& b, Value* vector, Value* x, int64_t axis);
+
+// Likewise along axis 1. If x is a vector, the two simply line up.
 Term along_channels(Builder& b, Value* vector, Value* x);
+
+inline Value* float_list(Builder& b, std::span<const float> list) {
+  return b.model_constant(Array::of<float>(Element::kFloat32, {std::ssize(list)}, list));
+}
 
 // Shapes a vector so that it lies along that axis of a tensor of that rank.
 Value* along_axis(Builder& b, Value* vector, int axis, int rank);

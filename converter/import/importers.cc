@@ -14,7 +14,8 @@ const std::map<std::string_view, Importer>& all_importers() {
           attention_importers,  control_importers,    detection_importers,    einsum_importers,
           loss_importers,       microsoft_importers,  quantization_importers, integer_operator_importers,
           recurrent_importers,  sequence_importers,   signal_importers,       aimet_importers,
-          autoware_importers,   nvidia_importers,     pith_sparse_importers}) {
+          autoware_importers,   nvidia_importers,     pith_sparse_importers,  stateful_importers,
+          withdrawn_importers,  ml_feature_importers, ml_linear_importers,    ml_tree_importers}) {
       for (const Importer& importer : family()) table.emplace(importer.name, importer);
     }
     return table;

@@ -5,7 +5,7 @@
 
 namespace pith::converter {
 
-inline constexpr int64_t kOldestOpset = 7;
+inline constexpr int64_t kOldestOpset = 1;
 inline constexpr int64_t kNewestOpset = 29;
 
 struct Importer {
@@ -39,6 +39,11 @@ Importers reduction_importers();
 Importers resize_importers();
 Importers shape_importers();
 Importers unique_importers();
+Importers stateful_importers();
+Importers withdrawn_importers();
+Importers ml_feature_importers();
+Importers ml_linear_importers();
+Importers ml_tree_importers();
 
 const std::map<std::string_view, Importer>& all_importers();
 // Null if there is none.

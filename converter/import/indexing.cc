@@ -36,29 +36,37 @@ void compress(Source& s) {
 
 void one_hot(Source& s) {
   Builder& b = s.b;
-  const int rank = rank_of(s.input(0)) + 1;
-  const int axis = resolve_axis(s.integer("axis", -1), rank);
+  const int64_t axis = s.integer("axis", -1);
   const Term depth = term(s, 1).to(Element::kInt64);
   Term chosen(b, b.unsqueeze(term(s, 0).to(Element::kInt64), {axis}));
   if (s.opset >= 11) chosen = chosen.below(chosen.number(0)).choose(chosen + depth, chosen);
-  Integers sizes(rank - axis, 1);
-  sizes[0] = -1;
-  Value* classes = b.count_to(depth);
-  Value* which = chosen.equals(b.reshape(classes, b.integers(sizes))).to(Element::kInt64);
+  Value* which = chosen.equals(along_axis_of(b, b.count_to(depth), chosen, axis)).to(Element::kInt64);
   s.set(0, b.gather(s.input(2), which), s.operand(2).type);
 }
 
 void reverse_sequence(Source& s) {
   Builder& b = s.b;
   Value* x = s.input(0);
-  const int rank = rank_of(x);
-  const int time_axis = resolve_axis(s.integer("time_axis", 0), rank);
-  const auto along = [&](Value* vector, int axis) { return Term(b, along_axis(b, vector, axis, rank)); };
-  const Term lengths = along(s.indices(1), resolve_axis(s.integer("batch_axis", 1), rank));
-  const Term times = along(b.count_to(b.size_of(x, time_axis)), time_axis);
+  const int time_axis = s.small("time_axis", 0);
+  const Term lengths = along_axis_of(b, s.indices(1), x, s.integer("batch_axis", 1));
+  const Term times = along_axis_of(b, b.count_to(b.size_of(x, time_axis)), x, time_axis);
   const Term mirrored = lengths - 1 - times;
   const Term sources = times.below(lengths).choose(mirrored, times);
   s.set(b.gather(x, b.expand(sources, b.shape_of(x)), time_axis, Indexing::Elements));
+}
+
+// A draw is the number of running totals that a uniform share of the whole total has reached.
+void multinomial(Source& s) {
+  Builder& b = s.b;
+  const Element type = onnx::element_type(s.integer("dtype", static_cast<int64_t>(Element::kInt32)));
+  if (type != Element::kInt32 && type != Element::kInt64) invalid("its dtype must be int32 or int64, not ", type);
+  const Term logits(b, b.with_rank(s.input(0), 2));
+  const Term odds = (logits - logits.reduce(ReduceKind::Max, b.integers({1}))).apply(UnaryKind::Exp);
+  const Term totals(b, b.unsqueeze(b.add(format::AccumulateT{}, {odds.to(Element::kFloat64), b.integer(1)}), {1}));
+  Value* sizes = b.concat({b.size_of(logits, 0), b.integers({s.integer("sample_size", 1), 1})});
+  const Term shares(b, b.add(format::RandomT{{}, false, s.real("seed", 0)}, {sizes}));
+  const Term marks = shares.to(Element::kFloat64) * Term(b, b.slice(totals, 2, -1, kToTheEnd));
+  s.set(totals.at_most(marks).to(type).reduce(ReduceKind::Sum, b.integers({2}), false));
 }
 
 // Adds each block onto a padded image, and cuts the padding off.
@@ -112,6 +120,8 @@ Importers indexing_importers() {
       {"Gather", gather<Slices>},
       {"GatherElements", gather<Elements>},
       {"GatherND", gather<Tuples>},
+      {"Multinomial", multinomial,
+       "The draws follow from the node's seed and the session's. They are not ONNX Runtime's."},
       {"NonZero", non_zero},
       {"OneHot", one_hot},
       {"ReverseSequence", reverse_sequence},

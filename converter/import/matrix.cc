@@ -1,6 +1,5 @@
-// Matrix products.
+// Matrix products, determinants and inverses.
 #include <cmath>
-#include <numeric>
 
 #include "converter/import/formulas.h"
 #include "converter/import/importers.h"
@@ -8,18 +7,18 @@
 namespace pith::converter {
 namespace {
 
-Value* swap_last_axes(Builder& b, Value* x) {
-  Permutation permutation(x->shape ? x->rank() : 2);
-  std::iota(permutation.begin(), permutation.end(), 0);
-  if (permutation.size() >= 2) std::swap(permutation.back(), permutation[permutation.size() - 2]);
-  return b.transpose(x, permutation);
+Value* gemm_operand(Source& s, size_t input, std::string_view transposes) {
+  Value* x = s.b.with_rank(s.input(input), 2);
+  if (!s.flag(transposes) || x->rank() < 2) return x;
+  return s.b.transpose(x, moving(x->rank(), x->rank() - 1, x->rank() - 2));
 }
 
 void gemm(Source& s) {
+  if (s.opset < 7) s.ignore({"broadcast"});
   const double alpha = s.real("alpha", 1);
   const double beta = s.real("beta", 1);
-  Value* left = s.flag("transA") ? swap_last_axes(s.b, s.input(0)) : s.input(0);
-  Value* right = s.flag("transB") ? swap_last_axes(s.b, s.input(1)) : s.input(1);
+  Value* left = gemm_operand(s, 0, "transA");
+  Value* right = gemm_operand(s, 1, "transB");
   const bool fractional = !is_float(left->type) && (alpha != std::trunc(alpha) || beta != std::trunc(beta));
   const Element type = fractional ? Element::kFloat64 : left->type;
   Term result = matrix_product(s.b, left, right).to(type) * alpha;
@@ -27,10 +26,20 @@ void gemm(Source& s) {
   s.set(result.to(left->type));
 }
 
+template <typename Table>
+void eliminate(Source& s) {
+  const Term x = term(s, 0);
+  if (!is_float(x->type)) invalid("its input cannot be ", x->type);
+  s.set(s.b.cast(s.b.add(Table{}, {x.to(Element::kFloat64)}), x->type));
+}
+
 }  // namespace
 
 Importers matrix_importers() {
-  return {{"Gemm", gemm}, {"MatMul", [](Source& s) { s.set(matrix_product(s.b, s.input(0), s.input(1))); }}};
+  return {{"Det", eliminate<format::DeterminantT>},
+          {"com.microsoft.Inverse", eliminate<format::InvertT>},
+          {"Gemm", gemm},
+          {"MatMul", [](Source& s) { s.set(matrix_product(s.b, s.input(0), s.input(1))); }}};
 }
 
 }  // namespace pith::converter

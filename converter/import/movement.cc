@@ -13,7 +13,7 @@ void slice(Source& s) {
 void split(Source& s) {
   const auto count = static_cast<int64_t>(s.output_count());
   if (s.integer("num_outputs", count) != count) invalid("num_outputs differs from its ", count, " outputs");
-  Value* sizes = s.moved_list("split", 1, 13);
+  Value* sizes = s.opset < 2 && s.is_given(1) ? s.b.cast(s.input(1), Element::kInt64) : s.moved_list("split", 1, 13);
   if (sizes != nullptr && sizes->shape == Shape{0}) sizes = nullptr;
   const auto parts = s.b.add(format::SplitT{{}, s.small("axis", 0)}, {s.input(0), sizes}, s.output_count());
   for (size_t i = 0; i < parts.size(); ++i) s.set(i, parts[i]);
@@ -24,13 +24,23 @@ void concat(Source& s) {
   // Exporters pass an empty vector for "nothing" whatever the others' rank.
   const auto is_nothing = [](const Value* part) { return part->shape == Shape{0}; };
   if (!std::ranges::all_of(parts, is_nothing)) std::erase_if(parts, is_nothing);
-  s.set(s.b.concat(parts, s.small("axis")));
+  s.set(s.b.concat(parts, s.opset < 4 ? s.small("axis", 1) : s.small("axis")));
 }
 
 void pad(Source& s) {
   const auto mode = s.choice<format::PadMode>("mode", {"constant", "reflect", "edge", "wrap"});
   Value* value = s.opset < 11 ? s.b.scalar(s.real("value", 0), s.input(0)->type) : s.optional(2);
-  s.set(s.b.add(format::PadT{{}, mode}, {s.input(0), s.moved_list("pads", 1, 11), value, s.optional_indices(3)}));
+  Value* amounts = s.moved_list(s.opset < 2 ? "paddings" : "pads", 1, 11);
+  s.set(s.b.add(format::PadT{{}, mode}, {s.input(0), amounts, value, s.optional_indices(3)}));
+}
+
+// Before opset 6, it takes one count and its axis.
+Value* tile_repeats(Source& s) {
+  if (s.opset >= 6 || !s.is_given(2)) return s.indices(1);
+  Builder& b = s.b;
+  const auto single = [&](size_t i) { return b.reshape(b.cast(s.input(i), Element::kInt64), b.integers({1})); };
+  Value* ones = b.expand(b.integer(1), b.shape_of(b.shape_of(s.input(0))));
+  return b.add(format::ScatterT{{}, format::Indexing::Elements}, {ones, single(2), single(1)});
 }
 
 // Views [batch, channels, height, width] as six axes, permutes them, and views the result as four.
@@ -79,7 +89,7 @@ Importers movement_importers() {
       {"Slice", slice},
       {"SpaceToDepth", [](Source& s) { rearrange(s, false); }},
       {"Split", split},
-      {"Tile", [](Source& s) { s.set(s.b.add(format::TileT{}, {s.input(0), s.indices(1)})); }},
+      {"Tile", [](Source& s) { s.set(s.b.add(format::TileT{}, {s.input(0), tile_repeats(s)})); }},
       {"Transpose",
        [](Source& s) {
          if (!import_nvidia_transpose(s)) s.set(s.b.add(format::TransposeT{{}, s.smalls("perm")}, {s.input(0)}));

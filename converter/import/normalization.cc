@@ -47,7 +47,11 @@ void batch_normalization(Source& s) {
   };
   Term mean = parameter(3);
   Term variance = parameter(4);
-  if (s.flag("training_mode")) {
+  // Before opset 14, a node trains if it has the further outputs.
+  const bool has_statistics = s.output_count() > 1 && !s.node().outputs[1].empty();
+  const bool is_test = s.opset < 7 && s.flag("is_test");
+  if (s.flag("training_mode") || (s.opset < 14 && has_statistics && !is_test)) {
+    if (!per_channel) unsupported("it is in training mode: export the model in evaluation mode");
     Value* first = s.b.integers({0});
     const Moments batch = moments(x, s.b.concat({first, axes_from(s.b, x, 2)}));
     const auto running = [&](size_t i, Term current) {
@@ -76,7 +80,10 @@ void instance_normalization(Source& s) {
 void group_normalization(Source& s) {
   s.ignore({"stash_type"});
   const Term x = term(s, 0);
-  Value* groups = s.b.add(format::ReshapeT{}, {x, s.b.integers({0, s.small("num_groups"), -1})});
+  const int count = s.small("num_groups");
+  if (count < 1) invalid("cannot have ", count, " groups");
+  Value* groups =
+      s.b.reshape(x, s.b.concat({s.b.size_of(x, 0), s.b.integers({count}), count_of_axes(s.b, x, 1) / count}));
   const auto affine = [&](Term values) {
     const Term scaled = values * along_channels(s.b, s.input(1), values);
     return scaled + along_channels(s.b, s.input(2), values);
@@ -89,8 +96,12 @@ void group_normalization(Source& s) {
 }
 
 void mean_variance_normalization(Source& s) {
-  const Moments statistics = moments(term(s, 0), s.b.integers(s.has("axes") ? s.integers("axes") : Integers{0, 2, 3}));
-  s.set(statistics.centered / (statistics.variance.apply(UnaryKind::Sqrt) + s.real("epsilon", 1e-9F)));
+  const bool is_old = s.opset < 9;
+  Integers axes = is_old && s.flag("across_channels") ? Integers{0, 1, 2, 3} : Integers{0, 2, 3};
+  if (s.has("axes")) axes = s.integers("axes");
+  const Moments statistics = moments(term(s, 0), s.b.integers(axes));
+  const Term deviation = statistics.variance.apply(UnaryKind::Sqrt) + s.real("epsilon", 1e-9F);
+  s.set(is_old && !s.flag("normalize_variance", true) ? statistics.centered : statistics.centered / deviation);
 }
 
 void lp_normalization(Source& s) {
@@ -145,7 +156,7 @@ Term standardize(Builder& b, Value* x, int axis, float epsilon, bool centered) {
 
 Importers normalization_importers() {
   return {
-      {"BatchNormalization", batch_normalization, "Training outputs only from opset 14."},
+      {"BatchNormalization", batch_normalization, "No saved mean or variance among its outputs."},
       {"GroupNormalization", group_normalization},
       {"Hardmax", over_axis<hardmax>},
       {"InstanceNormalization", instance_normalization},

@@ -16,8 +16,7 @@ Term spread(Builder& b, Value* parameter, Value* x, const Scaling& scaling) {
     return {b, b.gather(parameter, Term(b, b.count_to(b.size_of(x, scaling.axis))) / static_cast<double>(scaling.block),
                         static_cast<int>(scaling.axis))};
   if (is_one_element(parameter)) return {b, b.reshape(parameter, b.integers({}))};
-  return {b, parameter->rank() > 1 ? parameter
-                                   : along_axis(b, parameter, resolve_axis(scaling.axis, rank_of(x)), x->rank())};
+  return parameter->rank() > 1 ? Term(b, parameter) : along_axis_of(b, parameter, x, scaling.axis);
 }
 
 bool suits_the_ops(const Scaling& scaling, Element type) {

@@ -55,6 +55,7 @@ std::pair<Value*, Value*> split_bias(Builder& b, Value* both, Cell cell) {
 void recurrent(Source& s, Cell cell, const std::vector<std::string_view>& default_functions) {
   Builder& b = s.b;
   s.ignore({"hidden_size"});
+  if (s.opset < 7) s.ignore({"output_sequence"});  // It only says whether the first output may be left out.
   const size_t direction = s.choice("direction", {"forward", "reverse", "bidirectional"});
   const size_t directions = direction == 2 ? 2 : 1;
   const std::vector<format::UnaryT> functions = read_functions(s, default_functions, directions);

@@ -30,9 +30,10 @@ void old_resize(Source& s) {
   method.interpolation =
       s.choice("mode", {"nearest", "linear", "bilinear"}) == 0 ? Interpolation::Nearest : Interpolation::Linear;
   method.coordinates = format::Coordinates::Asymmetric;
-  const std::vector<float> listed = s.reals("scales");
-  const Term scales(
-      s.b, s.opset < 9 ? s.b.constant(Array::of<float>(Element::kFloat32, {std::ssize(listed)}, listed)) : s.input(1));
+  const std::vector<float> listed = s.has("width_scale")
+                                        ? std::vector<float>{1, 1, s.real("height_scale"), s.real("width_scale")}
+                                        : s.reals("scales");
+  const Term scales(s.b, s.opset < 9 ? float_list(s.b, listed) : s.input(1));
   if (method.interpolation == Interpolation::Linear) {
     s.set(add_resize(s.b, method, {s.input(0), scales}));
     return;

@@ -144,7 +144,12 @@ void Scope::translate(const onnx::Node& node) {
     unsupported("Pith reads opsets ", kOldestOpset, " to ", kNewestOpset,
                 "; onnx.version_converter can move a model between them");
   }
-  importer->import(source);
+  if (node.domain.empty() && source.opset < 6) source.ignore({"consumed_inputs"});  // A hint for reusing memory.
+  try {
+    importer->import(source);
+  } catch (const std::out_of_range&) {
+    invalid("one of its lists is too short");
+  }
   source.finish();
 }
 

@@ -1,6 +1,7 @@
 // Unique, as a stable sort and a search for the places where the value changes.
 #include "converter/import/formulas.h"
 #include "converter/import/importers.h"
+#include "converter/ir/control.h"
 
 namespace pith::converter {
 namespace {
@@ -20,17 +21,49 @@ Value* unsorted_list(Builder& b, Value* items, Value* order) {
   return b.add(format::ScatterT{{}, format::Indexing::Elements}, {items, order, items});
 }
 
+// For each place in a list, the one before it. The first has itself.
+Value* previous_places(Builder& b, Value* list) {
+  const Term places(b, b.count_to(b.size_of(list, 0)));
+  return (places - 1).with(BinaryKind::Max, places.number(0));
+}
+
+// The order of some items, and in that order, whether each differs from the one before it.
+struct Ordering {
+  Value* order;
+  Term differs;
+};
+
+Ordering order_elements(Builder& b, Value* list) {
+  const Sorted sorted = sorted_list(b, to_ordered(b, list));
+  return {sorted.order, sorted.values.equals(b.gather(sorted.values, previous_places(b, list))).negated()};
+}
+
+// Dictionary order is that of stable sorts by each element of the slices, from the last to the first.
+Ordering order_slices(Builder& b, Value* x, int axis) {
+  Value* length = b.size_of(x, axis);
+  const Term outer = count_of_axes(b, x, 0, axis);
+  const Term inner = count_of_axes(b, x, axis == -1 ? kToTheEnd : int64_t{axis} + 1);
+  Value* keys = b.transpose(b.reshape(to_ordered(b, x), b.concat({outer, length, inner})), {0, 2, 1});
+  keys = b.reshape(keys, b.concat({outer * inner, length}));
+  const auto sort_by_key = [&](Builder& body, Value* number, const Round& round) {
+    Value* key = body.gather(body.gather(keys, Term(body, number) * -1 - 1), round.carried[0]);
+    return Round{nullptr, {body.gather(round.carried[0], sorted_list(body, key).order)}};
+  };
+  Value* order = add_loop(b, outer * inner, {nullptr, {b.count_to(length)}}, sort_by_key)[0];
+  Value* previous = b.gather(order, previous_places(b, order));
+  const Term same = Term(b, b.gather(keys, order, 1)).equals(b.gather(keys, previous, 1));
+  return {order, same.reduce(ReduceKind::Min, b.integers({0}), false).negated()};
+}
+
 void unique(Source& s) {
   Builder& b = s.b;
-  if (s.has("axis") && rank_of(s.input(0)) > 1) unsupported("Pith finds unique elements, but not unique slices");
-  if (s.has("axis")) resolve_axis(s.integer("axis"), rank_of(s.input(0)));
-  Value* x = b.reshape(s.input(0), b.integers({-1}));
-  const auto [values, order] = sorted_list(b, to_ordered(b, x));
-  const Term places(b, b.count_to(b.size_of(x, 0)));
-  Value* previous = b.gather(values, (places - 1).with(BinaryKind::Max, places.number(0)));
-  const Term is_new = values.equals(previous).negated().with(BinaryKind::Or, places.equals(places.number(0)));
+  Value* x = s.has("axis") ? s.input(0) : b.reshape(s.input(0), b.integers({-1}));
+  const int axis = s.small("axis", 0);
+  const Term places(b, b.count_to(b.size_of(x, axis)));
+  const auto [order, differs] = x->rank() == 1 ? order_elements(b, x) : order_slices(b, x, axis);
+  const Term is_new = differs.with(BinaryKind::Or, places.equals(places.number(0)));
   const Term starts(b, b.squeeze(b.add(format::NonZeroT{}, {is_new}), {1}));
-  const Term ends(b, b.slice(b.concat({starts, b.size_of(x, 0)}), 0, 1, kToTheEnd));
+  const Term ends(b, b.slice(b.concat({starts, b.size_of(x, axis)}), 0, 1, kToTheEnd));
   const Term numbers(b, b.add(format::AccumulateT{}, {is_new.to(Element::kInt64), b.integer(0)}));
 
   Value* firsts = b.gather(order, starts);
@@ -42,7 +75,7 @@ void unique(Source& s) {
     counts = b.gather(counts, appearances.order);
     firsts = appearances.values;
   }
-  s.set(b.gather(x, firsts));
+  s.set(b.gather(x, firsts, axis));
   s.set(1, firsts);
   s.set(2, groups);
   s.set(3, counts);
@@ -50,6 +83,6 @@ void unique(Source& s) {
 
 }  // namespace
 
-Importers unique_importers() { return {{"Unique", unique, "An axis only for a vector."}}; }
+Importers unique_importers() { return {{"Unique", unique}}; }
 
 }  // namespace pith::converter

@@ -106,7 +106,13 @@ void rewrite(Graph& graph, const std::function<void(Builder&, Node&)>& visit) {
   for (Node* node : std::exchange(graph.nodes, {})) {
     resolve(node->inputs);
     builder.set_origin(node->name, node->origin);
-    if (!node->dead) visit(builder, *node);
+    try {
+      if (!node->dead) visit(builder, *node);
+    } catch (const Failure& failure) {
+      const bool blames_the_model = failure.status() == Status::kBadModel || failure.status() == Status::kUnsupported;
+      if (!blames_the_model || !node->bodies.empty()) throw;  // A body's own node is named already.
+      throw Failure(failure.status(), text("node ", in_quotes(node->name), " (", node->origin, "): ", failure.what()));
+    }
     graph.nodes.push_back(node);
   }
   resolve(graph.outputs);

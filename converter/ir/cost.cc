@@ -22,6 +22,7 @@ double flops(const Node& node) {
   const auto* integer = node.op.AsIntegerLayer();
   switch (integer != nullptr && integer->conv_transpose ? ConvTranspose : node.op.type) {
     case Conv:
+    case DeformConv:
     case IntegerLayer:
     case Linear: return 2 * outputs() * product(node.inputs[1], 1, kEnd);
     case ConvTranspose: return 2 * product(node.inputs[0], 0, -1) * product(node.inputs[1], 0, kEnd);
@@ -30,6 +31,8 @@ double flops(const Node& node) {
       return 2 * product(node.output(), 0, -1) * product(node.inputs[2], -2, -1) *
              (product(node.inputs[0], -1, kEnd) + product(node.inputs[2], -1, kEnd));
     case Recurrent: return 2 * product(node.inputs[0], 0, -1) * product(node.inputs[1], 0, kEnd);
+    case Determinant: return 2 * product(node.inputs[0], 0, kEnd) * product(node.inputs[0], -1, kEnd) / 3;
+    case Invert: return 8 * product(node.inputs[0], 0, kEnd) * product(node.inputs[0], -1, kEnd) / 3;
     case IntegerPool:
     case Pool: {
       double total = outputs();

@@ -19,7 +19,27 @@ bool is_trackable(const Value& value) {
 // Their time can far outgrow their tensors, and no exporter leaves them on constants.
 bool is_slow(format::Op op) {
   return op == format::Op::Suppress || op == format::Op::RoiAlign || op == format::Op::Fourier ||
-         op == format::Op::Neighbours;
+         op == format::Op::Neighbours || op == format::Op::RoiPool || op == format::Op::DeformConv ||
+         op == format::Op::Trees || op == format::Op::CouplePairs;
+}
+
+// The rank of a node's outputs, where it does not depend on what keeps their sizes unknown. Otherwise -1.
+int64_t sure_rank(const Node& node) {
+  using enum format::Op;
+  switch (node.op.type) {
+    case Pad:
+    case Resize:
+    case Slice:
+    case Split:
+    case Tile:
+    case TopK: return node.inputs[0]->rank();
+    case Reduce: return node.op.AsReduce()->keep_dims ? node.inputs[0]->rank() : -1;
+    case Reshape: return node.inputs[1]->has_static_shape() ? node.inputs[1]->shape->count() : -1;
+    case Range: return 1;
+    case Flatten:
+    case NonZero: return 2;
+    default: return -1;
+  }
 }
 
 // What is known of a trackable value.
@@ -82,7 +102,10 @@ class Evaluation {
   }
 
   void find_shapes_and_contents(double& folding_allowance) {
-    if (!find_shapes()) return;
+    if (!find_shapes()) {
+      find_ranks();
+      return;
+    }
     if (op_.has(runtime::kReadsOnlyShape)) {
       set_elements(*node_.output(), compute()[0]);
     } else if (is_worth_folding() && can_afford_folding(folding_allowance)) {
@@ -139,6 +162,15 @@ class Evaluation {
     });
     for (size_t i = 0; decided && i < node_.outputs.size(); ++i) node_.outputs[i]->shape = call_.output(i).shape;
     return decided;
+  }
+
+  void find_ranks() {
+    const int64_t rank = sure_rank(node_);
+    if (rank < 0 || rank > runtime::kMaxRank) return;
+    for (Value* output : node_.outputs) {
+      output->shape.emplace();
+      while (output->rank() < rank) output->shape->push_back(call_.symbols->fresh());
+    }
   }
 
   // A result much larger than its inputs is cheaper to compute once at run time than to store.

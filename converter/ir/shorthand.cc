@@ -83,12 +83,7 @@ Value* Builder::reversed(Value* x, int64_t axis) {
 
 Value* Builder::with_rank(Value* x, int rank) {
   if (x->shape) return x;
-  Value* sizes = reshape(shape_of(x), integers({rank}));
-  sizes->shape = Shape{rank};
-  Value* result = reshape(x, sizes);
-  result->shape.emplace();
-  for (int axis = 0; axis < rank; ++axis) result->shape->push_back(graph_.symbols->fresh());
-  return result;
+  return reshape(x, reshape(shape_of(x), integers({rank})));
 }
 
 Value* Builder::concat(std::vector<Value*> parts, int axis) { return add(format::ConcatT{{}, axis}, std::move(parts)); }

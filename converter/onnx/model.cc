@@ -129,6 +129,12 @@ Opset parse_opset(std::string_view message) {
   return opset;
 }
 
+// Of a domain that is imported twice, the last version counts, as in ONNX Runtime.
+void add_opset(std::vector<Opset>& opsets, const Opset& opset) {
+  std::erase_if(opsets, [&](const Opset& earlier) { return earlier.domain == opset.domain; });
+  opsets.push_back(opset);
+}
+
 Function parse_function(std::string_view message) {
   Function function;
   for (Fields field(message); field.next();) {
@@ -137,7 +143,7 @@ Function parse_function(std::string_view message) {
       case 4: function.body.inputs.push_back({field.bytes()}); break;
       case 5: function.body.outputs.push_back({field.bytes()}); break;
       case 7: function.body.nodes.push_back(parse_node(field.bytes(), 0)); break;
-      case 9: function.opsets.push_back(parse_opset(field.bytes())); break;
+      case 9: add_opset(function.opsets, parse_opset(field.bytes())); break;
       case 10: function.domain = normal_domain(field.bytes()); break;
       case 11: function.defaults.push_back(parse_attribute(field.bytes(), 0)); break;
       case 13: function.overload = field.bytes(); break;
@@ -152,7 +158,7 @@ Model parse_fields(std::string_view bytes) {
   for (Fields field(bytes); field.next();) {
     switch (field.number()) {
       case 7: model.graph = parse_graph(field.bytes(), 0); break;
-      case 8: model.opsets.push_back(parse_opset(field.bytes())); break;
+      case 8: add_opset(model.opsets, parse_opset(field.bytes())); break;
       case 14: model.metadata.push_back(parse_pair(field.bytes())); break;
       case 25: model.functions.push_back(parse_function(field.bytes())); break;
       default: break;

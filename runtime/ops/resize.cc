@@ -111,9 +111,9 @@ kernels::ResizeMethod method_of(const format::Resize& resize) {
 template <typename Visit>
 void for_passes(const Call& call, const Visit& visit) {
   const Axes& plan = call.kept<Axes>();
-  const auto changes = [](const kernels::ResizedAxis& axis) {
-    return axis.input != axis.output || axis.scale != 1 || axis.crop_start != 0 || axis.crop_end != 1;
-  };
+  // As in ONNX Runtime, an axis with a scale of 1 is not even cropped, and a Resize that changes no size is a copy.
+  const auto changes = [](const kernels::ResizedAxis& axis) { return axis.input != axis.output || axis.scale != 1; };
+  if (call.input(kX).shape == call.output().shape) return;
   for (int axis = call.input(kX).rank() - 1; axis >= 0; --axis) {
     if (!changes(plan[axis])) continue;
     visit(plan[axis], call.input(kX).shape.count(0, axis), call.output().shape.stride(axis),

@@ -146,3 +146,23 @@ def test_recurrent_layers(op, direction, seed):
         *peepholes,
     ]
     g.check(*getattr(g, op)(*arguments, outputs=1 + len(states), **attributes))
+
+
+@pytest.mark.parametrize(("count", "condition"), list(itertools.product([None, 3, 50], [None, True])))
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_a_loop_obeys_its_body_and_gives_it_the_shapes_that_it_declares(count, condition, shape):
+    g, body = Graph(), Graph(prefix="b")
+    number, going, total = body.input(np.zeros(shape, np.int64)), body.input(np.ones(shape, bool)), body.input((2,))
+    row = body.Gather(g.input((9, 2)), number)
+    results = body.graph(body.Less(number, np.array(5)), body.Neg(total), row, body.Identity(going))
+    limits = (None if limit is None else np.full(shape, limit) for limit in (count, condition))
+    g.check(*g.Loop(*limits, g.input((2,)), body=results, outputs=3))
+
+
+@pytest.mark.parametrize("axis", [1, 2, -1, -2])
+def test_scan_stacks_rows_of_unknown_rank_along_any_axis(axis):
+    g, body = Graph(), Graph(prefix="b")
+    row = body.Squeeze(body.input((2, 1, 3), [2, None, 3]))
+    x = g.input((4, 2, 1, 3), [4, 2, None, 3])
+    model = g.model(g.Scan(x, body=body.graph(row), num_scan_inputs=1, scan_output_axes=[axis]))
+    assert_close(pith.InferenceSession(model).run(None, g.feed), [np.moveaxis(g.feed[x].squeeze(), 0, axis)])

@@ -1,6 +1,7 @@
 """Packs small models that together use every runtime op, beside outputs from outside Pith.
 
-usage: write_format_cases.py FOLDER. Run it for a new format version or a new op. Files that exist are never rewritten.
+usage: write_format_cases.py FOLDER, which holds a folder for each version of the format, as tests/data/cases does.
+Run it for a new version or a new op. Files that exist are never rewritten.
 """
 
 import json
@@ -112,6 +113,48 @@ def sparse_pool(g):
     return (pooled,)
 
 
+def sampling(g):
+    x = g.input((1, 4, 5, 5), ["N", 4, "H", "W"])
+    deformed = g.DeformConv(
+        x, g.noise(6, 2, 2, 2), g.input((1, 16, 4, 4)), g.noise(6), g.input((1, 8, 4, 4)), group=2, offset_group=2
+    )
+    return deformed, g.MaxRoiPool(x, g.input(f32([[0, 0, 1, 3, 4], [0, 2, 2, 9, 3]])), pooled_shape=[2, 2])
+
+
+def overhang(g):
+    g.opset = 18
+    return (g.AveragePool(g.input((1, 2, 2, 2)), kernel_shape=[3, 3], strides=[2, 2], count_include_pad=1),)
+
+
+def matrices(g):
+    x = g.input(g.noise(2, 3, 3) / 4 + np.eye(3, dtype=f32)[::-1], ["N", 3, 3])
+    return g.Det(x), g.Inverse(x, domain="com.microsoft")
+
+
+def classical(g):
+    x = g.input((8, 2), ["N", 2])
+    tree = {
+        "nodes_treeids": [0] * 5,
+        "nodes_nodeids": range(5),
+        "nodes_modes": ["BRANCH_LEQ", "LEAF", "BRANCH_GT", "LEAF", "LEAF"],
+        "nodes_featureids": [0, 0, 1, 0, 0],
+        "nodes_values": [0.0] * 5,
+        "nodes_truenodeids": [1, 0, 3, 0, 0],
+        "nodes_falsenodeids": [2, 0, 4, 0, 0],
+        "target_treeids": [0] * 3,
+        "target_nodeids": [1, 3, 4],
+        "target_ids": [0, 1, 0],
+        "target_weights": [1.0, 2.0, 3.0],
+    }
+    counts = {"support_vectors": 6, "coefficients": 6, "rho": 3, "prob_a": 3, "prob_b": 3}
+    machine = {name: g.noise(count).tolist() for name, count in counts.items()}
+    machine |= {"vectors_per_class": [1] * 3, "classlabels_ints": range(3), "kernel_params": [0.0] * 3}
+    return (
+        g.TreeEnsembleRegressor(x, n_targets=2, domain="ai.onnx.ml", **tree),
+        *g.SVMClassifier(x, outputs=2, domain="ai.onnx.ml", **machine),
+    )
+
+
 def write(folder, build, **options):
     g = Graph()
     model = g.model(*build(g))
@@ -146,8 +189,14 @@ WRITERS = {
     "sparse_dense": lambda folder: repack(folder, "sparse/aimet_example"),
     "sparse_pool": lambda folder: write(folder, sparse_pool),
 }
+# What each version of the format added.
+VERSIONS = {
+    "format1": WRITERS,
+    "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical)},
+}
 
 if __name__ == "__main__":
-    for name, writer in WRITERS.items():
-        if not (target := Path(sys.argv[1]) / name).exists():
-            writer(target)
+    for version, writers in VERSIONS.items():
+        for name, writer in writers.items():
+            if not (target := Path(sys.argv[1]) / version / name).exists():
+                writer(target)
