@@ -37,10 +37,11 @@ void resolve(std::vector<Value*>& values) {
 void Builder::set_origin(std::string name, std::string op_type) {
   name_ = std::move(name);
   origin_ = std::move(op_type);
+  namesake_ = nullptr;
 }
 
 Value* Builder::placeholder(Element type, const std::optional<Shape>& shape) {
-  return &graph_.value_storage.emplace_back(Value{.type = type, .shape = shape, .owner = &graph_});
+  return &graph_.value_storage.emplace_back(Value{.type = type, .owner = &graph_, .shape = shape});
 }
 
 Value* Builder::input(Element type, const std::optional<Shape>& shape) {
@@ -64,24 +65,28 @@ void Builder::add_with_bodies(format::OpUnion op, std::vector<Value*> inputs,
   for (Value*& input : inputs) input = local(input);
   for (const auto& body : bodies) inputs.insert(inputs.end(), body->captures.begin(), body->captures.end());
   if (!outputs.empty())
-    store({std::move(op), std::move(inputs), std::move(outputs), name_, origin_, std::move(bodies)});
+    store({std::move(op), std::move(inputs), std::move(outputs), name(), origin(), std::move(bodies)});
 }
 
 std::vector<Value*> Builder::add(format::OpUnion op, std::vector<Value*> inputs, size_t output_count) {
   while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
   for (Value*& input : inputs) input = local(input);
-  Node node = {std::move(op), std::move(inputs), {}, name_, origin_};
+  Node node = {std::move(op), std::move(inputs), {}, name(), origin()};
   for (size_t i = 0; i < output_count; ++i) node.outputs.push_back(placeholder(Element::kFloat32, {}));
   if (std::vector<Value*> narrow = fold_narrow(*this, node); !narrow.empty()) return narrow;
   evaluate(node, *graph_.symbols, *graph_.folding_allowance);
-  if (std::ranges::all_of(node.outputs, [](const Value* output) { return output->constant.has_value(); }))
+  if (std::ranges::all_of(node.outputs, [](const Value* output) { return output->constant.has_value(); })) {
+    graph_.constants.insert(graph_.constants.end(), node.outputs.begin(), node.outputs.end());
     return node.outputs;
+  }
 
   return store(std::move(node));
 }
 
 std::vector<Value*> Builder::store(Node node) {
   Node& stored = *graph_.nodes.emplace_back(&graph_.node_storage.emplace_back(std::move(node)));
+  graph_.ops.set(static_cast<size_t>(stored.op.type));
+  graph_.is_tidy = false;
   for (Value* input : stored.inputs) {
     if (input != nullptr) ++input->readers;
   }
@@ -92,9 +97,9 @@ std::vector<Value*> Builder::store(Node node) {
   return stored.outputs;
 }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): only a rewrite's builder may do this.
 void Builder::replace(Value* old, Value* replacement) {
   if (old == replacement) return;
+  graph_.is_tidy = false;
   // Values further on were given their unknown sizes by the old one.
   if (replacement->readers == 0 && replacement->producer != nullptr && old->shape) replacement->shape = old->shape;
   replacement->readers += std::exchange(old->readers, 0);
@@ -103,22 +108,18 @@ void Builder::replace(Value* old, Value* replacement) {
 }
 
 void rewrite(Graph& graph, const std::function<void(Builder&, Node&)>& visit) {
-  remove_dead_code(graph);
+  if (!graph.is_tidy) remove_dead_code(graph);
   Builder builder(graph);
-  for (Node* node : std::exchange(graph.nodes, {})) {
-    resolve(node->inputs);
-    builder.set_origin(node->name, node->origin);
-    try {
-      if (!node->dead) visit(builder, *node);
-    } catch (const Failure& failure) {
-      const bool blames_the_model = failure.status() == Status::kBadModel || failure.status() == Status::kUnsupported;
-      if (!blames_the_model || !node->bodies.empty()) throw;  // A body's own node is named already.
-      throw Failure(failure.status(), text("node ", in_quotes(node->name), " (", node->origin, "): ", failure.what()));
-    }
+  const std::vector<Node*> nodes = std::exchange(graph.nodes, {});
+  graph.nodes.reserve(nodes.size());
+  for (Node* node : nodes) {
+    if (!graph.is_tidy) resolve(node->inputs);
+    builder.set_origin(*node);
+    if (!node->dead) visit(builder, *node);
     graph.nodes.push_back(node);
   }
   resolve(graph.outputs);
-  remove_dead_code(graph);
+  if (!graph.is_tidy) remove_dead_code(graph);
 }
 
 Permutation inverse(const Permutation& permutation) {

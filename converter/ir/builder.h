@@ -20,7 +20,8 @@ class Builder {
   // Later nodes are named after this ONNX node.
   void set_origin(std::string name, std::string op_type);
 
-  void copy_origin(const Builder& other) { set_origin(other.name_, other.origin_); }
+  void set_origin(const Node& namesake) { namesake_ = &namesake; }
+  void copy_origin(const Builder& other) { set_origin(other.name(), other.origin()); }
 
   // What stands in this graph for a value of it, or of one around it.
   Value* local(Value* value);
@@ -80,10 +81,13 @@ class Builder {
 
  private:
   std::vector<Value*> store(Node node);
+  [[nodiscard]] const std::string& name() const { return namesake_ != nullptr ? namesake_->name : name_; }
+  [[nodiscard]] const std::string& origin() const { return namesake_ != nullptr ? namesake_->origin : origin_; }
 
   Graph& graph_;
   std::string name_;
   std::string origin_;
+  const Node* namesake_ = nullptr;
 };
 
 inline constexpr int64_t kToTheEnd = std::numeric_limits<int64_t>::max();

@@ -3,19 +3,29 @@
 namespace pith::converter {
 
 void remove_dead_code(Graph& graph) {
-  for (Value& value : graph.value_storage) value.readers = 0;
+  for (const std::vector<Value*>* values : {&graph.inputs, &graph.constants}) {
+    for (Value* value : *values) value->readers = 0;
+  }
+  for (const Node* node : graph.nodes) {
+    for (Value* output : node->outputs) output->readers = 0;
+  }
   for (Value* output : graph.outputs) ++output->readers;
+  auto kept = graph.nodes.end();
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     Node& node = *graph.nodes[i];
     node.dead = std::ranges::all_of(node.outputs, [](const Value* output) { return output->readers == 0; });
+    if (node.dead) continue;
+    *--kept = &node;
     for (Value* input : node.inputs) {
-      if (input != nullptr && !node.dead) ++input->readers;
+      if (input != nullptr) ++input->readers;
     }
   }
-  std::erase_if(graph.nodes, [](const Node* node) { return node->dead; });
-  for (Value& value : graph.value_storage) {
-    if (value.readers == 0) value.constant.reset();
-  }
+  graph.nodes.erase(graph.nodes.begin(), kept);
+  std::erase_if(graph.constants, [](Value* value) {
+    if (value->readers == 0) value->constant.reset();
+    return value->readers == 0;
+  });
+  graph.is_tidy = true;
 }
 
 std::unique_ptr<format::UnaryT>* activation_slot(format::OpUnion& op) {

@@ -1,6 +1,7 @@
 // The converter's graph. Its ops are those of the file format.
 #pragma once
 
+#include <bitset>
 #include <deque>
 #include <optional>
 #include <unordered_map>
@@ -16,15 +17,16 @@ struct Node;
 // Elements. A second copy of this many weights costs more than one more pass over their layer's output.
 inline constexpr size_t kLargeWeights = 1 << 16;
 
+// What every pass reads comes first, in one cache line.
 struct Value {
   Element type = Element::kFloat32;
-  std::optional<Shape> shape;  // Absent if even the rank is unknown.
-  std::optional<Array> constant;
-  std::optional<Array> elements;  // Of a small integer tensor, as int64, with codes for the unknown ones.
+  int readers = 0;  // Inputs of nodes, and outputs of the graph.
   Graph* owner = nullptr;
   Node* producer = nullptr;
-  int readers = 0;               // Inputs of nodes, and outputs of the graph.
   Value* replacement = nullptr;  // Stands in for it in the nodes that a rewrite has yet to visit.
+  std::optional<Shape> shape;    // Absent if even the rank is unknown.
+  std::optional<Array> constant;
+  std::optional<Array> elements;  // Of a small integer tensor, as int64, with codes for the unknown ones.
 
   // -1 if unknown.
   [[nodiscard]] int rank() const { return shape ? shape->rank : -1; }
@@ -64,6 +66,9 @@ struct Graph {
   // In bytes, and shared with the bodies. Each constant from the model adds to it. Once it is spent, nodes are left to
   // run time.
   std::shared_ptr<double> folding_allowance = std::make_shared<double>(1 << 28);
+  std::bitset<static_cast<size_t>(format::Op::MAX) + 1> ops;  // Those that it has, or has had.
+  bool is_tidy = false;                                       // Nothing was added or replaced since remove_dead_code().
+  std::vector<Value*> constants;                              // Those that still hold their elements.
   std::deque<Value> value_storage;
   std::deque<Node> node_storage;
 };

@@ -12,6 +12,7 @@ Value* Builder::model_constant(const Array& array) {
 Value* Builder::constant(const Array& array) {
   Value* value = placeholder(array.type(), array.shape());
   value->constant = array;
+  graph_.constants.push_back(value);
   return value;
 }
 

@@ -28,7 +28,7 @@ Value* integer_pool(Builder& b, const Node& pool, Value* x, const LevelsT& from,
   table.pool = std::make_unique<format::PoolT>(*pool.op.AsPool());
   table.x = boxed(from);
   table.to = boxed(to);
-  b.set_origin(pool.name, pool.origin);
+  b.set_origin(pool);
   return b.add(std::move(table), {x});
 }
 
@@ -71,7 +71,7 @@ class Hoister {
         from.zero == to_.zero)
       return a;
     Value* other = second != nullptr ? quantized_behind(b_, second) : nullptr;
-    b_.set_origin(quantize_.name, quantize_.origin);
+    b_.set_origin(quantize_);
     format::RequantizeT table;
     table.a = boxed(from);
     table.to = boxed(to_);

@@ -50,7 +50,7 @@ void convert_layer(Builder& b, Node& node) {
   Value* zeros = zero_points.empty()
                      ? nullptr
                      : b.constant(Array::of<int8_t>(Element::kInt8, {std::ssize(zero_points)}, zero_points));
-  b.set_origin(node.name, node.origin);
+  b.set_origin(node);
   Value* result =
       b.add(std::move(layer), {x, b.constant(weights->values), node.input(2), float_vector(b, weights->scales), zeros,
                                source.inputs[1], source.inputs[2]});

@@ -131,7 +131,7 @@ inline std::vector<Value*> with_input(std::vector<Value*> inputs, size_t slot, V
 
 // Adds a changed copy of a node, under the old one's name.
 inline Value* add_in_place_of(Builder& b, const Node& old, format::OpUnion op, std::vector<Value*> inputs) {
-  b.set_origin(old.name, old.origin);
+  b.set_origin(old);
   return b.add(std::move(op), std::move(inputs), 1)[0];
 }
 

@@ -29,29 +29,35 @@ void optimize(Graph& graph) {
 
 void optimize(Graph& graph, const std::function<void(double share)>& report_progress) {
   for (Node* node : graph.nodes) optimize_bodies(*node);
-  constexpr std::array kPasses = {simplify,
-                                  merge_duplicates,
-                                  correct_phase,
-                                  recognize_activations,
-                                  recognize_normalization,
-                                  recognize_softmax,
-                                  sink_transposes,
-                                  fold_into_densify,
-                                  merge_duplicates,
-                                  lower_matrix_products,
-                                  view_trivial_transposes,
-                                  simplify,
-                                  recognize_attention,
-                                  fold_padding,
-                                  fold_affine,
-                                  fuse_epilogues,
-                                  make_integer_layers,
-                                  share_weights,
-                                  keep_quantized,
-                                  repeat_channels};
-  for (size_t i = 0; i < kPasses.size(); ++i) {
-    report_progress(static_cast<double>(i) / kPasses.size());
-    kPasses[i](graph);
+  remove_dead_code(graph);
+  using enum format::Op;
+  struct Pass {
+    void (*run)(Graph&);
+    format::Op needs = NONE;  // Without this op it would find nothing, and a walk over a large graph is not free.
+  };
+  constexpr Pass kPasses[] = {{simplify},
+                              {merge_duplicates},
+                              {correct_phase, Fourier},
+                              {recognize_activations},
+                              {recognize_normalization},
+                              {recognize_softmax, Reduce},
+                              {sink_transposes, Transpose},
+                              {fold_into_densify, Densify},
+                              {merge_duplicates},
+                              {lower_matrix_products, MatMul},
+                              {view_trivial_transposes, Transpose},
+                              {simplify},
+                              {recognize_attention, Softmax},
+                              {fold_padding, Pad},
+                              {fold_affine},
+                              {fuse_epilogues},
+                              {make_integer_layers},
+                              {share_weights},
+                              {keep_quantized},
+                              {repeat_channels, Conv}};
+  for (size_t i = 0; i < std::size(kPasses); ++i) {
+    report_progress(static_cast<double>(i) / std::size(kPasses));
+    if (kPasses[i].needs == NONE || graph.ops[static_cast<size_t>(kPasses[i].needs)]) kPasses[i].run(graph);
   }
 }
 

@@ -91,7 +91,9 @@ def test_determinant_and_inverse(shape, dtype):
 def test_a_singular_matrix():
     g = Graph()
     x = g.input(f32([[[1, 2], [2, 4]], [[0, 1], [0, 2]]]))
-    determinants, inverses = pith.InferenceSession(g.model(g.Det(x), g.Inverse(x, domain="com.microsoft"))).run(None, g.feed)
+    determinants, inverses = pith.InferenceSession(g.model(g.Det(x), g.Inverse(x, domain="com.microsoft"))).run(
+        None, g.feed
+    )
     assert not determinants.any()
     assert not np.isfinite(inverses).all((1, 2)).any()
 

@@ -123,7 +123,9 @@ def test_a_batch_of_nothing(name, declared):
 
 
 @pytest.mark.parametrize("opset", [11, 19])
-@pytest.mark.parametrize(("kernel", "stride", "pad", "ceil"), list(itertools.product([3, 6], [1, 2, 4], [0, 1], [0, 1])))
+@pytest.mark.parametrize(
+    ("kernel", "stride", "pad", "ceil"), list(itertools.product([3, 6], [1, 2, 4], [0, 1], [0, 1]))
+)
 def test_pooling_windows_larger_than_the_input(opset, kernel, stride, pad, ceil):
     g = Graph(opset)
     x = g.input((1, 2, 1, 1), [1, 2, "H", "W"])
