@@ -1,5 +1,7 @@
 #include "converter/import/formulas.h"
 
+#include <bit>
+
 namespace pith::converter {
 
 Value* widen(Builder& b, Value* x) {
@@ -73,10 +75,11 @@ Value* vector_as_matrix(Builder& b, Value* x, int axis) {
 }
 
 Term along_axis_of(Builder& b, Value* vector, Value* x, int64_t axis) {
-  if (x->shape) return {b, along_axis(b, vector, resolve_axis(axis, x->rank()), x->rank())};
+  if (x->shape && vector->shape) return {b, along_axis(b, vector, resolve_axis(axis, x->rank()), x->rank())};
   const int resolved = resolve_axis(axis, runtime::kMaxRank);
   const Term later_axes = axis < 0 ? Term(b, b.integer(-1 - axis)) : counted_rank(b, x) - (resolved + 1);
-  return {b, b.reshape(vector, b.concat({b.integers({-1}), b.expand(b.integer(1), b.unsqueeze(later_axes, {0}))}))};
+  const Term ones = later_axes.with(BinaryKind::Max, b.integer(0)) * counted_rank(b, vector);
+  return {b, b.reshape(vector, b.concat({b.shape_of(vector), b.expand(b.integer(1), b.unsqueeze(ones, {0}))}))};
 }
 
 Term along_channels(Builder& b, Value* vector, Value* x) {
@@ -90,6 +93,15 @@ Value* along_axis(Builder& b, Value* vector, int axis, int rank) {
     if (i != axis) others.push_back(i);
   }
   return b.unsqueeze(b.with_rank(vector, 1), others);
+}
+
+Term leading_places(Builder& b, const Term& limit, int64_t most, const std::function<Term(const Term& places)>& holds) {
+  Term count(b, b.integer(0));
+  for (uint64_t step = std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(most, 1))); step > 0; step /= 2) {
+    const Term next = (count + static_cast<double>(step)).with(BinaryKind::Min, limit);
+    count = holds(next - 1).choose(next, count);
+  }
+  return count;
 }
 
 Term matrix_product(Builder& b, Value* left, Value* right) {

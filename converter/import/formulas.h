@@ -73,7 +73,8 @@ Term count_of_axes(Builder& b, Value* x, int64_t first, int64_t end = kToTheEnd)
 // A vector becomes a row (axis 0) or a column (axis 1). Other ranks stay.
 Value* vector_as_matrix(Builder& b, Value* x, int axis);
 
-// Shapes a vector so that it broadcasts along that axis of x, whose rank may be unknown.
+// Shapes a vector so that it broadcasts along that axis of x, whose rank may be unknown. A "vector" of unknown rank may
+// turn out a scalar, and then stays one.
 Term along_axis_of(Builder& b, Value* vector, Value* x, int64_t axis);
 
 // Likewise along axis 1. If x is a vector, the two simply line up.
@@ -85,6 +86,10 @@ inline Value* float_list(Builder& b, std::span<const float> list) {
 
 // Shapes a vector so that it lies along that axis of a tensor of that rank.
 Value* along_axis(Builder& b, Value* vector, int axis, int rank);
+
+// Binary searches, all at once. `holds` is true of a run of places from 0 on; gives its length, or `limit` if that is
+// less. The limit is a scalar, and no more than `most`.
+Term leading_places(Builder& b, const Term& limit, int64_t most, const std::function<Term(const Term& places)>& holds);
 
 // To unit variance over the axes from `axis` on.
 Term standardize(Builder& b, Value* x, int axis, float epsilon, bool centered);

@@ -62,11 +62,16 @@ void multinomial(Source& s) {
   if (type != Element::kInt32 && type != Element::kInt64) invalid("its dtype must be int32 or int64, not ", type);
   const Term logits(b, b.with_rank(s.input(0), 2));
   const Term odds = (logits - logits.reduce(ReduceKind::Max, b.integers({1}))).apply(UnaryKind::Exp);
-  const Term totals(b, b.unsqueeze(b.add(format::AccumulateT{}, {odds.to(Element::kFloat64), b.integer(1)}), {1}));
-  Value* sizes = b.concat({b.size_of(logits, 0), b.integers({s.integer("sample_size", 1), 1})});
+  Value* totals = b.add(format::AccumulateT{}, {odds.to(Element::kFloat64), b.integer(1)});
+  Value* sizes = b.concat({b.size_of(logits, 0), b.integers({s.integer("sample_size", 1)})});
   const Term shares(b, b.add(format::RandomT{{}, false, s.real("seed", 0)}, {sizes}));
-  const Term marks = shares.to(Element::kFloat64) * Term(b, b.slice(totals, 2, -1, kToTheEnd));
-  s.set(totals.at_most(marks).to(type).reduce(ReduceKind::Sum, b.integers({2}), false));
+  const Term marks = shares.to(Element::kFloat64) * Term(b, b.slice(totals, 1, -1, kToTheEnd));
+  const auto is_reached = [&](const Term& places) {
+    return Term(b, b.gather(totals, b.expand(places, sizes), 1, Indexing::Elements)).at_most(marks);
+  };
+  const Term last = Term(b, b.squeeze(b.size_of(logits, 1), {0})) - 1;
+  const int64_t most = last->constant ? last->constant->as<int64_t>()[0] : std::numeric_limits<int32_t>::max();
+  s.set(leading_places(b, last, most, is_reached).to(type));
 }
 
 // Adds each block onto a padded image, and cuts the padding off.

@@ -8,8 +8,10 @@ namespace pith::converter {
 namespace {
 
 Value* gemm_operand(Source& s, size_t input, std::string_view transposes) {
-  Value* x = s.b.with_rank(s.input(input), 2);
-  if (!s.flag(transposes) || x->rank() < 2) return x;
+  const bool is_transposed = s.flag(transposes);
+  // From opset 29, the first may have any rank.
+  Value* x = input == 0 && s.opset >= 29 && !is_transposed ? s.input(0) : s.b.with_rank(s.input(input), 2);
+  if (!is_transposed || x->rank() < 2) return x;
   return s.b.transpose(x, moving(x->rank(), x->rank() - 1, x->rank() - 2));
 }
 

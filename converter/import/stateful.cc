@@ -64,7 +64,7 @@ void linear_attention(Source& s) {
   Value* queries =
       b.reshape(shared_out(with_heads(b, s.input(0), query_heads)), b.concat({leading, readers, key_width}));
   Value* decays = rule <= 1 ? b.unsqueeze(b.unary(UnaryKind::Exp, with_heads(b, s.input(4), heads)), {4}) : nullptr;
-  Value* rates = rule % 2 == 0 ? b.unsqueeze(b.cast(s.input(5), Element::kFloat32), {3, 4}) : nullptr;
+  Value* rates = rule % 2 == 0 ? b.unsqueeze(b.with_rank(b.cast(s.input(5), Element::kFloat32), 3), {3, 4}) : nullptr;
   Value* state_sizes = b.concat({b.size_of(keys, 0), b.integers({heads}), key_width, value_width});
   Value* first = s.is_given(3) ? b.reshape(b.cast(s.input(3), Element::kFloat32), state_sizes)
                                : b.expand(b.scalar(0), state_sizes);
@@ -100,7 +100,8 @@ void linear_attention(Source& s) {
 }  // namespace
 
 Importers stateful_importers() {
-  return {{"CausalConvWithState", causal_conv_with_state, "No float64."}, {"LinearAttention", linear_attention}};
+  return {{"CausalConvWithState", causal_conv_with_state, "The number of channels is known when packing. No float64."},
+          {"LinearAttention", linear_attention}};
 }
 
 }  // namespace pith::converter

@@ -33,7 +33,7 @@ int64_t sure_rank(const Node& node) {
     case Split:
     case Tile:
     case TopK: return node.inputs[0]->rank();
-    case Reduce: return node.op.AsReduce()->keep_dims ? node.inputs[0]->rank() : -1;
+    case Reduce: return node.op.AsReduce()->keep_dims ? node.inputs[0]->rank() : node.input(1) == nullptr ? 0 : -1;
     case Reshape: return node.inputs[1]->has_static_shape() ? node.inputs[1]->shape->count() : -1;
     case Range: return 1;
     case Flatten:

@@ -63,6 +63,8 @@ def test_label_encoder(count):
     check(
         g,
         g.LabelEncoder(whole, keys_int64s=keys, values_int64s=keys[::-1], domain=ML),
+        g.LabelEncoder(g.Mul(whole, np.int64(2**40)), keys_int64s=keys * 2**40, values_int64s=keys, domain=ML),
+        g.OneHotEncoder(whole, cats_int64s=[*keys, *range(200, 250)], domain=ML),
         g.LabelEncoder(whole, keys_int64s=keys, values_floats=floats(g, count), default_float=9.0, domain=ML),
         g.LabelEncoder(real, keys_floats=[np.nan, *keys * 1.0], values_int64s=range(count + 1), domain=ML),
         g.LabelEncoder(whole, domain=ML, **{name: numpy_helper.from_array(x) for name, x in tensors.items()}),
@@ -272,3 +274,21 @@ def test_a_broken_tree_is_an_error_that_names_its_node(change, message):
     y = g.TreeEnsembleRegressor(g.input((3, 2), ["N", "F"]), n_targets=1, domain=ML, **STUMP | change)
     with pytest.raises(pith.Error, match=f"TreeEnsembleRegressor_0.*{message}"):
         pith.InferenceSession(g.model(y)).run(None, g.feed)
+
+
+@pytest.mark.parametrize("value", [0, 1, 5, -5, 2**31 - 1, -(2**31)])
+def test_damaged_tree_tables_give_a_result_or_an_error(value, tmp_path):
+    g = Graph()
+    y = g.TreeEnsembleRegressor(g.input(f32([[0, -1], [0, 1]])), n_targets=1, domain=ML, **STUMP)
+    packed = pith.pack(g.model(y), tmp_path / "m.pith").read_bytes()
+    errors = []
+    for table in ([3, 1, -1, -2], [0, 1, 2]):  # The branch, and where each leaf's votes start.
+        start = packed.rindex(np.int32(table).tobytes())
+        for at in range(start, start + 4 * len(table), 4):
+            session = pith.InferenceSession(packed[:at] + np.int32(value).tobytes() + packed[at + 4 :])
+            try:
+                assert set(session.run(None, g.feed)[0].ravel()) <= {0, 1, 2, 3}
+            except pith.Error as error:
+                errors.append(str(error))
+    assert errors
+    assert all("damaged" in error for error in errors)

@@ -91,22 +91,32 @@ def test_determinant_and_inverse(shape, dtype):
 def test_a_singular_matrix():
     g = Graph()
     x = g.input(f32([[[1, 2], [2, 4]], [[0, 1], [0, 2]]]))
-    determinants, inverses = pith.InferenceSession(g.model(g.Det(x), g.Inverse(x, domain="com.microsoft"))).run(None, g.feed)
+    determinants, inverses = pith.InferenceSession(g.model(g.Det(x), g.Inverse(x, domain="com.microsoft"))).run(
+        None, g.feed
+    )
     assert not determinants.any()
     assert not np.isfinite(inverses).all((1, 2)).any()
 
 
-@pytest.mark.parametrize(("code", "dtype"), [(6, np.int32), (7, np.int64)])
-def test_multinomial_draws_in_proportion(code, dtype):
+@pytest.mark.parametrize(("code", "dtype", "declared"), [(6, np.int32, [2, 4]), (7, np.int64, ["N", "C"])])
+def test_multinomial_draws_in_proportion(code, dtype, declared):
     g = Graph()
     logits = f32([[-np.inf, 1001, 1000, 999], [0, 0, 0, -np.inf]])
-    session = pith.InferenceSession(g.model(g.Multinomial(g.input(logits), sample_size=20000, dtype=code, seed=1.0)))
+    session = pith.InferenceSession(
+        g.model(g.Multinomial(g.input(logits, declared), sample_size=20000, dtype=code, seed=1.0))
+    )
     (draws,) = session.run(None, g.feed)
     assert (draws.dtype, draws.shape) == (dtype, (2, 20000))
     odds = np.exp(logits - logits.max(1, keepdims=True))
     shares = np.stack([np.bincount(row, minlength=4) for row in draws]) / 20000
     np.testing.assert_allclose(shares, odds / odds.sum(1, keepdims=True), rtol=0.08)
     assert (session.run(None, g.feed)[0] != draws).any()
+
+
+@pytest.mark.parametrize("classes", [1, 2, 5, 8, 9])
+def test_multinomial_can_draw_each_class(classes):
+    g = Graph()
+    g.check(g.Multinomial(g.input(f32(np.eye(classes) * 200)), sample_size=3))
 
 
 @pytest.mark.parametrize("tokens", [0, 1, 5])

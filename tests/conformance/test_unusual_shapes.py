@@ -64,6 +64,14 @@ def test_an_axis_of_an_unknown_rank(shape, axis):
     )
 
 
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3)])
+def test_one_scale_of_unknown_rank(shape):
+    g = Graph()
+    x, scale = rankless(g, shape), rankless(g, f32(0.05))
+    levels = [g.QuantizeLinear(value, scale) for value in (x, g.input(shape))]
+    g.check(*(g.DequantizeLinear(value, scale) for value in levels), *g.DynamicQuantizeLinear(x, outputs=3))
+
+
 def test_layers_after_an_unknown_rank():
     g = Graph(20)
     x, rows = rankless(g, (2, 4, 5, 5)), rankless(g, (3, 4))
@@ -123,7 +131,9 @@ def test_a_batch_of_nothing(name, declared):
 
 
 @pytest.mark.parametrize("opset", [11, 19])
-@pytest.mark.parametrize(("kernel", "stride", "pad", "ceil"), list(itertools.product([3, 6], [1, 2, 4], [0, 1], [0, 1])))
+@pytest.mark.parametrize(
+    ("kernel", "stride", "pad", "ceil"), list(itertools.product([3, 6], [1, 2, 4], [0, 1], [0, 1]))
+)
 def test_pooling_windows_larger_than_the_input(opset, kernel, stride, pad, ceil):
     g = Graph(opset)
     x = g.input((1, 2, 1, 1), [1, 2, "H", "W"])

@@ -1,6 +1,4 @@
 // The operators of ai.onnx.ml that prepare features, and ZipMap.
-#include <bit>
-
 #include "converter/import/formulas.h"
 #include "converter/import/importers.h"
 #include "converter/ir/control.h"
@@ -70,17 +68,29 @@ void join_features(Source& s) {
   s.set(0, b.concat(parts, 1), Element::kFloat32);
 }
 
-// The place of each element of x among the keys, or the number of keys if it is not there. A binary search.
+// The same as places_among(), from a table with an entry for every integer from just below the keys to just above them.
+// Null if they lie too far apart.
+Value* tabled_places(Builder& b, const Term& x, std::span<const int64_t> keys) {
+  constexpr int64_t kLargestKey = 1 << 12;  // Which keeps the table within 64 kB.
+  const auto [low, high] = std::ranges::minmax(keys);
+  if (low < -kLargestKey || high > kLargestKey) return nullptr;
+  Integers table(high - low + 3, std::ssize(keys));
+  for (int64_t i = std::ssize(keys); i-- > 0;) table[keys[i] - low + 1] = i;
+  const Term inside = x.with(BinaryKind::Max, b.integer(low - 1)).with(BinaryKind::Min, b.integer(high + 1));
+  return b.gather(b.integers(table), inside - static_cast<double>(low - 1));
+}
+
+// The place of each element of x among the keys, or the number of keys if it is not there.
 Term places_among(Builder& b, const Term& x, Value* keys) {
   const int64_t count = keys->shape->count();
   if (count == 0) invalid("it has no keys");
+  if (keys->type == Element::kInt64 && keys->constant) {
+    if (Value* places = tabled_places(b, x, keys->constant->as<int64_t>())) return {b, places};
+  }
   const std::vector<Value*> sorted = b.add(format::TopKT{{}, 0, false}, {keys, b.integers({count})}, 2);
   const Term last(b, b.integer(count - 1));
-  Term below(b, b.integer(0));  // How many keys are known to be smaller, short of the last.
-  for (auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count))); step > 0; step /= 2) {
-    const Term next = (below + static_cast<double>(step)).with(BinaryKind::Min, last);
-    below = Term(b, b.gather(sorted[0], next - 1)).below(x).choose(next, below);
-  }
+  const Term below = leading_places(b, last, count - 1,
+                                    [&](const Term& places) { return Term(b, b.gather(sorted[0], places)).below(x); });
   const Term places = x.equals(b.gather(sorted[0], below)).choose(b.gather(sorted[1], below), last + 1);
   if (!is_float(x->type)) return places;
   const Term nan_keys = Term(b, keys).equals(keys).negated().to(Element::kInt64);
@@ -124,7 +134,14 @@ void encode_one_hot(Source& s) {
     const Term all_known = places.below(count).reduce(ReduceKind::Min, nullptr, false);
     places = {b, require(b, places, all_known, "its input has an unknown category")};
   }
-  s.set(0, Term(b, b.unsqueeze(places, {-1})).equals(b.count_to(count)).to(Element::kFloat32), Element::kFloat32);
+  const auto one_hot_rows = [&](Value* hot) {
+    return Term(b, b.unsqueeze(hot, {-1})).equals(b.count_to(count)).to(Element::kFloat32);
+  };
+  // Copying a ready row is several times quicker than comparing, but the table of rows grows with the square.
+  constexpr size_t kMostReadyRows = 128;
+  Value* rows = categories.size() <= kMostReadyRows ? b.gather(one_hot_rows(b.count_to(Term(b, count) + 1)), places)
+                                                    : one_hot_rows(places);
+  s.set(0, rows, Element::kFloat32);
 }
 
 void zip_map(Source& s) {
