@@ -64,6 +64,14 @@ def test_an_axis_of_an_unknown_rank(shape, axis):
     )
 
 
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3)])
+def test_one_scale_of_unknown_rank(shape):
+    g = Graph()
+    x, scale = rankless(g, shape), rankless(g, f32(0.05))
+    levels = [g.QuantizeLinear(value, scale) for value in (x, g.input(shape))]
+    g.check(*(g.DequantizeLinear(value, scale) for value in levels), *g.DynamicQuantizeLinear(x, outputs=3))
+
+
 def test_layers_after_an_unknown_rank():
     g = Graph(20)
     x, rows = rankless(g, (2, 4, 5, 5)), rankless(g, (3, 4))
