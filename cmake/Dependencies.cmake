@@ -32,6 +32,13 @@ if(PITH_BUILD_TOOLS)
   pith_header_library(cli11 include)
   pith_header_library(json include)
   pith_header_library(stb .)
+  pith_header_library(rapidjson include)
+  # Its release has an assignment to a constant member that nothing calls, and that today's compilers refuse.
+  file(READ "${rapidjson_source}/include/rapidjson/document.h" text)
+  string(REPLACE "{ s = rhs.s; length = rhs.length; }" "= delete;" text "${text}")
+  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/generated/mended/rapidjson/document.h" CONTENT "@text@" @ONLY)
+  target_include_directories(pith_rapidjson SYSTEM BEFORE INTERFACE
+    "${PROJECT_BINARY_DIR}/generated/mended" "${rapidjson_source}/include/rapidjson")
   include(${CMAKE_CURRENT_LIST_DIR}/Exif.cmake)
 endif()
 if(PITH_BUILD_TESTS)

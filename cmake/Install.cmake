@@ -22,7 +22,8 @@ set(licences xnnpack:LICENSE pthreadpool:LICENSE cpuinfo:LICENSE flatbuffers:LIC
 if(PITH_BUILD_TOOLS)
   install(TARGETS pith_cli EXPORT pith)
   install(DIRECTORY apps/examples DESTINATION .)
-  list(APPEND licences protozero:LICENSE.md cli11:LICENSE json:LICENSE.MIT stb:LICENSE libexif:COPYING)
+  list(APPEND licences protozero:LICENSE.md cli11:LICENSE json:LICENSE.MIT rapidjson:license.txt
+    stb:LICENSE libexif:COPYING)
 endif()
 set(files "")
 foreach(licence IN LISTS licences)

@@ -27,6 +27,8 @@ pith_pin(cli11 cli11/trixie CLIUtils/CLI11 v2.4.1
   0b8fbf2398875f15f30a675c7f412123a2aaa38df2863e991de72004fd5f1292)
 pith_pin(json nlohmann-json3/trixie nlohmann/json v3.11.3
   0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406)
+pith_pin(rapidjson rapidjson/trixie Tencent/rapidjson v1.1.0
+  92aa6402743012e5f2c3db17def1ff5273df4f3ca7a8f8ed9f1041d392c14ce7)
 pith_pin(stb libstb/trixie nothings/stb 5c205738c191bcb0abc65c4febfa9bd25ff35234
   a3a5820445a7dd063516bb542a5cd54ced8efc9c5a30bfbaae1bab6dec2c1a74)
 pith_pin(libexif libexif/trixie libexif/libexif v0.6.25

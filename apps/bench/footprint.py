@@ -1,6 +1,6 @@
 """Start-up time and memory, each measured in a new process, and how packing grows with a model.
 
-As a script, it is that process. usage: footprint.py MODEL CASE_FOLDER
+As a script, it is that process. usage: footprint.py MODEL CASE_FOLDER [CACHE]
 """
 
 import json
@@ -8,12 +8,14 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from cases import one_thread_onnxruntime, read_data_sets
 from onnx import TensorProto, helper, numpy_helper
+from peers import race
 from report import milliseconds, table
 
 import pith
@@ -23,40 +25,59 @@ def megabytes(field: str) -> float:
     return next(int(line.split()[1]) for line in Path("/proc/self/status").open() if line.startswith(field)) * 1024e-6
 
 
-def first_result(model: Path, folder: Path) -> list[float]:
+def first_result(model: Path, folder: Path, cache: Path | None = None) -> list[float]:
     """Milliseconds from opening the file, the peak megabytes that it adds, and those that a second session would."""
     inputs = read_data_sets(folder)[0][0]
     Path("/proc/self/clear_refs").write_text("5")  # Restarts the peak.
     before, start = megabytes("VmRSS"), time.perf_counter()
-    session = pith.InferenceSession(model) if model.suffix == ".pith" else one_thread_onnxruntime(model)
+    session = pith.InferenceSession(model, cache=cache) if model.suffix == ".pith" else one_thread_onnxruntime(model)
     loaded = session.memory if model.suffix == ".pith" else 0
     session.run(None, inputs)
     figures = [1000 * (time.perf_counter() - start), megabytes("VmHWM") - before]
     return [*figures, (session.memory - loaded) / 1e6 if model.suffix == ".pith" else 0]
 
 
+def in_new_processes(*cases: tuple[Path, ...]) -> np.ndarray:
+    """The medians of first_result for each list of arguments, taken in turns."""
+    turns = [
+        [json.loads(subprocess.check_output([sys.executable, __file__, *case])) for case in cases] for _ in range(7)
+    ]
+    return np.median(turns, axis=0)
+
+
 def against_onnxruntime(folders: list[Path]) -> str:
     rows = []
     for folder in folders:
-        models = pith.pack(folder / "model.onnx"), folder / "model.onnx"
-        turns = [
-            [json.loads(subprocess.check_output([sys.executable, __file__, model, folder])) for model in models]
-            for _ in range(5)
-        ]
-        (time_, memory, activations), (their_time, their_memory, _) = np.median(turns, axis=0)
-        times = [milliseconds(time_), milliseconds(their_time), f"{time_ / their_time:.2f}"]
-        rows.append(
-            [
-                folder.name,
-                *times,
-                f"{memory:.1f}",
-                f"{their_memory:.1f}",
-                f"{memory / their_memory:.2f}",
-                f"{activations:.2f}",
-            ]
+        model = pith.pack(folder / "model.onnx")
+        (time_, memory, activations), (cached_time, _, _), (their_time, their_memory, _) = in_new_processes(
+            (model, folder), (model, folder, folder / "model.cache"), (folder / "model.onnx", folder)
         )
-    header = ["", "Pith, ms", "ONNX Runtime", "Ratio", "Pith, MB", "ONNX Runtime", "Ratio", "Of Pith's, activations"]
-    return table(header, rows, pith.InferenceSession(models[0]).isa)
+        times = [*map(milliseconds, (time_, cached_time, their_time))]
+        times += [f"{own / their_time:.2f}" for own in (time_, cached_time)]
+        sizes = [f"{memory:.1f}", f"{their_memory:.1f}", f"{memory / their_memory:.2f}", f"{activations:.2f}"]
+        rows.append([folder.name, *times, *sizes])
+    header = ["", "Pith, ms", "With a cache", "ONNX Runtime", "Ratio", "With a cache"]
+    header += ["Pith, MB", "ONNX Runtime", "Ratio", "Of Pith's, activations"]
+    return table(header, rows, pith.InferenceSession(model).isa)
+
+
+def by_weight_type(folders: list[Path]) -> str:
+    rows = []
+    for folder in folders:
+        inputs = read_data_sets(folder)[0][0]
+        models = {
+            kind: pith.pack(folder / "model.onnx", folder / f"{kind}.pith", weights=kind)
+            for kind in ("fp32", "fp16", "int8", "int4")
+        }
+        peaks = in_new_processes(*((model, folder) for model in models.values()))[:, 1]
+        sessions = {kind: pith.InferenceSession(model) for kind, model in models.items()}
+        times = race({kind: partial(session.run, None, inputs) for kind, session in sessions.items()})
+        for (kind, model), peak in zip(models.items(), peaks, strict=True):
+            sizes = [f"{model.stat().st_size / 1e6:.1f}", f"{peak:.1f}", f"{peak / peaks[0]:.2f}"]
+            rows.append(
+                [f"{folder.name}, {kind}", *sizes, milliseconds(times[kind]), f"{times[kind] / times['fp32']:.2f}"]
+            )
+    return table(["--weights", "File, MB", "Peak, MB", "Of fp32's", "ms", "Of fp32's"], rows, sessions["fp32"].isa)
 
 
 def residual_chain(nodes: int) -> bytes:
@@ -97,4 +118,4 @@ def by_node_count(_: list[Path]) -> str:
 
 
 if __name__ == "__main__":
-    print(json.dumps(first_result(Path(sys.argv[1]), Path(sys.argv[2]))))
+    print(json.dumps(first_result(*map(Path, sys.argv[1:]))))

@@ -218,6 +218,7 @@ SECTIONS: dict[str, tuple[Callable[[list[Path]], str], list[str]]] = {
     "sparsity": (by_sparsity, ["mobilenet_v1", "mobilenet_v2"]),
     "lidar": (against_spconv, ["second", "centerpoint"]),
     "footprint": (footprint.against_onnxruntime, ["resnet50", "mobilenet_v2", "minilm", "silero_vad"]),
+    "weights": (footprint.by_weight_type, ["minilm"]),
     "size": (program_sizes, ["resnet34_fastai"]),
     "nodes": (footprint.by_node_count, []),
     "windows": (under_wine, ["resnet50", "mobilenet_v2"]),

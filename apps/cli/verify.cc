@@ -88,22 +88,40 @@ io::Tolerance tolerance_of(const std::string& folder, const OpenModel& opened) {
   return {bound("atol"), bound("rtol")};
 }
 
+// A file cannot hold maps, so a data set may leave such outputs out.
+std::vector<size_t> compared_outputs(const OpenModel& opened, size_t files) {
+  const Model& model = opened.model;
+  std::vector<size_t> ports;
+  for (size_t i = 0; i < model.output_count(); ++i) {
+    const bool is_map = opened.packed && pith_packer_is_map(opened.packed->packer(), model.output(i)->name) != 0;
+    if (!is_map || files == model.output_count()) ports.push_back(i);
+  }
+  return ports;
+}
+
 // Returns the largest error, or throws at a mismatch.
-double check_data_set(const std::string& folder, const Model& model, Session& session, const io::Tolerance& tolerance) {
+double check_data_set(const std::string& folder, const OpenModel& opened, Session& session,
+                      const io::Tolerance& tolerance) {
+  const Model& model = opened.model;
   const auto inputs = in_port_order(set_optional_inputs(read_tensors(folder, "input"), model, session), "input",
                                     model.input_count(), [&](const char* name) { return model.find_input(name); });
-  const auto expected = in_port_order(read_tensors(folder, "output"), "output", model.output_count(),
-                                      [&](const char* name) { return model.find_output(name); });
+  std::vector<io::Array> expected = read_tensors(folder, "output");
+  const std::vector<size_t> ports = compared_outputs(opened, expected.size());
+  expected = in_port_order(std::move(expected), "output", ports.size(), [&](const char* name) {
+    const auto port = std::ranges::find(ports, static_cast<size_t>(model.find_output(name)));
+    return port != ports.end() ? static_cast<int32_t>(port - ports.begin()) : -1;
+  });
   for (size_t i = 0; i < inputs.size(); ++i) set_array(session, i, inputs[i]);
   session.run().or_throw();
   double error = 0;
   std::vector<io::Errors> noise;
-  for (size_t i = 0; i < expected.size(); ++i) {
+  for (size_t file = 0; file < expected.size(); ++file) {
+    const size_t i = ports[file];
     const pith_tensor& actual = *session.output(i).get();
-    io::Comparison comparison = io::compare(actual, expected[i].view(), tolerance);
+    io::Comparison comparison = io::compare(actual, expected[file].view(), tolerance);
     if (!comparison.mismatch.empty() && std::isfinite(tolerance.mean)) {
       if (noise.empty()) noise = rounding_noise(model, inputs, session);
-      comparison = io::compare(actual, expected[i].view(), widened(tolerance, noise[i], comparison.errors));
+      comparison = io::compare(actual, expected[file].view(), widened(tolerance, noise[i], comparison.errors));
       if (comparison.mismatch.empty()) {
         std::cerr << "note: " << io::printable(folder) << ": output " << io::in_quotes(model.output(i)->name)
                   << " passes only because a few roundings move it by " << fixed(noise[i].worst, 3)
@@ -142,7 +160,7 @@ Json check_case(const std::string& folder, const Request& request) {
     double error = 0;
     for (const std::string& data_set : data_sets) {
       place = data_set.substr(folder.size() + 1) + ": ";
-      error = std::max(error, check_data_set(data_set, opened.model, session, tolerance));
+      error = std::max(error, check_data_set(data_set, opened, session, tolerance));
     }
     result.update({{"passed", true}, {"data_sets", data_sets.size()}, {"error", error}});
   } catch (const UsageError&) {

@@ -153,6 +153,10 @@ const char* pith_packer_source(const pith_packer* packer, size_t index) {
   return packer != nullptr && index < packer->sources.size() ? packer->sources[index].c_str() : nullptr;
 }
 
+int32_t pith_packer_is_map(const pith_packer* packer, const char* output) {
+  return packer != nullptr && output != nullptr && std::ranges::count(packer->findings.map_outputs, output) > 0 ? 1 : 0;
+}
+
 double pith_packer_tolerance(const pith_packer* packer) {
   const int bits = packer != nullptr ? packer->findings.narrowest_bits : 32;
   return bits >= 32 ? 2e-4 : bits >= 16 ? 1e-2 : 8e-2;

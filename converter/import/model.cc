@@ -155,6 +155,9 @@ std::unique_ptr<ImportedModel> import_with(const onnx::Model& source,
     model.outputs.push_back(port_of(names[i], source.graph.outputs));
   }
   if (!options.outputs.empty()) drop_unread_inputs(model);
+  for (const onnx::Node& node : source.graph.nodes) {
+    if (node.op_type == "ZipMap" && !node.outputs.empty()) model.findings.map_outputs.emplace_back(node.outputs[0]);
+  }
 
   model.metadata = options.metadata;
   for (const auto& [key, value] : source.metadata) model.metadata.emplace(key, value);

@@ -15,7 +15,8 @@ struct Port {
 // What the user should know about a model, beside the packed bytes.
 struct Findings {
   std::vector<std::string> warnings;
-  int narrowest_bits = 32;  // Of the numbers that the ONNX model passes from node to node.
+  std::vector<std::string> map_outputs;  // A tensor stands in for each.
+  int narrowest_bits = 32;               // Of the numbers that the ONNX model passes from node to node.
 };
 
 struct ImportedModel {

@@ -1,3 +1,10 @@
+// Makes a network channels-last inside. The importer puts each convolution between two transposes, which is right but
+// slow. Going through the nodes in order, this pass swaps each one with a transpose that feeds it:
+//
+//   op(Transpose(x, p))  becomes  Transpose(op'(x), p)
+//
+// where op' has its axes, pads and other operands renumbered. So a transpose sinks toward the outputs until it meets
+// its inverse before the next convolution, where both vanish, or a node that cannot change its layout, where it stays.
 #include <numeric>
 
 #include "converter/passes/match.h"

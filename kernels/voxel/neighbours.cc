@@ -1,3 +1,8 @@
+// The neighbour search, as a merge of sorted lists instead of a hash table. A site's key sorts by batch, z, y and x,
+// and the inputs and outputs are both sorted. One row of a window's taps (a fixed z and y) covers a short range of
+// keys, and that range only moves forward from one output to the next. So for each block of outputs and each row of
+// taps, one binary search places a cursor, which then passes once over the inputs. Each site in range is appended to
+// its tap's list as a pair (input row, output's place in the block).
 #include "kernels/voxel/neighbours.h"
 
 #include <new>

@@ -23,7 +23,7 @@ Status open_model(const char* path, std::span<const std::byte> bytes, const pith
 
   auto* model = create<pith_model>(allocator, allocator, options.memory_limit);
   if (model == nullptr) return error.fail(Status::kOutOfMemory, "out of memory");
-  const FloatMode float_mode;
+  const FloatMode float_mode(Denormals::kKeep);  // A weight or a bound may be one.
   model->cpu =
       limit == PITH_ISA_BEST ? kernels::detect_cpu() : kernels::detect_cpu(static_cast<kernels::Isa>(limit - 1));
   Status status = Status::kOk;

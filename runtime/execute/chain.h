@@ -1,4 +1,9 @@
 // Runs consecutive layers a few lines at a time, so that what passes between them never leaves the cache.
+//
+// The work is pulled from the end. The last layer computes a band of output lines, and first asks the layer before it
+// for the input lines that its window reaches; that one asks in turn. Between two layers lies a ring that holds one
+// band's reach, so a line that two bands share is computed once. With threads, each takes a strip of the last layer's
+// lines and has rings of its own, and only the lines where strips meet are computed twice.
 #pragma once
 
 #include "runtime/ops/op.h"

@@ -1,5 +1,6 @@
 // The half of Execution that finds a stage's shapes and lays out its memory.
 #include "runtime/execute/execution.h"
+#include "runtime/platform/float_mode.h"
 
 namespace pith::runtime {
 
@@ -11,6 +12,7 @@ Status Execution::estimate(Estimate& needed) {
 
 Status Execution::prepare_stage(const Stage& stage, Estimate* needed) {
   constexpr int64_t kLargestArena = int64_t{1} << 48;
+  const FloatMode float_mode(Denormals::kKeep);  // As when loading.
   ArenaPlanner planner(planner_room_);
   Status status = Status::kOk;
   for (int i = stage.begin; i < stage.end && status == Status::kOk; ++i)

@@ -1,4 +1,4 @@
-#include "kernels/tensor/trees.h"
+#include "runtime/ops/trees.h"
 
 #include "runtime/ops/op.h"
 
@@ -36,7 +36,7 @@ bool score(const Call& call) {
   };
   const kernels::Forest<T> forest = {
       list(kRoots),
-      {call.input(kBranches).as<kernels::Branch>(), static_cast<size_t>(call.input(kThresholds).count())},
+      {call.input(kBranches).as<Branch>(), static_cast<size_t>(call.input(kThresholds).count())},
       call.input(kThresholds).as<T>(),
       list(kLeaves),
       list(kTargets),

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from models import CASES, Graph, command
+from models import CASES, Graph, assert_close, command, reference
 
 import pith
 
@@ -35,11 +35,10 @@ def test_each_version_gives_aimets_outputs(tmp_path, case):
         command("verify", case, "--encodings", path)
 
 
-def test_files_from_windows_editors(tmp_path):
-    (tmp_path / "e").write_text(json.dumps(usual(), indent=1), "utf-8-sig", newline="\r\n")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_from_windows_editors(tmp_path, encoding):
+    (tmp_path / "e").write_text(json.dumps(usual(), indent=1), encoding, newline="\r\n")
     command("verify", DENSE, "--encodings", tmp_path / "e")
-    (tmp_path / "e").write_text(json.dumps(usual(), indent=1), "utf-16")
-    assert "UTF-8" in command("inspect", DENSE / "model.onnx", "--encodings", tmp_path / "e", status=1).stderr
 
 
 def test_the_dense_case_runs_as_integers():
@@ -67,6 +66,10 @@ def test_an_unused_file_and_stray_entries_are_pointed_out(tmp_path):
         {"zero_point_shift": ["half"]},
         {"bw": 0},
         {"enc_type": "PER_BLOCK"},
+        {"enc_type": "PER_BLOCK", "block_size": 3},
+        {"enc_type": "PER_BLOCK", "block_size": 0.5},
+        {"enc_type": "LPBQ", "block_size": 4, "compressed_bw": 4},
+        {"enc_type": "LPBQ", "block_size": 4, "compressed_bw": 4, "per_block_int_scale": [[1, 2], [3]]},
     ],
 )
 def test_a_bad_entry_is_named(tmp_path, change):
@@ -135,7 +138,10 @@ CHANNEL = {"bitwidth": 8, "scale": 0.1, "offset": -128}
 @pytest.mark.parametrize(
     ("file", "cause"),
     [
-        ({"param_encodings": {"v": [CHANNEL], "w": [CHANNEL, CHANNEL | {"scale": float("nan")}]}}, "not valid JSON"),
+        (
+            {"param_encodings": {"v": [CHANNEL], "w": [CHANNEL, CHANNEL | {"scale": float("nan")}]}},
+            "not a finite number",
+        ),
         ({"param_encodings": {"w": [CHANNEL, CHANNEL | {"bitwidth": 4}]}}, "channels differ"),
         (
             {"param_encodings": {"w": [CHANNEL]}, "activation_encodings": {"w": [CHANNEL | {"offset": 0}]}},
@@ -159,3 +165,49 @@ def test_channels_of_a_weight_that_a_branch_reads(tmp_path):
     (tmp_path / "e").write_text(json.dumps({"param_encodings": [entry]}))
     (result,) = pith.InferenceSession(g.model(y), encodings=tmp_path / "e").run(None, g.feed)
     np.testing.assert_array_equal(result, np.round(weights / scales) * scales)
+
+
+# Each reader of weights: their shape, the axes of its outputs and inputs, and the node.
+BLOCKED = {
+    "MatMul": ((64, 24), 1, 0, lambda g, w: g.MatMul(g.input((3, 64)), w)),
+    "Gemm": ((24, 64), 0, 1, lambda g, w: g.Gemm(g.input((3, 64)), w, transB=1)),
+    "Conv": ((24, 64, 3, 3), 0, 1, lambda g, w: g.Conv(g.input((1, 64, 4, 4)), w)),
+    "ConvTranspose": ((64, 24, 2, 2), 1, 0, lambda g, w: g.ConvTranspose(g.input((1, 64, 2, 2)), w)),
+}
+
+
+@pytest.mark.parametrize("reader", BLOCKED)
+@pytest.mark.parametrize("form", ["PER_BLOCK", "LPBQ", "2.0.0", "2.0.0 LPBQ", "2.1.0 LPBQ"])
+def test_scales_for_blocks(tmp_path, reader, form):
+    shape, outputs, inputs, apply = BLOCKED[reader]
+    g, block = Graph(), 16
+    weights = g.noise(*shape)
+    grid = [size if axis == outputs else size // block if axis == inputs else 1 for axis, size in enumerate(shape)]
+    counts = g.rng.integers(1, 17, grid)
+    factors = np.float32(g.rng.uniform(0.02, 0.04, counts.take([0], inputs).shape))
+    scales = np.float32(counts) * factors
+    zeros = 0 * counts if "LPBQ" in form else g.rng.integers(-3, 3, grid)
+
+    def flat(array):
+        return (array.T if reader == "MatMul" else array).ravel().tolist()
+
+    name = g.constant(weights)
+    first = {"name": name, "dtype": "INT", "enc_type": form, "block_size": block}
+    second = {"name": name, "output_dtype": "int4", "axis": inputs, "block_size": block}
+    compressed = {"bw": 8, "compressed_bw": 4, "scale": flat(factors), "offset": [-128] * factors.size}
+    entry = {
+        "PER_BLOCK": first | {"bw": 4, "scale": flat(scales), "offset": flat(-8 - zeros)},
+        "LPBQ": first | compressed | {"per_block_int_scale": flat(counts)},
+        "2.0.0": second | {"y_scale": scales.tolist(), "y_zero_point": zeros.tolist()},
+        "2.0.0 LPBQ": second | {"per_block_int_scale": counts.tolist(), "per_channel_float_scale": factors.tolist()},
+        "2.1.0 LPBQ": second | {"y_scale": {"x": counts.tolist(), "x_scale": flat(factors), "axis": outputs}},
+    }[form]
+    (tmp_path / "e").write_text(json.dumps({"param_encodings": [entry]}))
+    model = g.model(apply(g, name))
+    packed = pith.pack(model, tmp_path / "m.pith", encodings=tmp_path / "e")
+    assert packed.stat().st_size < weights.size * (4 + (32 + 4) / block) / 8 + 1500  # In bits, with the scales.
+
+    scales, zeros = scales.repeat(block, inputs), zeros.repeat(block, inputs)
+    rounded = np.float32(np.clip(np.round(weights / scales) + zeros, -8, 7) - zeros) * scales
+    model.graph.initializer[0].raw_data = rounded.tobytes()
+    assert_close(pith.InferenceSession(packed).run(None, g.feed), reference(model).run(None, g.feed), 1e-5)

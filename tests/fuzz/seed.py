@@ -1,4 +1,7 @@
-"""Writes each fuzz target's first inputs, from the stored cases and ONNX's node tests. usage: seed.py FOLDER"""
+"""Writes each fuzz target's first inputs, from the stored cases, ONNX's node tests and random graphs.
+
+usage: seed.py FOLDER
+"""
 
 import io
 import struct
@@ -9,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from onnx.backend.test.case import node
+from random_graphs import RandomGraph
 
 import pith
 
@@ -31,6 +35,7 @@ def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
     models = [path.read_bytes() for path in CASES.glob("*/*/model.onnx")]
+    models += [RandomGraph(seed).model.SerializeToString() for seed in range(1500)]
     for model in models + [case.model.SerializeToString() for case in node.collect_testcases(None)]:
         with suppress(pith.Error):
             add("pith", pith.pack(model, folder / "seed.pith").read_bytes())

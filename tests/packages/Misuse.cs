@@ -32,6 +32,10 @@ class Misuse
             File.WriteAllBytes(copy, new byte[0]);
             new Session(read).Dispose();
         }
+        string cache = arguments[0] + ".cache";
+        File.WriteAllText(cache, "damaged");
+        Model.Open(arguments[0], cache).Dispose();
+        if (File.ReadAllText(cache) == "damaged") throw new Exception("The cache was not written again.");
         var model = Model.Open(File.ReadAllBytes(arguments[0]));
         var session = new Session(model);
         model.Dispose();

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
-from models import DIGITS, Graph
+from models import CASES, DIGITS, Graph
 
 
 def verify(*arguments):
@@ -15,6 +15,10 @@ def verify(*arguments):
 def test_made_up_inputs_agree():
     result = verify(DIGITS / "digits.onnx", "--json")
     assert (result.returncode, json.loads(result.stdout)["passed"]) == (0, True)
+
+
+def test_the_scores_of_a_zip_map_are_compared():
+    assert verify(CASES / "faults2/ml_tree_classifier_with_zipmap/model.onnx").returncode == 0
 
 
 def test_the_first_node_that_differs_is_named(tmp_path):

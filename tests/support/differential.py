@@ -131,7 +131,7 @@ def shrunk(model, feed, run):
 def check(model, feed, run):
     if difference(model, feed, run):
         model, feed = shrunk(model, feed, run)
-        raise AssertionError(f"{difference(model, feed, run)}, in\n{helper.printable_graph(model.graph)}")
+        raise AssertionError(f"{difference(model, feed, run)}, in\n{onnx.printer.to_text(model.graph)[:4000]}")
 
 
 def pith_with(**options):

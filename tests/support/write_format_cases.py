@@ -155,6 +155,21 @@ def classical(g):
     )
 
 
+def narrow_weights(g):
+    """A table in float16, and four bits with scales and zero points for blocks."""
+    rows = g.Gather(g.Cast(g.noise(50, 32).astype(np.float16), to=1), g.input(np.int64([3, 49, 0])))
+    values, zeros = (g.rng.integers(-8, 8, shape, np.int8) for shape in [(32, 24), (2, 24)])
+    return (g.MatMul(rows, g.DequantizeLinear(values, g.noise(2, 24), zeros, axis=0, block_size=16)),)
+
+
+def defaults(g):
+    """An input with a default value, and a node that keeps denormals."""
+    x, gain = g.input((2, 3)), g.input((3,), name="gain")
+    g.constant(g.feed.pop(gain))
+    g.initializers[-1].name = gain
+    return (g.Log(g.Clip(g.Mul(x, gain), f32(1e-38))),)
+
+
 def write(folder, build, **options):
     g = Graph()
     model = g.model(*build(g))
@@ -192,7 +207,8 @@ WRITERS = {
 # What each version of the format added.
 VERSIONS = {
     "format1": WRITERS,
-    "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical)},
+    "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical)}
+    | {b.__name__: lambda folder, b=b: write(folder, b) for b in (narrow_weights, defaults)},
 }
 
 if __name__ == "__main__":

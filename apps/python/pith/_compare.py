@@ -101,6 +101,12 @@ def _by_onnxruntime(path: Path, names: list[str], feed: dict[str, Array]) -> lis
     import onnxruntime
 
     model = onnx.load(path)
+    for node in model.graph.node:
+        if node.op_type == "ZipMap":  # Pith gives its tensor.
+            node.CopyFrom(onnx.helper.make_node("Identity", node.input, node.output))
+    for output in model.graph.output:
+        if output.type.sequence_type.elem_type.HasField("map_type"):
+            output.ClearField("type")
     declared = {output.name for output in model.graph.output}
     model.graph.output.extend(onnx.helper.make_empty_tensor_value_info(name) for name in names if name not in declared)
     options = onnxruntime.SessionOptions()

@@ -6,7 +6,7 @@
 namespace pith::converter {
 namespace {
 
-using kernels::Branch;
+using runtime::Branch;
 
 // In the order of TreeEnsemble's numbers.
 constexpr std::string_view kModes[] = {"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"};

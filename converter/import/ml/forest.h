@@ -2,7 +2,7 @@
 #pragma once
 
 #include "converter/import/formulas.h"
-#include "kernels/tensor/trees.h"
+#include "runtime/ops/trees.h"
 
 namespace pith::converter {
 
@@ -14,7 +14,7 @@ struct Forest {
   };
 
   std::vector<int32_t> roots;
-  std::vector<kernels::Branch> branches;
+  std::vector<runtime::Branch> branches;
   std::vector<double> thresholds;
   std::vector<std::vector<Vote>> leaves;
   int32_t targets = 0;

@@ -62,6 +62,8 @@ PITH_API const char* pith_packer_source(const pith_packer* packer, size_t index)
 /* How far apart two correct runtimes may be on this model, as a share of an output's largest value. It is larger if
  * the model computes in 16 or 8 bits. */
 PITH_API double pith_packer_tolerance(const pith_packer* packer);
+/* Whether the ONNX model gives that output as ZipMap's maps, for which Pith gives their tensor of scores. */
+PITH_API int32_t pith_packer_is_map(const pith_packer* packer, const char* output);
 /* The packed graph as text, a node on each line. The layout is for people, and may change. */
 PITH_API const char* pith_packer_graph_text(const pith_packer* packer);
 
