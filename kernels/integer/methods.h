@@ -15,6 +15,9 @@ extern const Method kIntegerTransposedMethod;
 extern const Method kIntegerDepthwiseMethod;
 extern const Method kIntegerSparseMethod;
 
+// Passes a block of quantized results through a layer's table, if it has one.
+void apply_table(const Cpu& cpu, const Quantization& to, const uint8_t* table, Block block, uint8_t* results);
+
 inline bool have_seven_bits(const FilterShape& shape, const NarrowMatrix& weights) {
   const auto flip = static_cast<std::byte>(weights.type == NarrowType::kInt8 ? 0 : 0x80);
   return std::all_of(weights.values, weights.values + shape.outputs * shape.depth(),

@@ -1,6 +1,7 @@
 #include "kernels/integer/widening.h"
 
 #include "kernels/base/line_ring.h"
+#include "kernels/integer/methods.h"
 
 namespace pith::kernels {
 
@@ -55,9 +56,10 @@ void Widening::run(const Machine& machine, const Operands& operands, Call call, 
         piece.window.ring = held.from(part.top);
       }
       call(context, piece);
-      if (quantizes)
-        quantize_quickly(machine.cpu, operands.to, part.axis.output * output_line_, results,
-                         static_cast<uint8_t*>(operands.output) + offset);
+      if (!quantizes) continue;
+      uint8_t* quantized = static_cast<uint8_t*>(operands.output) + offset;
+      quantize_quickly(machine.cpu, operands.to, part.axis.output * output_line_, results, quantized);
+      apply_table(machine.cpu, operands.to, operands.table, {1, part.axis.output * output_line_, 0}, quantized);
     }
   });
 }

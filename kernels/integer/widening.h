@@ -29,6 +29,7 @@ class Widening {
     void* output;
     Quantization to;  // May be float32.
     std::byte* scratch;
+    const uint8_t* table = nullptr;  // As in Layer.
   };
 
   // Calls kernel(piece) until the output is complete.

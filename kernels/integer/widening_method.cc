@@ -15,7 +15,9 @@ Widening widening_of(const Method& inner, const Cpu& cpu, const Layer& layer) {
 
 void run_widened(const Method& inner, const LayerRun& job) {
   widening_of(inner, job.machine.cpu, job.layer)
-      .run(job.machine, {static_cast<const uint8_t*>(job.input), job.from, job.output, job.layer.output, job.scratch},
+      .run(job.machine,
+           {static_cast<const uint8_t*>(job.input), job.from, job.output, job.layer.output, job.scratch,
+            job.layer.table},
            [&](const Widening::Piece& piece) {
              inner.run({piece.machine,
                         job.layer.over(piece.window),

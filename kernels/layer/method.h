@@ -47,6 +47,8 @@ struct Layer {
   bool is_pruned = false;  // The shape's blocks are counted.
   bool forces_sparse = false;
   bool has_seven_bit_weights = false;  // That allows a quicker integer kernel on some CPUs.
+  // 256 bytes that replace an integer layer's quantized results, the first for the lowest value. May be null.
+  const uint8_t* table = nullptr;
 
   [[nodiscard]] Layer over(const Window& other) const {
     Layer layer = *this;

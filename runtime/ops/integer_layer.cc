@@ -39,6 +39,9 @@ Status check(Call& call) {
   const format::Levels* to = call.as<format::IntegerLayer>().to();
   PITH_TRY(check_quantization(call, to, kQuantized | kFloat | type_bit(Element::kInt32)));
   call.output().type = quantization_of(to).type;
+  const auto* table = call.as<format::IntegerLayer>().table();
+  PITH_TRY(call.require(table == nullptr || (table->size() == 256 && quantization_of(to).is_quantized()),
+                        "its table should have 256 values, and follow an 8-bit result"));
   return call.require(
       call.optional(kWeightZeros) == nullptr || call.input(kWeightZeros).type == call.input(kWeights).type,
       "its weights and their zero points differ in type");
@@ -62,7 +65,9 @@ Status infer(Call& call) {
 Status describe(const Call& call, bool sized, kernels::Layer& layer) {
   const FloatLayer inner(call);
   PITH_TRY(inner.describe(inner.call, sized, layer));
-  layer.output = quantization_of(call.as<format::IntegerLayer>().to());
+  const auto& attributes = call.as<format::IntegerLayer>();
+  layer.output = quantization_of(attributes.to());
+  if (attributes.table() != nullptr) layer.table = attributes.table()->Data();
   return check_weight_scales(call);
 }
 

@@ -64,6 +64,9 @@ void check_layer(Random& random, RandomLayer layer, const Method& method, bool i
       layer.bias.data()};
   Layer integer = layer.layer();
   integer.output = to;
+  std::array<uint8_t, 256> table{};
+  for (uint8_t& entry : table) entry = static_cast<uint8_t>(random.between(0, 255));
+  if (to.is_quantized() && random.chance(0.4)) integer.table = table.data();
   integer.has_seven_bit_weights = have_seven_bits(layer.shape, weights.narrow);
   integer.shape.blocks = count_blocks(layer.shape, layer.weights.data());
 
@@ -83,7 +86,10 @@ void check_layer(Random& random, RandomLayer layer, const Method& method, bool i
       int32_t sum = 0;
       if (kind == 0) std::memcpy(&sum, &output[i], sizeof(sum));
       const auto is_near = [&](double shift) {
-        return quantized_at(to, output.bytes(), i) == nearest_quantized(to, exact[i] + shift);
+        const double nearest = nearest_quantized(to, exact[i] + shift);
+        return quantized_at(to, output.bytes(), i) ==
+               (integer.table != nullptr ? quantized_at(to, table.data(), std::lround(nearest) + to.offset())
+                                         : nearest);
       };
       errors[i] = static_cast<float>(kind == 0                         ? sum - exact[i]
                                      : kind == 1                       ? output[i] - exact[i]
