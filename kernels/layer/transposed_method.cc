@@ -11,9 +11,7 @@ namespace {
 using MethodOfPhase = const Method& (*)(const Cpu&, const Layer&);
 
 const Method& float_method(const Cpu& cpu, const Layer& part) {
-  return kDepthwiseMethod.supports(cpu, part) ? kDepthwiseMethod
-         : kDotMethod.supports(cpu, part)     ? kDotMethod
-                                              : kGemmMethod;
+  return kDepthwiseMethod.supports(cpu, part) ? kDepthwiseMethod : kGemmMethod;
 }
 
 const Method& integer_method(const Cpu& /*cpu*/, const Layer& /*part*/) { return kIntegerGemmMethod; }

@@ -8,9 +8,8 @@ namespace pith::runtime {
 
 Methods float_methods() {
   using namespace kernels;
-  static constexpr const Method* kRows[] = {&kDepthwiseMethod, &kDotMethod,       &kNarrowGemmMethod,
-                                            &kGemmMethod,      &kWinograd2Method, &kWinograd4Method,
-                                            &kPrunedMethod,    &kTransposedMethod};
+  static constexpr const Method* kRows[] = {&kDepthwiseMethod, &kNarrowGemmMethod, &kGemmMethod,      &kWinograd2Method,
+                                            &kWinograd4Method, &kPrunedMethod,     &kTransposedMethod};
   return kRows;
 }
 

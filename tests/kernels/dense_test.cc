@@ -56,14 +56,14 @@ TEST_CASE("convolution with large weights, far taps or long lines equals a plain
   }
 }
 
-TEST_CASE("convolution by dot products equals a plain loop") {
+TEST_CASE("convolution with very few outputs equals a plain loop") {
   for (int seed = 0; seed < rounds(30); ++seed) {
     CAPTURE(seed);
     Random random(seed);
     const int rank = 1 + seed % 3;
     const FilterShape drawn = random_shape(random, rank);
     const FilterShape shape = {random.between(1, 3), drawn.group_inputs, 1, drawn.kernel};
-    check_method(RandomLayer(random, shape, random_window(random, shape, rank, 26)), kDotMethod);
+    check_method(RandomLayer(random, shape, random_window(random, shape, rank, 26)), kGemmMethod);
   }
 }
 
