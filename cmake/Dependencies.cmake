@@ -29,6 +29,7 @@ endif()
 
 if(PITH_BUILD_TOOLS)
   pith_header_library(protozero include)
+  pith_header_library(ordered_map include)
   pith_header_library(cli11 include)
   pith_header_library(json include)
   pith_header_library(stb .)

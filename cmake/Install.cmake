@@ -23,7 +23,7 @@ if(PITH_BUILD_TOOLS)
   install(TARGETS pith_cli EXPORT pith)
   install(DIRECTORY apps/examples DESTINATION .)
   list(APPEND licences protozero:LICENSE.md cli11:LICENSE json:LICENSE.MIT rapidjson:license.txt
-    stb:LICENSE libexif:COPYING)
+    ordered_map:LICENSE stb:LICENSE libexif:COPYING)
 endif()
 set(files "")
 foreach(licence IN LISTS licences)

@@ -23,6 +23,8 @@ pith_pin(highway highway/trixie google/highway 1.2.0
   7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343)
 pith_pin(protozero protozero/trixie mapbox/protozero v1.8.1
   6c7a896f1dc08435e8cd4f3780ff688cd0bfce6890599b755f6f3cb36398dc25)
+pith_pin(ordered_map ordered-map/trixie Tessil/ordered-map v1.0.0
+  49cd436b8bdacb01d5f4afd7aab0c0d6fa57433dfc29d65f08a5f1ed1e2af26b)
 pith_pin(cli11 cli11/trixie CLIUtils/CLI11 v2.4.1
   0b8fbf2398875f15f30a675c7f412123a2aaa38df2863e991de72004fd5f1292)
 pith_pin(json nlohmann-json3/trixie nlohmann/json v3.11.3

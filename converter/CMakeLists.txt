@@ -3,7 +3,7 @@ add_library(pith_converter OBJECT ${sources})
 pith_own_target(pith_converter)
 pith_merge_folders(pith_converter)
 target_include_directories(pith_converter PUBLIC include)
-target_link_libraries(pith_converter PUBLIC pith_runtime PRIVATE pith_protozero pith_rapidjson)
+target_link_libraries(pith_converter PUBLIC pith_runtime pith_ordered_map PRIVATE pith_protozero pith_rapidjson)
 if(NOT MSVC)
   target_compile_options(pith_converter PRIVATE $<$<CONFIG:Release>:-Os>) # Its heavy work is done by the kernels.
 endif()

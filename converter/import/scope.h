@@ -1,11 +1,9 @@
 // Imports the nodes of one ONNX graph, and keeps track of what its names stand for.
 #pragma once
 
-#include <unordered_map>
-#include <unordered_set>
-
 #include "converter/import/model.h"
 #include "converter/import/sparse/sites.h"
+#include "converter/ir/hash_map.h"
 
 namespace pith::converter {
 
@@ -78,9 +76,9 @@ class Scope {
   const onnx::Graph& graph_;
   Scope* outer_ = nullptr;
   Frame frame_;
-  std::unordered_map<std::string_view, Operand> operands_;
-  std::unordered_map<std::string_view, const onnx::Tensor*> initializers_;
-  std::unordered_set<std::string_view> needed_;
+  HashMap<std::string_view, Operand> operands_;
+  HashMap<std::string_view, const onnx::Tensor*> initializers_;
+  HashSet<std::string_view> needed_;
 };
 
 }  // namespace pith::converter

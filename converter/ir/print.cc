@@ -1,8 +1,8 @@
 #include <flatbuffers/minireflect.h>
 #include <sstream>
-#include <unordered_map>
 
 #include "converter/ir/graph.h"
+#include "converter/ir/hash_map.h"
 
 namespace pith::converter {
 namespace {
@@ -51,7 +51,7 @@ class Printer {
     }
   }
 
-  std::unordered_map<const Value*, size_t> numbers_;
+  HashMap<const Value*, size_t> numbers_;
   std::string result_;
 };
 

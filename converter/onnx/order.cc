@@ -1,14 +1,13 @@
 #include "converter/onnx/order.h"
-#include <unordered_map>
-#include <unordered_set>
 
 #include "converter/ir/failure.h"
+#include "converter/ir/hash_map.h"
 
 namespace pith::converter::onnx {
 namespace {
 
 void add_captures(const Graph& graph, std::vector<std::string_view>& names) {
-  std::unordered_set<std::string_view> seen;
+  HashSet<std::string_view> seen;
   for (const ValueInfo& input : graph.inputs) seen.insert(input.name);
   for (const Tensor& initializer : graph.initializers) seen.insert(initializer.name);
   for (const Node& node : graph.nodes) seen.insert(node.outputs.begin(), node.outputs.end());
@@ -70,7 +69,7 @@ class Sorter {
   }
 
   const Graph& graph_;
-  std::unordered_map<std::string_view, size_t> producers_;
+  HashMap<std::string_view, size_t> producers_;
   std::vector<Mark> marks_;
   std::vector<const Node*> order_;
 };

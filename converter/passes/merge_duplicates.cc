@@ -1,5 +1,5 @@
-#include <unordered_map>
 
+#include "converter/ir/hash_map.h"
 #include "converter/passes/match.h"
 #include "converter/passes/passes.h"
 
@@ -31,10 +31,10 @@ std::string key_of(const Node& node) {
 }  // namespace
 
 void merge_duplicates(Graph& graph) {
-  std::unordered_map<std::string, Node*> seen;
+  HashMap<std::string, Node*> seen;
   rewrite(graph, [&](Builder& b, Node& node) {
     if (!node.bodies.empty() || runtime::find_op(node.op.type)->has(runtime::kVaries)) return;
-    Node*& first = seen.try_emplace(key_of(node), &node).first->second;
+    Node*& first = seen.try_emplace(key_of(node), &node).first.value();
     if (first->dead) first = &node;
     for (size_t i = 0; first != &node && i < node.outputs.size(); ++i) b.replace(node.outputs[i], first->outputs[i]);
   });

@@ -59,9 +59,8 @@ std::optional<EncodedNarrow> narrow_form(const Array& array, const Storage& stor
 
 }  // namespace
 
-std::unordered_map<const Value*, Storage> plan_storage(const Graph& graph,
-                                                       const std::unordered_map<const Node*, Sparsity>& sparsities) {
-  std::unordered_map<const Value*, Storage> plan;
+HashMap<const Value*, Storage> plan_storage(const Graph& graph, const HashMap<const Node*, Sparsity>& sparsities) {
+  HashMap<const Value*, Storage> plan;
   for (const Node* node : graph.nodes) {
     const bool is_layer_like = is_layer(node->op) || node->op.type == format::Op::Recurrent;
     const bool is_product = node->op.type == format::Op::MatMul;

@@ -1,6 +1,7 @@
 // Chooses how each constant is stored, and gives its bytes.
 #pragma once
 
+#include "converter/ir/hash_map.h"
 #include "converter/write/block_sparse.h"
 
 namespace pith::converter {
@@ -13,8 +14,7 @@ struct Storage {
   [[nodiscard]] bool has_rows() const { return is_layer_weights || is_table; }
 };
 
-std::unordered_map<const Value*, Storage> plan_storage(const Graph& graph,
-                                                       const std::unordered_map<const Node*, Sparsity>& sparsities);
+HashMap<const Value*, Storage> plan_storage(const Graph& graph, const HashMap<const Node*, Sparsity>& sparsities);
 
 // Fills in all but the constant's place. Nothing means that the array's own bytes are to be stored.
 std::optional<std::string> encode(const Array& array, const Storage& storage, WeightFormat wanted,

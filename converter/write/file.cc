@@ -2,9 +2,9 @@
 #include <cstring>
 #include <deque>
 #include <set>
-#include <unordered_map>
 
 #include "converter/ir/cost.h"
+#include "converter/ir/hash_map.h"
 #include "converter/write/constants.h"
 #include "format/header.h"
 #include "runtime/core/digest.h"
@@ -22,16 +22,16 @@ class Writer {
 
   std::unique_ptr<format::GraphT> write_graph(const Graph& graph) {
     auto result = std::make_unique<format::GraphT>();
-    std::unordered_map<const Value*, int32_t> numbers;
+    HashMap<const Value*, int32_t> numbers;
     const auto number = [&](const Value* value) {
       return numbers.try_emplace(value, static_cast<int32_t>(numbers.size())).second;
     };
-    std::unordered_map<const Node*, Sparsity> sparsities;
+    HashMap<const Node*, Sparsity> sparsities;
 
     for (const Node* node : graph.nodes) {
       if (const std::optional<Sparsity> sparsity = judge_sparsity(*node, options_)) sparsities[node] = *sparsity;
     }
-    std::unordered_map<const Value*, Storage> storage = plan_storage(graph, sparsities);
+    HashMap<const Value*, Storage> storage = plan_storage(graph, sparsities);
     const auto number_constants = [&](const std::vector<Value*>& values) {
       for (const Value* value : values) {
         if (value == nullptr || !value->constant || !number(value)) continue;
@@ -122,7 +122,7 @@ class Writer {
   const Options& options_;
   std::deque<std::string> encoded_;
   std::set<std::string> features_;
-  std::unordered_map<std::string_view, uint64_t> offsets_;
+  HashMap<std::string_view, uint64_t> offsets_;
   uint64_t weights_bytes_ = 0;
   uint64_t digest_ = 0;
 };
