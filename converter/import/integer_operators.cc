@@ -160,6 +160,11 @@ Value* integer_product(Builder& b, Value* left, Value* right, Value* left_zero, 
     return b.add(std::move(layer),
                  {left, b.transpose(right, {1, 0}), nullptr, nullptr, right_zero, nullptr, left_zero});
   }
+  if (left->rank() >= 2 && right->rank() >= 2 && is_one_element(left_zero) && is_one_element(right_zero)) {
+    format::IntegerMatMulT product;
+    product.to = giving_sums(b).to;
+    return b.add(std::move(product), {left, right, nullptr, left_zero, nullptr, right_zero});
+  }
   if (!is_one_element(left_zero) && left_zero->rank() == 1) left_zero = b.unsqueeze(left_zero, {1});
   const auto centered = [&](Value* values, Value* zero) {
     const Term wide = Term(b, values).to(Element::kInt32);

@@ -82,12 +82,11 @@ Value* dequantized(Builder& b, Value* x, const Scaling& scaling) {
 }
 
 DynamicQuantization quantized_dynamically(Source& s, Value* x) {
-  const Term values(s.b, x);
-  const Term low = values.reduce(ReduceKind::Min, nullptr, false).with(BinaryKind::Min, values.number(0));
-  const Term span = values.reduce(ReduceKind::Max, nullptr, false).with(BinaryKind::Max, values.number(0)) - low;
-  const Term scale = span.equals(values.number(0)).choose(values.number(1), span / 255);
-  Value* zero_point = quantized(s, low * -1, {scale, nullptr});
-  return {quantized(s, x, {scale, zero_point}), scale, zero_point};
+  s.scope().note_precision(8);
+  s.b.graph().is_quantized = true;
+  const std::vector<Value*> results = s.b.add(format::QuantizeDynamicallyT{}, {s.b.cast(x, Element::kFloat32)}, 3);
+  results[1]->shape = results[2]->shape = Shape{};  // Even if the rank of x is unknown.
+  return {results[0], results[1], results[2]};
 }
 
 Importers quantization_importers() {

@@ -26,6 +26,7 @@ double flops(const Node& node) {
     case IntegerLayer:
     case Linear: return 2 * outputs() * product(node.inputs[1], 1, kEnd);
     case ConvTranspose: return 2 * product(node.inputs[0], 0, -1) * product(node.inputs[1], 0, kEnd);
+    case IntegerMatMul:
     case MatMul: return 2 * outputs() * product(node.inputs[0], -1, kEnd);
     case Attention:
       return 2 * product(node.output(), 0, -1) * product(node.inputs[2], -2, -1) *

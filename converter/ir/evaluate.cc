@@ -29,6 +29,7 @@ int64_t sure_rank(const Node& node) {
   switch (node.op.type) {
     case Pad:
     case Resize:
+    case IntegerResize:
     case Slice:
     case Split:
     case Tile:

@@ -1,107 +1,124 @@
+#include "converter/passes/byte_functions.h"
 #include "converter/passes/integers.h"
 #include "converter/passes/passes.h"
 
 namespace pith::converter {
 namespace {
 
-using format::LevelsT;
 using format::Op;
 
-std::unique_ptr<LevelsT> boxed(const LevelsT& table) { return std::make_unique<LevelsT>(table); }
-
-// Of a Quantize or a Dequantize, if they are known when packing.
-std::optional<LevelsT> quantization_of(const Node* node) {
-  if (node == nullptr || !node->inputs[1]->constant || !node->inputs[2]->constant) return {};
-  const Array& zero = *node->inputs[2]->constant;
-  const float scale = node->inputs[1]->constant->as<float>()[0];
-  if (!(scale > 1e-30F && scale < 1e30F)) return {};
-  return LevelsT{{},
-                 static_cast<format::Type>(zero.type()),
-                 scale,
-                 zero.type() == Element::kInt8 ? int32_t{zero.as<int8_t>()[0]} : int32_t{zero.as<uint8_t>()[0]}};
+// Where an op that can give either floats or quantized values says which. Null for the others.
+std::unique_ptr<LevelsT>* result_slot(format::OpUnion& op) {
+  if (op.AsIntegerLayer() != nullptr) return &op.AsIntegerLayer()->to;
+  if (op.AsIntegerMatMul() != nullptr) return &op.AsIntegerMatMul()->to;
+  return op.AsIntegerReduce() != nullptr ? &op.AsIntegerReduce()->to : nullptr;
 }
 
-std::optional<LevelsT> source_quantization(const Value* value) { return quantization_of(dequantizer_of(value)); }
-
-Value* integer_pool(Builder& b, const Node& pool, Value* x, const LevelsT& from, const LevelsT& to) {
-  format::IntegerPoolT table;
-  table.pool = std::make_unique<format::PoolT>(*pool.op.AsPool());
-  table.x = boxed(from);
-  table.to = boxed(to);
-  b.set_origin(pool);
-  return b.add(std::move(table), {x});
+// Whether it is sure to interpolate along no axes but the two before the channels.
+bool resizes_pixels(const Node& node) {
+  const format::ResizeT& resize = *node.op.AsResize();
+  const int rank = node.inputs[0]->rank();
+  if (rank < 3 || node.output()->rank() != rank || resize.coordinates == format::Coordinates::CropAndResize ||
+      resize.aspect_ratio != format::AspectRatio::Stretch)
+    return false;
+  int changes = 0;
+  for (int axis = 0; axis < rank; ++axis) {
+    if ((*node.inputs[0]->shape)[axis] == (*node.output()->shape)[axis]) continue;
+    if (axis < rank - 3 || axis == rank - 1) return false;
+    ++changes;
+  }
+  const Value* scales = node.input(1);
+  return scales == nullptr ||
+         (scales->constant &&
+          std::ranges::count_if(scales->constant->as<float>(), [](float scale) { return scale != 1; }) <= changes);
 }
 
 // Computes what one Quantize gives from the quantized values that came before it, with no float tensor in between.
 class Hoister {
  public:
-  Hoister(Builder& builder, const Node& quantize, LevelsT to) : b_(builder), quantize_(quantize), to_(to) {}
+  Hoister(Builder& builder, const ByteFunctions& functions, const Node& quantize, LevelsT to)
+      : b_(builder), functions_(functions), quantize_(quantize), to_(to) {}
 
   // Null, with nothing added, if there is no better way than the Quantize itself.
   Value* quantized(Value* value, int depth = 0) {
-    if (source_quantization(value)) return requantized(value, nullptr, nullptr);
+    if (Value* looked_up = functions_.quantized(b_, value, quantize_)) return looked_up;
     if (value->producer == nullptr || value->readers != 1 || value->producer->outputs.size() != 1 ||
         depth == kMostRearrangements)
       return nullptr;
     const Node& node = *value->producer;
-    if (rearranges(node) || pads_with_zeros(node)) return rearranged(node, depth + 1);
+    if (rearranges(node) || pads_with_zeros(node) || selects_maxima(node)) return rearranged(node, depth + 1);
     switch (node.op.type) {
-      case Op::IntegerLayer: return layer(node);
       case Op::Concat: return joined(node, depth + 1);
       case Op::Pool: return pooled(node);
-      case Op::Binary: return sum(value, nullptr);
-      case Op::Unary:
-        return source_quantization(node.inputs[0]) ? requantized(node.inputs[0], nullptr, node.op.AsUnary())
-                                                   : sum(node.inputs[0], node.op.AsUnary());
-      default: return nullptr;
+      case Op::Resize: return resized(node);
+      case Op::Binary: return combined(value, nullptr);
+      case Op::Unary: return combined(node.inputs[0], node.op.AsUnary());
+      default: return retargeted(node);
     }
   }
 
  private:
-  static bool pads_with_zeros(const Node& node) {
-    const Value* value = node.input(2);
-    return node.op.type == Op::Pad && (value == nullptr || (value->constant && value->constant->count() == 1 &&
-                                                            value->constant->as<float>()[0] == 0));
+  static bool is_from_integers(const Value* value) {
+    return source_quantization(value) || made_by(value, Op::IntegerLayer) != nullptr;
   }
 
-  Value* requantized(Value* first, Value* second, const format::UnaryT* activation) {
-    const LevelsT from = *source_quantization(first);
-    Value* a = quantized_behind(b_, first);
-    if (second == nullptr && activation == nullptr && from.type == to_.type && from.scale == to_.scale &&
-        from.zero == to_.zero)
-      return a;
-    Value* other = second != nullptr ? quantized_behind(b_, second) : nullptr;
-    b_.set_origin(quantize_);
+  Value* combined(const Value* value, const format::UnaryT* activation) {
+    const Node* node = value->readers == 1 ? made_by(value, Op::Binary) : nullptr;
+    if (node == nullptr || node->op.AsBinary()->kind > BinaryKind::PRelu) return nullptr;
+    // A scale and an offset for each channel, as of a BatchNorm with no layer before it.
+    for (size_t side = 0; made_by(value, BinaryKind::Add) != nullptr && side < 2; ++side) {
+      const Node* product = node->inputs[side]->readers == 1 ? made_by(node->inputs[side], BinaryKind::Mul) : nullptr;
+      Value* addend = node->inputs[1 - side];
+      if (product != nullptr && source_quantization(product->inputs[0]) && addend->constant &&
+          addend->shape == product->inputs[1]->shape)
+        return requantized(*product, addend, activation);
+    }
+    return std::ranges::any_of(node->inputs, is_from_integers) ? requantized(*node, nullptr, activation) : nullptr;
+  }
+
+  Value* requantized(const Node& binary, Value* addend, const format::UnaryT* activation) {
     format::RequantizeT table;
-    table.a = boxed(from);
+    std::vector<Value*> inputs = {binary.inputs[0], binary.inputs[1], addend};
+    for (size_t side = 0; side < 2; ++side) {
+      const std::optional<LevelsT> from = source_quantization(inputs[side]);
+      if (!from) continue;
+      (side == 0 ? table.a : table.b) = boxed(*from);
+      inputs[side] = quantized_behind(inputs[side]);
+    }
     table.to = boxed(to_);
-    if (second != nullptr) table.b = boxed(*source_quantization(second));
+    table.kind = binary.op.AsBinary()->kind;
     if (activation != nullptr) table.activation = std::make_unique<format::UnaryT>(*activation);
-    return b_.add(std::move(table), {a, other});
+    b_.set_origin(binary);
+    return b_.add(std::move(table), inputs);
   }
 
-  Value* sum(const Value* value, const format::UnaryT* activation) {
-    const Node* add = made_by(value, BinaryKind::Add);
-    if (add == nullptr || !source_quantization(add->inputs[0]) || !source_quantization(add->inputs[1]) ||
-        !add->inputs[0]->shape || add->inputs[0]->shape != add->inputs[1]->shape)
-      return nullptr;
-    return requantized(add->inputs[0], add->inputs[1], activation);
-  }
-
-  Value* layer(const Node& node) {
+  Value* retargeted(const Node& node) {
     format::OpUnion op = node.op;
-    op.AsIntegerLayer()->to = boxed(to_);
+    if (result_slot(op) == nullptr) return nullptr;
+    *result_slot(op) = boxed(to_);
     return add_in_place_of(b_, node, op, node.inputs);
   }
 
   Value* pooled(const Node& node) {
     const std::optional<LevelsT> from = source_quantization(node.inputs[0]);
-    return from ? integer_pool(b_, node, quantized_behind(b_, node.inputs[0]), *from, to_) : nullptr;
+    return from ? integer_pool(b_, node, quantized_behind(node.inputs[0]), *from, to_) : nullptr;
+  }
+
+  Value* resized(const Node& node) {
+    const std::optional<LevelsT> from = source_quantization(node.inputs[0]);
+    if (!from || !resizes_pixels(node)) return nullptr;
+    b_.set_origin(node);
+    format::IntegerResizeT table;
+    table.resize = std::make_unique<format::ResizeT>(*node.op.AsResize());
+    table.x = boxed(*from);
+    table.to = boxed(to_);
+    return b_.add(std::move(table), with_input(node.inputs, 0, quantized_behind(node.inputs[0])));
   }
 
   Value* rearranged(const Node& node, int depth) {
     Value* inner = quantized(node.inputs[0], depth);
     if (inner == nullptr) return nullptr;
+    if (selects_maxima(node)) return integer_pool(b_, node, inner, to_, to_);
     std::vector<Value*> inputs = with_input(node.inputs, 0, inner);
     if (!rearranges(node)) inputs = with_input(inputs, 2, quantize_.inputs[2]);
     return add_in_place_of(b_, node, node.op, inputs);
@@ -120,44 +137,22 @@ class Hoister {
   }
 
   Builder& b_;
+  const ByteFunctions& functions_;
   const Node& quantize_;
   LevelsT to_;
 };
 
-// ONNX's MaxPool takes quantized values as they are, and is imported between two casts.
-Value* integer_max_pool(Builder& b, const Node& cast) {
-  const Element type = cast.output()->type;
-  const Node* pool = made_by(cast.inputs[0], Op::Pool);
-  if ((type != Element::kInt8 && type != Element::kUint8) || pool == nullptr || pool->outputs.size() != 1 ||
-      pool->op.AsPool()->kind != format::PoolKind::Max)
-    return nullptr;
-  const Node* widening = made_by(pool->inputs[0], Op::Cast);
-  const LevelsT plain = {{}, static_cast<format::Type>(type)};
-  if (widening == nullptr || widening->inputs[0]->type != type) return nullptr;
-  return integer_pool(b, *pool, widening->inputs[0], plain, plain);
-}
-
-void hoist(Builder& b, Node& node) {
-  Value* quantized = node.op.type == Op::Cast ? integer_max_pool(b, node) : nullptr;
-  if (const std::optional<LevelsT> to = node.op.type == Op::Quantize ? quantization_of(&node) : std::nullopt)
-    quantized = Hoister(b, node, *to).quantized(node.inputs[0]);
-  if (quantized != nullptr) b.replace(node.output(), quantized);
-}
-
-// Floats are transposed in vectors, and bytes one by one.
-void transpose_first(Builder& b, Node& node) {
-  const Node* quantize =
-      node.op.type == Op::Transpose && node.inputs[0]->readers == 1 ? made_by(node.inputs[0], Op::Quantize) : nullptr;
-  if (quantize == nullptr) return;
-  Value* floats = b.add(node.op, {quantize->inputs[0]}, 1)[0];
-  b.replace(node.output(), add_in_place_of(b, *quantize, quantize->op, with_input(quantize->inputs, 0, floats)));
-}
-
 }  // namespace
 
 void keep_quantized(Graph& graph) {
-  rewrite(graph, hoist);
-  rewrite(graph, transpose_first);
+  ByteFunctions functions;
+  rewrite(graph, [&](Builder& b, Node& node) {
+    functions.visit(b, node);
+    const bool quantizes = node.op.type == Op::Quantize && !transposes(node.op);
+    const std::optional<LevelsT> to = quantizes ? quantization_of(&node) : std::nullopt;
+    if (Value* quantized = to ? Hoister(b, functions, node, *to).quantized(node.inputs[0]) : nullptr)
+      b.replace(node.output(), quantized);
+  });
 }
 
 }  // namespace pith::converter

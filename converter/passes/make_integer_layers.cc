@@ -45,7 +45,7 @@ void convert_layer(Builder& b, Node& node) {
     layer.conv_transpose = std::make_unique<format::ConvTransposeT>(*inner.AsConvTranspose());
   if (inner.AsLinear() != nullptr) layer.linear = std::make_unique<format::LinearT>(*inner.AsLinear());
   const Node& source = *dequantizer_of(node.inputs[0]);
-  Value* x = quantized_behind(b, node.inputs[0]);
+  Value* x = source.inputs[0];
   const std::vector<int8_t>& zero_points = weights->zero_points;
   Value* zeros = zero_points.empty()
                      ? nullptr
@@ -63,10 +63,6 @@ void convert_layer(Builder& b, Node& node) {
 const Node* open_integer_layer(const Value* value, Element type) {
   const Node* layer = open_layer(value, true);
   return layer != nullptr && value->type == type && layer->inputs[kWeights]->has_static_shape() ? layer : nullptr;
-}
-
-bool is_one_number(const Value* value, const Value* result) {
-  return value->has_static_shape() && value->shape->count() == 1 && value->rank() <= result->rank();
 }
 
 Value* with_scales(Builder& b, const Node& layer, Value* factor) {
@@ -100,7 +96,7 @@ Value* absorbed(Builder& b, const Node& node, size_t side) {
 
 void make_integer_layer(Builder& b, Node& node) {
   const Op type = node.op.type;
-  if (type == Op::MatMul || type == Op::Attention) node.float_reason = "it has no constant matrix of weights";
+  if (type == Op::Attention) node.float_reason = "its scores are not quantized";
   if (type == Op::Recurrent) node.float_reason = "recurrent cells have no integer kernel";
   if (is_layer(node.op) && type != Op::IntegerLayer) convert_layer(b, node);
   for (size_t side = 0;

@@ -51,9 +51,16 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
                               {fold_padding, Pad},
                               {fold_affine},
                               {fuse_epilogues},
+                              {pool_bytes, Pool},
+                              {sink_dequantizers, Dequantize},
                               {make_integer_layers},
+                              {make_integer_ops},
                               {share_weights},
-                              {keep_quantized},
+                              {keep_quantized, Quantize},
+                              {merge_duplicates, Quantize},
+                              {fuse_lookups, Lookup},
+                              {simplify, Quantize},
+                              {transpose_at_quantizers, Transpose},
                               {repeat_channels, Conv}};
   for (size_t i = 0; i < std::size(kPasses); ++i) {
     report_progress(static_cast<double>(i) / std::size(kPasses));

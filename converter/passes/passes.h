@@ -52,14 +52,30 @@ void fold_affine(Graph& graph);
 // Moves residual sums and activations into the layer before them.
 void fuse_epilogues(Graph& graph);
 
+// Lets a max pool of 8-bit values work on them as they are.
+void pool_bytes(Graph& graph);
+
+// Moves each Dequantize past the ops that only move or select elements, so that those work on bytes.
+void sink_dequantizers(Graph& graph);
+
 // Turns the layers whose input and weights are 8-bit into IntegerLayer, and notes why the others stay float.
 void make_integer_layers(Graph& graph);
+
+// Does the same for products of two activations, and for global pools.
+void make_integer_ops(Graph& graph);
 
 // Takes the biases out of layers that share large weights but differ in them, so that the runtime packs those once.
 void share_weights(Graph& graph);
 
-// Moves each Quantize into the layer, sum, pool or concatenation before it, so that no float tensor lies between.
+// Moves each Quantize into the op before it, so that no float tensor lies between. An element-wise function of one
+// 8-bit tensor becomes a Lookup.
 void keep_quantized(Graph& graph);
+
+// Joins each Lookup with the one before it, and moves it into the integer layer that it reads.
+void fuse_lookups(Graph& graph);
+
+// Lets Quantize and Dequantize do the transposes to and from channels-last that lie next to them.
+void transpose_at_quantizers(Graph& graph);
 
 // Makes a convolution with a few outputs for each input channel a depthwise one, on copies of those channels.
 void repeat_channels(Graph& graph);

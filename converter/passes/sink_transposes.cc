@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "converter/passes/match.h"
+#include "converter/passes/integers.h"
 #include "converter/passes/passes.h"
 
 namespace pith::converter {
@@ -36,7 +36,10 @@ class Sinker {
   void sink() {
     if (!adapt()) return;
     const std::vector<Value*> results = b_.add(std::move(op_), inputs_, node_.outputs.size());
-    for (size_t i = 0; i < results.size(); ++i) b_.replace(node_.outputs[i], b_.transpose(results[i], outward_));
+    for (size_t i = 0; i < results.size(); ++i) {
+      const bool is_number = i > 0 && node_.op.type == Op::QuantizeDynamically;
+      b_.replace(node_.outputs[i], is_number ? results[i] : b_.transpose(results[i], outward_));
+    }
   }
 
  private:
@@ -44,7 +47,8 @@ class Sinker {
   bool adapt() {
     switch (op_.type) {
       case Op::Quantize:
-      case Op::Dequantize:
+      case Op::Dequantize: return !transposes(op_) && move_first();
+      case Op::QuantizeDynamically:
       case Op::Unary:
       case Op::Cast: return move_first();
       case Op::Binary:

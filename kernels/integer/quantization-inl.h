@@ -118,6 +118,16 @@ class QuantizedWriter {
   int32_t offset_;
 };
 
+// Writes steps(i) for each vector of `count` values.
+template <typename Steps>
+HWY_INLINE void write_all(QuantizedWriter write, int64_t count, uint8_t* output, Steps steps) {
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes)
+    write({steps(i), steps(i + kLanes), steps(i + 2 * kLanes), steps(i + 3 * kLanes)}, output + i);
+  HWY_UNROLL(1)
+  for (; i < count; i += kLanes) write(steps(i), output + i, count - i);
+}
+
 }  // namespace pith::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

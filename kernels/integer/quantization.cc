@@ -1,5 +1,8 @@
 #include "kernels/integer/quantization.h"
 
+#include <cmath>
+#include <cstring>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/integer/quantization.cc"
 #include <hwy/foreach_target.h>
@@ -9,15 +12,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
-
-template <typename Steps>
-HWY_INLINE void write_all(QuantizedWriter write, int64_t count, uint8_t* output, Steps steps) {
-  int64_t i = 0;
-  for (; i + 4 * kLanes <= count; i += 4 * kLanes)
-    write({steps(i), steps(i + kLanes), steps(i + 2 * kLanes), steps(i + 3 * kLanes)}, output + i);
-  HWY_UNROLL(1)
-  for (; i < count; i += kLanes) write(steps(i), output + i, count - i);
-}
 
 void divide_and_write(const Quantization& to, int64_t count, const float* input, uint8_t* output) {
   write_all(QuantizedWriter(to), count, output,
@@ -38,17 +32,27 @@ void read_all(const Quantization& from, int64_t count, const uint8_t* input, flo
   if (i < count) store_up_to(read(input + i) * scale, output + i, count - i);
 }
 
-void add_and_clamp(const Requantization& rule, int64_t count, const uint8_t* a, const uint8_t* b, uint8_t* output) {
-  const QuantizedWriter write(rule.to, Epilogue{rule.activation}.bounds());
-  const QuantizedReader read_a(rule.a);
-  const QuantizedReader read_b(rule.b);
-  const float a_factor = rule.a.scale / rule.to.scale;
-  const float b_factor = rule.b.scale / rule.to.scale;
-  if (b == nullptr)
-    return write_all(write, count, output, [=](int64_t i) HWY_ATTR { return read_a(a + i) * splat(a_factor); });
-  write_all(write, count, output, [=](int64_t i) HWY_ATTR {
-    return hn::MulAdd(read_a(a + i), splat(a_factor), read_b(b + i) * splat(b_factor));
-  });
+// From zero to the extremes. A NaN makes both ends NaN.
+Bounds find_range(int64_t count, const float* input) {
+  constexpr int kChains = 4;  // Hides the latency of Min and Max.
+  Vec low[kChains];
+  Vec high[kChains];
+  Vec nans = splat(0);
+  for (int k = 0; k < kChains; ++k) low[k] = high[k] = splat(0);
+  const auto take_in = [&](int k, Vec x) HWY_ATTR {
+    low[k] = hn::Min(low[k], x);
+    high[k] = hn::Max(high[k], x);
+    nans = hn::Or(nans, hn::VecFromMask(kTag, hn::IsNaN(x)));
+  };
+  int64_t i = 0;
+  for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
+    HWY_UNROLL(4)
+    for (int k = 0; k < kChains; ++k) take_in(k, load(input + i + k * kLanes));
+  }
+  for (; i < count; i += kLanes) take_in(0, first_lanes(load(input + i), count - i, splat(0)));
+  if (!hn::AllFalse(kTag, hn::IsNaN(nans))) return {NAN, NAN};
+  return {hn::ReduceMin(kTag, hn::Min(hn::Min(low[0], low[1]), hn::Min(low[2], low[3]))),
+          hn::ReduceMax(kTag, hn::Max(hn::Max(high[0], high[1]), hn::Max(high[2], high[3])))};
 }
 
 }  // namespace
@@ -70,24 +74,20 @@ void dequantize(const Cpu& cpu, const Quantization& from, int64_t count, const u
   PITH_SIMD(cpu, read_all)(from, count, input, output);
 }
 
-void requantize(const Machine& machine, const Requantization& rule, int64_t count, const uint8_t* a, const uint8_t* b,
-                uint8_t* output) {
-  const Cpu& cpu = machine.cpu;
-  machine.threads->for_ranges(count, 1, [&](int, int64_t begin, int64_t end) {
-    if (Epilogue{rule.activation}.is_just_bounds()) {
-      PITH_SIMD(cpu, add_and_clamp)(rule, end - begin, a + begin, b != nullptr ? b + begin : nullptr, output + begin);
-      return;
-    }
-    constexpr int64_t kPiece = 512;
-    alignas(kAlignment) float values[2][kPiece] = {};
-    for (int64_t at = begin; at < end; at += kPiece) {
-      const int64_t size = std::min(kPiece, end - at);
-      dequantize(cpu, rule.a, size, a + at, values[0]);
-      if (b != nullptr) dequantize(cpu, rule.b, size, b + at, values[1]);
-      activate(cpu, rule.activation, {1, size, 0}, values[0], b != nullptr ? values[1] : nullptr, values[0]);
-      quantize_quickly(cpu, rule.to, size, values[0], output + at);
-    }
-  });
+void write_results(const Cpu& cpu, const Quantization& to, int64_t count, const float* results, void* output,
+                   int64_t start) {
+  if (to.is_quantized()) return quantize_quickly(cpu, to, count, results, static_cast<uint8_t*>(output) + start);
+  std::memcpy(static_cast<float*>(output) + start, results, static_cast<size_t>(count) * sizeof(float));
+}
+
+Quantization spanning_quantization(const Cpu& cpu, int64_t count, const float* input) {
+  const Bounds range = PITH_SIMD(cpu, find_range)(count, input);
+  Quantization result = {Element::kUint8, range.high == range.low ? 1 : (range.high - range.low) / 255};
+  const float distance[kSlack / sizeof(float)] = {-range.low};
+  uint8_t zero_point = 0;
+  quantize(cpu, result, 1, distance, &zero_point);
+  result.zero_point = zero_point;
+  return result;
 }
 
 }  // namespace pith::kernels

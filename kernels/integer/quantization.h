@@ -14,6 +14,8 @@ struct Quantization {
   [[nodiscard]] bool is_quantized() const { return element_size(type) == 1; }
   // Added to a quantized value, this makes it unsigned.
   [[nodiscard]] int32_t offset() const { return type == Element::kInt8 ? 128 : 0; }
+
+  friend bool operator==(const Quantization&, const Quantization&) = default;
 };
 
 // Halves go to the even value, and NaN to the lowest.
@@ -23,15 +25,11 @@ void quantize(const Cpu& cpu, const Quantization& to, int64_t count, const float
 void quantize_quickly(const Cpu& cpu, const Quantization& to, int64_t count, const float* input, uint8_t* output);
 void dequantize(const Cpu& cpu, const Quantization& from, int64_t count, const uint8_t* input, float* output);
 
-// activation(a + b), where b may be null.
-struct Requantization {
-  Quantization a;
-  Quantization b;
-  Quantization to;
-  Activation activation;
-};
+// Stores a kernel's results from element `start` on: quantized quickly, or as they are if `to` has four bytes.
+void write_results(const Cpu& cpu, const Quantization& to, int64_t count, const float* results, void* output,
+                   int64_t start);
 
-void requantize(const Machine& machine, const Requantization& rule, int64_t count, const uint8_t* a, const uint8_t* b,
-                uint8_t* output);
+// The uint8 quantization that just spans the numbers and zero. If one is NaN, so is the scale.
+Quantization spanning_quantization(const Cpu& cpu, int64_t count, const float* input);
 
 }  // namespace pith::kernels

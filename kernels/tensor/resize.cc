@@ -61,12 +61,6 @@ int64_t reach(const ResizeMethod& method, const ResizedAxis& axis) {
   return static_cast<int64_t>(std::ceil(radius / filter_scale(method, axis)));
 }
 
-// The input elements that make one output element. None means the extrapolation value.
-struct Taps {
-  int64_t first;
-  int64_t count;
-};
-
 Taps find_taps(const ResizeMethod& method, const ResizedAxis& axis, int64_t index, float* weights) {
   const float position = source_position(method.coordinates, axis, index);
   const auto last = static_cast<float>(axis.input - 1);
@@ -99,13 +93,18 @@ int64_t resize_scratch_bytes(const ResizeMethod& method, const ResizedAxis& axis
   return padded_bytes<Taps>(axis.output) + padded_bytes<float>(axis.output * 2 * reach(method, axis));
 }
 
-void resize_axis(const Machine& machine, const ResizeMethod& method, const ResizedAxis& axis, int64_t outer,
-                 int64_t inner, int64_t element_bytes, const void* input, void* output, std::byte* scratch) {
+AxisTaps find_axis_taps(const ResizeMethod& method, const ResizedAxis& axis, std::byte*& scratch) {
   const int64_t width = 2 * reach(method, axis);
   Taps* taps = take<Taps>(scratch, axis.output);
   auto* weights = take<float>(scratch, axis.output * width);
   for (int64_t i = 0; i < axis.output; ++i) taps[i] = find_taps(method, axis, i, weights + i * width);
+  return {taps, weights, width};
+}
 
+void resize_axis(const Machine& machine, const ResizeMethod& method, const ResizedAxis& axis, int64_t outer,
+                 int64_t inner, int64_t element_bytes, const void* input, void* output, std::byte* scratch) {
+  const AxisTaps found = find_axis_taps(method, axis, scratch);
+  const Taps* taps = found.taps;
   const int64_t row_bytes = inner * element_bytes;
   machine.threads->for_ranges(outer * axis.output, inner, [&](int, int64_t begin, int64_t end) {
     const std::byte* slice = static_cast<const std::byte*>(input) + begin / axis.output * axis.input * row_bytes;
@@ -117,8 +116,8 @@ void resize_axis(const Machine& machine, const ResizeMethod& method, const Resiz
       } else if (method.interpolation == Interpolation::kNearest) {
         std::memcpy(to, from, static_cast<size_t>(row_bytes));
       } else {
-        weighted_sum(machine.cpu, taps[i].count, inner, weights + i * width, reinterpret_cast<const float*>(from),
-                     reinterpret_cast<float*>(to));
+        weighted_sum(machine.cpu, taps[i].count, inner, found.weights + i * found.width,
+                     reinterpret_cast<const float*>(from), reinterpret_cast<float*>(to));
       }
       if (++i == axis.output) {
         i = 0;

@@ -36,7 +36,23 @@ struct ResizedAxis {
   float crop_end = 1;
 };
 
+// The input elements that make one output element. None means the extrapolation value.
+struct Taps {
+  int64_t first;
+  int64_t count;
+};
+
+// For each output element, its taps and `width` places for their weights.
+struct AxisTaps {
+  const Taps* taps;
+  const float* weights;
+  int64_t width;
+};
+
 int64_t resize_scratch_bytes(const ResizeMethod& method, const ResizedAxis& axis);
+
+// Takes that many bytes off the front of scratch memory.
+AxisTaps find_axis_taps(const ResizeMethod& method, const ResizedAxis& axis, std::byte*& scratch);
 
 // Resizes [outer, axis.input, inner] to [outer, axis.output, inner]. Elements are float32, unless the method is nearest
 // without cropping.

@@ -1,3 +1,4 @@
+#include "kernels/integer/max_pool.h"
 #include "kernels/integer/widening.h"
 #include "runtime/ops/pool.h"
 #include "runtime/ops/quantization.h"
@@ -32,15 +33,25 @@ kernels::Widening widening_of(const kernels::Pooling& pooling) {
   return {pooling.window, pooling.channels, pooling.channels, 0};
 }
 
+bool only_selects(const Call& call) {
+  const auto& table = call.as<format::IntegerPool>();
+  return table.pool()->kind() == format::PoolKind::Max && quantization_of(table.x()) == quantization_of(table.to());
+}
+
 Status prepare(Call& call) {
-  call.scratch_bytes =
-      widening_of(call.kept<kernels::Pooling>() = pooling_of(as_float(call))).scratch_bytes(*call.machine);
+  const kernels::Pooling& pooling = call.kept<kernels::Pooling>() = pooling_of(as_float(call));
+  call.scratch_bytes = only_selects(call) ? 0 : widening_of(pooling).scratch_bytes(*call.machine);
   return Status::kOk;
 }
 
 Status run(Call& call) {
   const auto& table = call.as<format::IntegerPool>();
   const auto& pooling = call.kept<kernels::Pooling>();
+  if (only_selects(call)) {
+    kernels::max_pool_bytes(*call.machine, pooling, quantization_of(table.x()).offset(), call.input(0).as<uint8_t>(),
+                            call.output().as<uint8_t>());
+    return Status::kOk;
+  }
   widening_of(pooling).run(*call.machine,
                            {call.input(0).as<uint8_t>(), quantization_of(table.x()), call.output().data,
                             quantization_of(table.to()), call.scratch},

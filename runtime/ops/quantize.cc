@@ -1,14 +1,28 @@
-// Quantize, Dequantize and Requantize.
-#include "runtime/ops/activation.h"
+// Quantize, Dequantize and QuantizeDynamically.
+#include "kernels/integer/planes.h"
 #include "runtime/ops/quantization.h"
 
 namespace pith::runtime {
 namespace {
 
-Status infer(Call& call) {
-  call.output().shape = call.input(0).shape;
+Status infer(Call& call, bool transposes, bool to_last) {
+  Shape& shape = call.output().shape = call.input(0).shape;
+  if (transposes) {
+    PITH_TRY(call.require(shape.rank >= 3, "cannot move the channels of {}", {shape}));
+    std::rotate(shape.dims.begin() + 1, shape.dims.begin() + (to_last ? 2 : shape.rank - 1),
+                shape.dims.begin() + shape.rank);
+  }
   PITH_TRY(check_count(call, 1));
   return check_count(call, 2);
+}
+
+kernels::Planes planes_of(const Shape& shape) { return {shape[0], shape[1], shape.stride(1)}; }
+
+void quantize_all(const Call& call, const kernels::Quantization& to) {
+  call.machine->threads->for_ranges(call.output().count(), 1, [&](int, int64_t begin, int64_t end) {
+    kernels::quantize(call.machine->cpu, to, end - begin, call.input(0).as<float>() + begin,
+                      call.output().as<uint8_t>() + begin);
+  });
 }
 
 Status check_quantize(Call& call) {
@@ -18,10 +32,12 @@ Status check_quantize(Call& call) {
 
 Status run_quantize(Call& call) {
   const kernels::Quantization to = quantization_of(call.output().type, call.optional(1), call.optional(2));
-  call.machine->threads->for_ranges(call.output().count(), 1, [&](int, int64_t begin, int64_t end) {
-    kernels::quantize(call.machine->cpu, to, end - begin, call.input(0).as<float>() + begin,
-                      call.output().as<uint8_t>() + begin);
-  });
+  if (call.as<format::Quantize>().transposes()) {
+    kernels::quantize_planes(*call.machine, to, planes_of(call.input(0).shape), call.input(0).as<float>(),
+                             call.output().as<uint8_t>());
+  } else {
+    quantize_all(call, to);
+  }
   return Status::kOk;
 }
 
@@ -32,6 +48,11 @@ Status check_dequantize(Call& call) {
 
 Status run_dequantize(Call& call) {
   const kernels::Quantization from = quantization_of(call.input(0).type, call.optional(1), call.optional(2));
+  if (call.as<format::Dequantize>().transposes()) {
+    kernels::dequantize_to_planes(*call.machine, from, planes_of(call.output().shape), call.input(0).as<uint8_t>(),
+                                  call.output().as<float>());
+    return Status::kOk;
+  }
   call.machine->threads->for_ranges(call.output().count(), 1, [&](int, int64_t begin, int64_t end) {
     kernels::dequantize(call.machine->cpu, from, end - begin, call.input(0).as<uint8_t>() + begin,
                         call.output().as<float>() + begin);
@@ -39,43 +60,40 @@ Status run_dequantize(Call& call) {
   return Status::kOk;
 }
 
-Status check_requantize(Call& call) {
-  const auto& rule = call.as<format::Requantize>();
-  PITH_TRY(check_quantization(call, rule.a(), type_bit(call.input(0).type)));
-  if (call.optional(1) != nullptr) PITH_TRY(check_quantization(call, rule.b(), type_bit(call.input(1).type)));
-  PITH_TRY(check_quantization(call, rule.to(), kQuantized));
-  call.output().type = quantization_of(rule.to()).type;
-  return check_activation(call, rule.activation());
+Status check_dynamic(Call& call) {
+  PITH_TRY(call.require(call.outputs.size() == 3, "cannot have {} outputs", {call.outputs.size()}));
+  call.output(0).type = call.output(2).type = Element::kUint8;
+  return Status::kOk;
 }
 
-Status infer_requantize(Call& call) {
-  call.output().shape = call.input(0).shape;
-  if (call.optional(1) == nullptr || !conflict(call.input(0).shape, call.input(1).shape)) return Status::kOk;
-  return call.fail("cannot add {} to {}", {call.input(1).shape, call.input(0).shape});
+Status infer_dynamic(Call& call) {
+  call.output(0).shape = call.input(0).shape;
+  call.output(1).shape = call.output(2).shape = {};
+  return Status::kOk;
 }
 
-Status run_requantize(Call& call) {
-  const auto& rule = call.as<format::Requantize>();
-  const bool adds = call.optional(1) != nullptr;
-  kernels::requantize(*call.machine,
-                      {quantization_of(rule.a()), quantization_of(adds ? rule.b() : nullptr),
-                       quantization_of(rule.to()), activation_of(rule.activation())},
-                      call.output().count(), call.input(0).as<uint8_t>(), adds ? call.input(1).as<uint8_t>() : nullptr,
-                      call.output().as<uint8_t>());
+Status run_dynamic(Call& call) {
+  const Tensor& x = call.input(0);
+  const kernels::Quantization to = kernels::spanning_quantization(call.machine->cpu, x.count(), x.as<float>());
+  quantize_all(call, to);
+  *call.output(1).as<float>() = to.scale;
+  *call.output(2).as<uint8_t>() = static_cast<uint8_t>(to.zero_point);
   return Status::kOk;
 }
 
 }  // namespace
 
 extern const Op kQuantizeOp = {
-    .operands = {kFloat, kFloat, kQuantized}, .check = check_quantize, .infer = infer, .run = run_quantize};
-extern const Op kDequantizeOp = {.operands = {kQuantized, kFloat, kQuantized | kLikeFirst},
-                                 .check = check_dequantize,
-                                 .infer = infer,
-                                 .run = run_dequantize};
-extern const Op kRequantizeOp = {.operands = {kQuantized | kMayOverwrite, kQuantized | kMayOverwrite | kOptional},
-                                 .check = check_requantize,
-                                 .infer = infer_requantize,
-                                 .run = run_requantize};
+    .operands = {kFloat, kFloat, kQuantized},
+    .check = check_quantize,
+    .infer = [](Call& call) { return infer(call, call.as<format::Quantize>().transposes(), true); },
+    .run = run_quantize};
+extern const Op kDequantizeOp = {
+    .operands = {kQuantized, kFloat, kQuantized | kLikeFirst},
+    .check = check_dequantize,
+    .infer = [](Call& call) { return infer(call, call.as<format::Dequantize>().transposes(), false); },
+    .run = run_dequantize};
+extern const Op kQuantizeDynamicallyOp = {
+    .operands = {kFloat}, .most_outputs = 3, .check = check_dynamic, .infer = infer_dynamic, .run = run_dynamic};
 
 }  // namespace pith::runtime

@@ -1,7 +1,8 @@
+#include "runtime/ops/resize.h"
+
 #include <cmath>
 #include <cstring>
 
-#include "kernels/tensor/resize.h"
 #include "runtime/ops/axes.h"
 
 namespace pith::runtime {
@@ -149,6 +150,11 @@ Status run(Call& call) {
 constexpr uint32_t kArgument = kOptional | kDecidesShape;
 
 }  // namespace
+
+Status plan_resize(const Call& call, ResizePlan& plan) {
+  plan.method = method_of(call.as<format::Resize>());
+  return plan_axes(call, plan.axes);
+}
 
 extern const Op kResizeOp = {
     .operands = {kAnyType, kFloat | kArgument, kIndex | kArgument, kFloat | kArgument, kIndex | kArgument},

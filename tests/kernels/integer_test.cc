@@ -163,36 +163,6 @@ TEST_CASE("quantizing rounds halves to even and clips, whatever the zero") {
   }
 }
 
-TEST_CASE("requantizing a sum equals a plain loop") {
-  for (int seed = 0; seed < 12; ++seed) {
-    Random random(seed);
-    const Activation choices[] = {{}, {UnaryKind::kClamp, 0, 6}, {UnaryKind::kAbs}};
-    const Requantization rule = {random_quantization(random, 0.25F), random_quantization(random, 0.125F),
-                                 random_quantization(random, 0.5F), choices[seed % 3]};
-    const Floats a(1100 + seed);
-    const Floats b(std::ssize(a));
-    const Floats a_quantized = draw(random, rule.a, a);
-    const Floats b_quantized = draw(random, rule.b, b);
-    const bool adds = seed % 2 == 0;
-    std::vector<double> expected;
-    for (int64_t i = 0; i < std::ssize(a); ++i) {
-      const double sum = a[i] + (adds ? b[i] : 0);
-      expected.push_back(nearest_quantized(rule.to, seed % 3 == 0   ? sum
-                                                    : seed % 3 == 1 ? std::clamp(sum, 0.0, 6.0)
-                                                                    : std::abs(sum)));
-    }
-    check_on_every_machine(expected, [&](const Machine& machine) {
-      std::vector<uint8_t> quantized(a.size());
-      requantize(machine, rule, std::ssize(a), bytes_of(a_quantized), adds ? bytes_of(b_quantized) : nullptr,
-                 quantized.data());
-      Floats result(std::ssize(a));
-      for (int64_t i = 0; i < std::ssize(a); ++i)
-        result[i] = static_cast<float>(quantized_at(rule.to, quantized.data(), i));
-      return result;
-    });
-  }
-}
-
 }  // namespace
 
 }  // namespace pith::tests

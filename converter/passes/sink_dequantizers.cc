@@ -1,0 +1,62 @@
+#include "converter/passes/integers.h"
+#include "converter/passes/passes.h"
+
+namespace pith::converter {
+namespace {
+
+using format::Op;
+
+// The node's results from the quantized values. Empty if it cannot do without floats.
+std::vector<Value*> on_quantized_values(Builder& b, const Node& node, const Node& dequantizer) {
+  std::vector<Value*> inputs = with_input(node.inputs, 0, dequantizer.inputs[0]);
+  if (rearranges(node) || node.op.type == Op::Split) return b.add(node.op, inputs, node.outputs.size());
+  const std::optional<LevelsT> from = quantization_of(&dequantizer);
+  if (!from) return {};
+  if (pads_with_zeros(node)) return b.add(node.op, with_input(inputs, 2, dequantizer.inputs[2]), 1);
+  if (selects_maxima(node)) return {integer_pool(b, node, inputs[0], *from, *from)};
+  if (node.op.type != Op::Concat) return {};
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    const std::optional<LevelsT> part = source_quantization(inputs[i]);
+    if (!part || part->type != from->type || part->scale != from->scale || part->zero != from->zero) return {};
+    inputs[i] = quantized_behind(inputs[i]);
+  }
+  return b.add(node.op, inputs, 1);
+}
+
+void sink_dequantizer(Builder& b, Node& node) {
+  const Node* dequantizer = dequantizer_of(node.input(0));
+  if (dequantizer == nullptr) return;
+  if (node.op.type == Op::Shape) return b.replace(node.output(), b.shape_of(dequantizer->inputs[0]));
+  const std::vector<Value*> results = on_quantized_values(b, node, *dequantizer);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (node.outputs[i]->shape && !results[i]->constant) results[i]->shape = node.outputs[i]->shape;
+    b.replace(node.outputs[i],
+              add_in_place_of(b, *dequantizer, dequantizer->op, with_input(dequantizer->inputs, 0, results[i])));
+  }
+}
+
+// ONNX's MaxPool takes quantized values as they are, and is imported between two casts.
+Value* integer_max_pool(Builder& b, const Node& cast) {
+  const Element type = cast.output()->type;
+  const Node* pool = made_by(cast.inputs[0], Op::Pool);
+  if (!is_quantized(type) || pool == nullptr || pool->outputs.size() != 1 ||
+      pool->op.AsPool()->kind != format::PoolKind::Max)
+    return nullptr;
+  const Node* widening = made_by(pool->inputs[0], Op::Cast);
+  const LevelsT plain = {{}, static_cast<format::Type>(type)};
+  if (widening == nullptr || widening->inputs[0]->type != type) return nullptr;
+  return integer_pool(b, *pool, widening->inputs[0], plain, plain);
+}
+
+}  // namespace
+
+void sink_dequantizers(Graph& graph) { rewrite(graph, sink_dequantizer); }
+
+void pool_bytes(Graph& graph) {
+  rewrite(graph, [](Builder& b, Node& node) {
+    if (Value* pooled = node.op.type == Op::Cast ? integer_max_pool(b, node) : nullptr)
+      b.replace(node.output(), pooled);
+  });
+}
+
+}  // namespace pith::converter

@@ -1,0 +1,16 @@
+// Any function from one 8-bit value to another, as a table.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/base/cpu.h"
+
+namespace pith::kernels {
+
+inline constexpr int kTableEntries = 256;
+
+// output = table[input + offset], where the offset is 128 for int8 and 0 for uint8. The output may be the input.
+void look_up(const Cpu& cpu, const uint8_t* table, int32_t offset, int64_t count, const uint8_t* input,
+             uint8_t* output);
+
+}  // namespace pith::kernels
