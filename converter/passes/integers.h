@@ -75,4 +75,34 @@ inline Value* integer_pool(Builder& b, const Node& pool, Value* x, const LevelsT
   return b.add(std::move(table), {x});
 }
 
+// Whether it is sure to interpolate along no axes but the two before the channels.
+inline bool resizes_pixels(const Node& node) {
+  const format::ResizeT& resize = *node.op.AsResize();
+  const int rank = node.inputs[0]->rank();
+  if (rank < 3 || node.output()->rank() != rank || resize.interpolation == format::Interpolation::Nearest ||
+      resize.coordinates == format::Coordinates::CropAndResize || resize.aspect_ratio != format::AspectRatio::Stretch)
+    return false;
+  int changes = 0;
+  for (int axis = 0; axis < rank; ++axis) {
+    if ((*node.inputs[0]->shape)[axis] == (*node.output()->shape)[axis]) continue;
+    if (axis < rank - 3 || axis == rank - 1) return false;
+    ++changes;
+  }
+  const Value* scales = node.input(1);
+  return scales == nullptr ||
+         (scales->constant &&
+          std::ranges::count_if(scales->constant->as<float>(), [](float scale) { return scale != 1; }) <= changes);
+}
+
+// Null if the kernel cannot do it.
+inline Value* integer_resize(Builder& b, const Node& resize, Value* x, const LevelsT& from, const LevelsT& to) {
+  if (!resizes_pixels(resize)) return nullptr;
+  b.set_origin(resize);
+  format::IntegerResizeT table;
+  table.resize = std::make_unique<format::ResizeT>(*resize.op.AsResize());
+  table.x = boxed(from);
+  table.to = boxed(to);
+  return b.add(std::move(table), with_input(resize.inputs, 0, x));
+}
+
 }  // namespace pith::converter

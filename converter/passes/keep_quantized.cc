@@ -14,25 +14,6 @@ std::unique_ptr<LevelsT>* result_slot(format::OpUnion& op) {
   return op.AsIntegerReduce() != nullptr ? &op.AsIntegerReduce()->to : nullptr;
 }
 
-// Whether it is sure to interpolate along no axes but the two before the channels.
-bool resizes_pixels(const Node& node) {
-  const format::ResizeT& resize = *node.op.AsResize();
-  const int rank = node.inputs[0]->rank();
-  if (rank < 3 || node.output()->rank() != rank || resize.coordinates == format::Coordinates::CropAndResize ||
-      resize.aspect_ratio != format::AspectRatio::Stretch)
-    return false;
-  int changes = 0;
-  for (int axis = 0; axis < rank; ++axis) {
-    if ((*node.inputs[0]->shape)[axis] == (*node.output()->shape)[axis]) continue;
-    if (axis < rank - 3 || axis == rank - 1) return false;
-    ++changes;
-  }
-  const Value* scales = node.input(1);
-  return scales == nullptr ||
-         (scales->constant &&
-          std::ranges::count_if(scales->constant->as<float>(), [](float scale) { return scale != 1; }) <= changes);
-}
-
 // Computes what one Quantize gives from the quantized values that came before it, with no float tensor in between.
 class Hoister {
  public:
@@ -106,13 +87,7 @@ class Hoister {
 
   Value* resized(const Node& node) {
     const std::optional<LevelsT> from = source_quantization(node.inputs[0]);
-    if (!from || !resizes_pixels(node)) return nullptr;
-    b_.set_origin(node);
-    format::IntegerResizeT table;
-    table.resize = std::make_unique<format::ResizeT>(*node.op.AsResize());
-    table.x = boxed(*from);
-    table.to = boxed(to_);
-    return b_.add(std::move(table), with_input(node.inputs, 0, quantized_behind(node.inputs[0])));
+    return from ? integer_resize(b_, node, quantized_behind(node.inputs[0]), *from, to_) : nullptr;
   }
 
   Value* rearranged(const Node& node, int depth) {

@@ -1,4 +1,5 @@
-// Products of two activations, and global pools. They give floats until keep_quantized() finds a Quantize after them.
+// The ops other than layers that can read 8-bit values. Products and global pools give floats until keep_quantized()
+// finds a Quantize after them.
 #include "converter/passes/integers.h"
 #include "converter/passes/passes.h"
 
@@ -27,7 +28,7 @@ Value* product_of_activations(Builder& b, Node& node) {
   const Node* left = dequantizer_of(node.inputs[0]);
   const Node* right = dequantizer_of(node.inputs[1]);
   if (left == nullptr || right == nullptr) {
-    node.float_reason = "its factors are not both 8-bit with one scale";
+    if (b.graph().is_quantized) node.float_reason = "its factors are not both 8-bit with one scale";
     return nullptr;
   }
   return add_integer_product(
@@ -95,10 +96,28 @@ Value* average_of_whole_image(Builder& b, const Node& node) {
   return integer_reduction(b, x, {{}, format::ReduceKind::Mean, true}, 1, x->rank() - 1);
 }
 
+// ONNX's MaxPool and Resize take 8-bit values as they are, and are imported between two casts. A Resize also rounds and
+// saturates, as a quantizer does.
+Value* between_casts(Builder& b, const Node& cast) {
+  const Element type = cast.output()->type;
+  const Node* clamp = made_by(cast.inputs[0], UnaryKind::Clamp);
+  const auto lowest = static_cast<float>(-offset_of(type));
+  const bool saturates =
+      clamp != nullptr && clamp->op.AsUnary()->alpha == lowest && clamp->op.AsUnary()->beta == lowest + 255;
+  const Node* inner =
+      saturates ? made_by(input_of(clamp->inputs[0], UnaryKind::Round), Op::Resize) : made_by(cast.inputs[0], Op::Pool);
+  const Node* widening = inner != nullptr && inner->outputs.size() == 1 ? made_by(inner->inputs[0], Op::Cast) : nullptr;
+  if (widening == nullptr || widening->inputs[0]->type != type) return nullptr;
+  const LevelsT plain = {{}, static_cast<format::Type>(type)};
+  if (saturates) return integer_resize(b, *inner, widening->inputs[0], plain, plain);
+  return inner->op.AsPool()->kind == format::PoolKind::Max ? integer_pool(b, *inner, widening->inputs[0], plain, plain)
+                                                           : nullptr;
+}
+
 Value* integer_op(Builder& b, Node& node) {
   switch (node.op.type) {
     case Op::MatMul: return product_of_activations(b, node);
-    case Op::Cast: return product_as_floats(b, node);
+    case Op::Cast: return is_quantized(node.output()->type) ? between_casts(b, node) : product_as_floats(b, node);
     case Op::Binary: return scaled_product(b, node);
     case Op::Reduce: return reduction_of_neighbouring_axes(b, node);
     case Op::Pool: return average_of_whole_image(b, node);
@@ -109,7 +128,7 @@ Value* integer_op(Builder& b, Node& node) {
 }  // namespace
 
 void make_integer_ops(Graph& graph) {
-  if (!graph.is_quantized) return;
+  if (!graph.is_quantized && !graph.ops[static_cast<size_t>(Op::Cast)]) return;
   rewrite(graph, [](Builder& b, Node& node) {
     if (Value* integer = integer_op(b, node)) b.replace(node.output(), integer);
   });

@@ -51,7 +51,6 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
                               {fold_padding, Pad},
                               {fold_affine},
                               {fuse_epilogues},
-                              {pool_bytes, Pool},
                               {sink_dequantizers, Dequantize},
                               {make_integer_layers},
                               {make_integer_ops},

@@ -52,16 +52,13 @@ void fold_affine(Graph& graph);
 // Moves residual sums and activations into the layer before them.
 void fuse_epilogues(Graph& graph);
 
-// Lets a max pool of 8-bit values work on them as they are.
-void pool_bytes(Graph& graph);
-
 // Moves each Dequantize past the ops that only move or select elements, so that those work on bytes.
 void sink_dequantizers(Graph& graph);
 
 // Turns the layers whose input and weights are 8-bit into IntegerLayer, and notes why the others stay float.
 void make_integer_layers(Graph& graph);
 
-// Does the same for products of two activations, and for global pools.
+// Does the same for products of two activations, for global pools, and for max pools and resizing of 8-bit values.
 void make_integer_ops(Graph& graph);
 
 // Takes the biases out of layers that share large weights but differ in them, so that the runtime packs those once.

@@ -35,28 +35,8 @@ void sink_dequantizer(Builder& b, Node& node) {
   }
 }
 
-// ONNX's MaxPool takes quantized values as they are, and is imported between two casts.
-Value* integer_max_pool(Builder& b, const Node& cast) {
-  const Element type = cast.output()->type;
-  const Node* pool = made_by(cast.inputs[0], Op::Pool);
-  if (!is_quantized(type) || pool == nullptr || pool->outputs.size() != 1 ||
-      pool->op.AsPool()->kind != format::PoolKind::Max)
-    return nullptr;
-  const Node* widening = made_by(pool->inputs[0], Op::Cast);
-  const LevelsT plain = {{}, static_cast<format::Type>(type)};
-  if (widening == nullptr || widening->inputs[0]->type != type) return nullptr;
-  return integer_pool(b, *pool, widening->inputs[0], plain, plain);
-}
-
 }  // namespace
 
 void sink_dequantizers(Graph& graph) { rewrite(graph, sink_dequantizer); }
-
-void pool_bytes(Graph& graph) {
-  rewrite(graph, [](Builder& b, Node& node) {
-    if (Value* pooled = node.op.type == Op::Cast ? integer_max_pool(b, node) : nullptr)
-      b.replace(node.output(), pooled);
-  });
-}
 
 }  // namespace pith::converter

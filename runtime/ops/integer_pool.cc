@@ -40,7 +40,8 @@ bool only_selects(const Call& call) {
 
 Status prepare(Call& call) {
   const kernels::Pooling& pooling = call.kept<kernels::Pooling>() = pooling_of(as_float(call));
-  call.scratch_bytes = only_selects(call) ? 0 : widening_of(pooling).scratch_bytes(*call.machine);
+  call.scratch_bytes = only_selects(call) ? kernels::max_pool_scratch_bytes(*call.machine, pooling)
+                                          : widening_of(pooling).scratch_bytes(*call.machine);
   return Status::kOk;
 }
 
@@ -49,7 +50,7 @@ Status run(Call& call) {
   const auto& pooling = call.kept<kernels::Pooling>();
   if (only_selects(call)) {
     kernels::max_pool_bytes(*call.machine, pooling, quantization_of(table.x()).offset(), call.input(0).as<uint8_t>(),
-                            call.output().as<uint8_t>());
+                            call.output().as<uint8_t>(), call.scratch);
     return Status::kOk;
   }
   widening_of(pooling).run(*call.machine,

@@ -35,6 +35,35 @@ def classifier(g):
     return g.Softmax(g.MatMul(x, weights(g, 7, 33).T.copy()))
 
 
+def mobile(g, mode="nearest"):
+    """SiLU, a squeeze-and-excite gate, a split, and an upsampled branch."""
+
+    def conv(x, inputs, outputs, size=1, **attributes):
+        kernel = weights(g, outputs, inputs, size, size)
+        return g.Conv(x, kernel, g.noise(outputs) / 4, pads=[size // 2] * 4, **attributes)
+
+    def silu(x):
+        return g.Mul(x, g.Sigmoid(x))
+
+    x = silu(conv(silu(conv(g.input((2, 3, 12, 10)), 3, 24, 3)), 1, 24, 3, group=24))
+    x = g.Mul(g.Sigmoid(conv(silu(conv(g.GlobalAveragePool(x), 24, 6)), 6, 24)), x)
+    left, right = g.Split(silu(conv(x, 24, 32)), [16, 16], axis=1, outputs=2)
+    low = g.LeakyRelu(conv(right, 16, 16, 3, strides=[2, 2]))
+    up = g.Resize(low, None, np.float32([1, 1, 2, 2]), mode=mode)
+    return conv(g.Concat(left, g.Add(right, up), axis=1), 32, 5)
+
+
+def attention(g):
+    x = g.input((2, 9, 24))
+
+    def heads(*order):
+        projected = g.Add(g.MatMul(x, weights(g, 24, 24)), g.noise(24) / 4)
+        return g.Transpose(g.Reshape(projected, [2, 9, 3, 8]), perm=order)
+
+    scores = g.Mul(g.MatMul(heads(0, 2, 1, 3), heads(0, 2, 3, 1)), np.float32(0.35))
+    return g.MatMul(g.Softmax(scores), heads(0, 2, 1, 3))
+
+
 class Samples(quantization.CalibrationDataReader):
     def __init__(self, g):
         self.feeds = iter([g.feed])
@@ -71,7 +100,7 @@ def check(path, feed, **options):
 @pytest.mark.parametrize("per_channel", [False, True])
 @pytest.mark.parametrize("types", [("QUInt8", "QInt8"), ("QInt8", "QInt8"), ("QUInt8", "QUInt8")])
 @pytest.mark.parametrize("form", ["QDQ", "QOperator"])
-@pytest.mark.parametrize("network", [unet, classifier])
+@pytest.mark.parametrize("network", [unet, classifier, mobile])
 def test_static_quantization(tmp_path, network, form, types, per_channel):
     activations, own = (quantization.QuantType[name] for name in types)
     options = {"activation_type": activations, "weight_type": own, "per_channel": per_channel}
@@ -86,8 +115,55 @@ def test_static_quantization(tmp_path, network, form, types, per_channel):
 def test_a_unet_stays_in_int8_from_end_to_end(tmp_path):
     path, _ = quantize(tmp_path, unet, per_channel=True)
     ops = [layer["op"] for layer in layers_of(path)]
-    assert ops[:2] == ["Transpose", "Quantize"] and ops[-2:] == ["Dequantize", "Transpose"]
-    assert set(ops[2:-2]) == {"IntegerLayer", "IntegerPool", "Requantize", "Concat"}
+    assert (ops[0], ops[-1]) == ("Quantize", "Dequantize")
+    assert set(ops[1:-1]) <= {"IntegerLayer", "IntegerPool", "Requantize", "Lookup", "Concat"}
+
+
+SETTINGS = {
+    "signed": {},
+    "unsigned": {"activation_type": quantization.QuantType.QUInt8, "per_channel": True},
+    "operators": {
+        "quant_format": quantization.QuantFormat.QOperator,
+        "activation_type": quantization.QuantType.QUInt8,
+        "reduce_range": True,
+    },
+    "symmetric": {"extra_options": {"ActivationSymmetric": True}},
+    "dedicated pairs": {"extra_options": {"DedicatedQDQPair": True}},
+    "pairs on weights": {"per_channel": True, "extra_options": {"AddQDQPairToWeight": True, "QuantizeBias": False}},
+    "contrib ops": {"extra_options": {"UseQDQContribOps": True}},
+    "activations kept": {"extra_options": {"QDQKeepRemovableActivations": True}},
+    "layers only": {"op_types_to_quantize": ["Conv", "MatMul"]},
+}
+FLOAT_OPS = {"Quantize", "Dequantize", "Unary", "Binary", "Elementwise", "Reduce", "Pool", "Conv", "Linear", "MatMul"}
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_gates_and_smooth_activations_stay_in_int8(tmp_path, setting):
+    mode = "nearest" if setting == "operators" else "linear"  # ONNX Runtime truncates when it interpolates bytes.
+    path, feed = quantize(tmp_path, lambda g: mobile(g, mode), **SETTINGS[setting])
+    check(path, feed)
+    ops = [layer["op"] for layer in layers_of(path)]
+    assert ops.count("IntegerLayer") == 7
+    if setting != "layers only":
+        assert not FLOAT_OPS & set(ops[1:-1]) and ops.count("Requantize") == 2 and ops.count("Lookup") <= 2
+        assert {"IntegerReduce", "IntegerResize" if mode == "linear" else "Resize"} <= set(ops)
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_products_of_activations_are_integer(tmp_path, setting):
+    path, feed = quantize(tmp_path, attention, **SETTINGS[setting])
+    check(path, feed)
+    layers = layers_of(path)
+    assert [layer["kernel"] for layer in layers if layer["op"] == "IntegerMatMul"] == ["int8"] * 2
+    assert not {"MatMul", "Linear"} & {layer["op"] for layer in layers}
+
+
+def test_dynamically_quantized_products_of_activations_take_in_their_scales(tmp_path):
+    options = {"extra_options": {"MatMulConstBOnly": False}, "weight_type": quantization.QuantType.QUInt8}
+    path, feed = quantize(tmp_path, attention, dynamic=True, **options)
+    check(path, feed)
+    ops = [layer["op"] for layer in layers_of(path)]
+    assert ops.count("IntegerMatMul") == 2 and not {"Cast", "MatMul"} & set(ops)
 
 
 @pytest.mark.parametrize("network", [unet, classifier])
@@ -97,7 +173,8 @@ def test_dynamic_quantization(tmp_path, network, options):
     path, feed = quantize(tmp_path, network, dynamic=True, **options)
     check(path, feed)
     ops = [layer["op"] for layer in layers_of(path)]
-    assert "IntegerLayer" in ops and not {"Cast", "Conv", "Linear", "MatMul"} & set(ops)
+    assert {"QuantizeDynamically", "IntegerLayer"} <= set(ops)
+    assert not {"Cast", "Conv", "Linear", "MatMul", "Quantize"} & set(ops)
 
 
 @pytest.mark.parametrize("per_channel", [False, True])

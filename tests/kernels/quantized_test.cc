@@ -162,7 +162,9 @@ TEST_CASE("max pooling bytes equals a plain loop") {
       }
     }
     y.check(expected, [&](const Machine& machine) {
-      max_pool_bytes(machine, pooling, x.quantization.offset(), x.bytes(), y.bytes());
+      const Floats scratch(max_pool_scratch_bytes(machine, pooling) / 4);
+      max_pool_bytes(machine, pooling, x.quantization.offset(), x.bytes(), y.bytes(), scratch.bytes());
+      CHECK(scratch.slack_is_untouched());
     });
   }
 }
