@@ -92,6 +92,21 @@ def quantized(g):
     return (rounded(g.ConvTranspose(y, weights(8, 3, 2, 2), strides=[2, 2]), 0.05),)
 
 
+def eight_bits(g):
+    """Its scales are powers of two, so that ties are exact."""
+
+    def rounded(x, scale):
+        return g.DequantizeLinear(g.QuantizeLinear(x, f32(scale), np.uint8(120)), f32(scale), np.uint8(120))
+
+    image = g.input((1, 8, 4, 4), ["N", 8, 4, 4])
+    weights = g.DequantizeLinear(g.rng.integers(-127, 128, (8, 8, 1, 1), np.int8), f32(1 / 256))
+    x = rounded(g.Abs(rounded(g.Conv(rounded(image, 1 / 32), weights), 1 / 32)), 1 / 64)
+    x = rounded(g.Mul(x, rounded(g.Neg(rounded(g.GlobalAveragePool(x), 1 / 64)), 1 / 64)), 1 / 64)
+    x = rounded(g.Resize(x, None, f32([1, 1, 2, 2]), mode="linear"), 1 / 64)
+    rows = rounded(g.input((2, 5, 5)), 1 / 32)
+    return x, rounded(g.MatMul(rows, rows), 1 / 8), *g.DynamicQuantizeLinear(image, outputs=3)
+
+
 def encoded(g):
     """Whole multiples of a power of two, which both narrow formats hold exactly."""
     dense = f32(g.rng.integers(-127, 128, (40, 32)) / 128)
@@ -192,7 +207,9 @@ WRITERS = {
 # What each version of the format added.
 VERSIONS = {
     "format1": WRITERS,
-    "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical)},
+    "format2": {
+        b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical, eight_bits)
+    },
 }
 
 if __name__ == "__main__":
