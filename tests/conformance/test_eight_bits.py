@@ -1,4 +1,4 @@
-"""What lies between integer layers stays in 8 bits. Each test names the ops that must be left, and checks the values."""
+"""What lies between integer layers stays in 8 bits. Each test checks the values, and names the ops that are left."""
 
 import json
 
