@@ -19,6 +19,7 @@ std::vector<int8_t> identity_table(Element type) {
 
 bool works_by_element(const format::OpUnion& op) {
   return op.type == Op::Unary || op.type == Op::Binary || op.type == Op::Select || op.type == Op::Cast ||
+         (op.type == Op::Lookup && op.AsLookup()->to == format::Type::Float32) ||
          (op.type == Op::Dequantize && !transposes(op));
 }
 
@@ -101,6 +102,17 @@ Value* ByteFunctions::quantized(Builder& b, const Value* value, const Node& quan
   if (!table) return nullptr;
   b.set_origin(dequantizer_of(value) != nullptr ? quantize : *value->producer);
   return add_lookup(b, found->second.source, table->type(), {table->as<int8_t>().begin(), table->as<int8_t>().end()});
+}
+
+Value* ByteFunctions::looked_up(Builder& b, const Value* value) {
+  const auto found = functions_.find(value);
+  if (found == functions_.end() || value->type != Element::kFloat32) return nullptr;
+  const Function function = found->second;
+  std::vector<int8_t> table(function.results.size_bytes());
+  std::memcpy(table.data(), function.results.bytes().data(), table.size());
+  Value* result = add_lookup(b, function.source, value->type, std::move(table));
+  functions_.insert_or_assign(result, function);
+  return result;
 }
 
 Value* add_lookup(Builder& b, Value* x, Element to, std::vector<int8_t> table) {

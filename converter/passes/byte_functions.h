@@ -16,6 +16,9 @@ class ByteFunctions {
   // What a Quantize would make of a value: a Lookup, or the 8-bit tensor itself. Null if the value is no such function.
   Value* quantized(Builder& b, const Value* value, const Node& quantize) const;
 
+  // A Lookup that gives a float32 value. Null if it is no such function.
+  Value* looked_up(Builder& b, const Value* value);
+
  private:
   struct Function {
     Value* source;

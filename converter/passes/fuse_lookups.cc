@@ -105,7 +105,7 @@ class TableMover {
 
 void fuse_lookups(Graph& graph) {
   rewrite(graph, [](Builder& b, Node& node) {
-    if (node.op.type != Op::Lookup) return;
+    if (node.op.type != Op::Lookup || !is_quantized(node.output()->type)) return;
     if (TableMover mover(b, node); mover.pays(node.inputs[0])) b.replace(node.output(), mover.applied(node.inputs[0]));
   });
 }

@@ -52,7 +52,8 @@ void fold_affine(Graph& graph);
 // Moves residual sums and activations into the layer before them.
 void fuse_epilogues(Graph& graph);
 
-// Moves each Dequantize past the ops that only move or select elements, so that those work on bytes.
+// Moves each Dequantize past the ops that only move or select elements, so that those work on bytes. A costly
+// function of what it gives joins it, as a Lookup.
 void sink_dequantizers(Graph& graph);
 
 // Turns the layers whose input and weights are 8-bit into IntegerLayer, and notes why the others stay float.

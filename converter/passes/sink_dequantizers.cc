@@ -1,3 +1,4 @@
+#include "converter/passes/byte_functions.h"
 #include "converter/passes/integers.h"
 #include "converter/passes/passes.h"
 
@@ -10,7 +11,7 @@ using format::Op;
 std::vector<Value*> on_quantized_values(Builder& b, const Node& node, const Node& dequantizer) {
   std::vector<Value*> inputs = with_input(node.inputs, 0, dequantizer.inputs[0]);
   if (rearranges(node) || node.op.type == Op::Split) return b.add(node.op, inputs, node.outputs.size());
-  const std::optional<LevelsT> from = quantization_of(&dequantizer);
+  const std::optional<LevelsT> from = source_quantization(node.inputs[0]);
   if (!from) return {};
   if (pads_with_zeros(node)) return b.add(node.op, with_input(inputs, 2, dequantizer.inputs[2]), 1);
   if (selects_maxima(node)) return {integer_pool(b, node, inputs[0], *from, *from)};
@@ -23,8 +24,23 @@ std::vector<Value*> on_quantized_values(Builder& b, const Node& node, const Node
   return b.add(node.op, inputs, 1);
 }
 
+const Node* float_lookup_of(const Value* value) {
+  return value != nullptr && value->type == Element::kFloat32 ? made_by(value, Op::Lookup) : nullptr;
+}
+
+// Whether it takes longer than a load from a table.
+bool is_slower_than_a_table(const Node& node) {
+  using enum UnaryKind;
+  constexpr std::array kQuick = {Identity, Clamp, LeakyRelu, HardSigmoid, HardSwish, Abs,      Neg,
+                                 Sign,     Floor, Ceil,      Round,       Affine,    Threshold};
+  return std::ranges::any_of(node.inputs, float_lookup_of) ||
+         (node.op.type == Op::Unary && std::ranges::count(kQuick, node.op.AsUnary()->kind) == 0);
+}
+
+// A Lookup that gives floats is a dequantizer too, with steps of any size.
 void sink_dequantizer(Builder& b, Node& node) {
-  const Node* dequantizer = dequantizer_of(node.input(0));
+  const Node* dequantizer = float_lookup_of(node.input(0));
+  if (dequantizer == nullptr) dequantizer = dequantizer_of(node.input(0));
   if (dequantizer == nullptr) return;
   if (node.op.type == Op::Shape) return b.replace(node.output(), b.shape_of(dequantizer->inputs[0]));
   const std::vector<Value*> results = on_quantized_values(b, node, *dequantizer);
@@ -37,6 +53,14 @@ void sink_dequantizer(Builder& b, Node& node) {
 
 }  // namespace
 
-void sink_dequantizers(Graph& graph) { rewrite(graph, sink_dequantizer); }
+void sink_dequantizers(Graph& graph) {
+  ByteFunctions functions;
+  rewrite(graph, [&](Builder& b, Node& node) {
+    functions.visit(b, node);
+    Value* lookup = is_slower_than_a_table(node) ? functions.looked_up(b, node.output()) : nullptr;
+    if (lookup != nullptr) b.replace(node.output(), lookup);
+  });
+  rewrite(graph, sink_dequantizer);
+}
 
 }  // namespace pith::converter

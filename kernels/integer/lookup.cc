@@ -35,5 +35,18 @@ void look_up(const Cpu& cpu, const uint8_t* table, int32_t offset, int64_t count
   PITH_SIMD(cpu, look_up_all)(table, offset, count, input, output);
 }
 
+// Plain loads, because a gather instruction is slower than these on many CPUs.
+void look_up_floats(const uint8_t* table, int32_t offset, int64_t count, const uint8_t* input, float* output) {
+  constexpr int kHalf = kTableEntries / 2;
+  float entries[kTableEntries];  // By the bits of the index, whatever its sign.
+  for (const int at : {0, kHalf}) std::memcpy(entries + at, table + (at ^ offset) * sizeof(float), sizeof(entries) / 2);
+  int64_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    const float four[] = {entries[input[i]], entries[input[i + 1]], entries[input[i + 2]], entries[input[i + 3]]};
+    std::memcpy(output + i, four, sizeof(four));
+  }
+  for (; i < count; ++i) output[i] = entries[input[i]];
+}
+
 }  // namespace pith::kernels
 #endif

@@ -1,7 +1,7 @@
 // The output is cut into pieces of whole rows, or parts of one long row. An operand is spread over a piece as floats,
 // in the first-level cache, so that the arithmetic is a flat loop however few channels there are. One that repeats, as
-// a gate or a bias does, is spread once and serves piece after piece. Residual sums and gates go from bytes to bytes in
-// registers.
+// a gate or a bias does, is spread once and serves piece after piece. Sums and products with at most a clamp after them
+// go from bytes to bytes in registers.
 #include "kernels/integer/requantize.h"
 
 #include <cstring>
@@ -26,12 +26,20 @@ void add_and_clamp(const Requantization& rule, int64_t count, const uint8_t* a, 
   });
 }
 
-void multiply_and_clamp(const Requantization& rule, const Quantization& from, int64_t count, const uint8_t* x,
-                        const float* gate, uint8_t* output) {
+// x * gate + addend. One of those two may be null.
+void scale_and_clamp(const Requantization& rule, const Quantization& from, int64_t count, const uint8_t* x,
+                     const float* gate, const float* addend, uint8_t* output) {
   const QuantizedReader read(from);
+  const QuantizedWriter write(rule.to, Epilogue{rule.activation}.bounds());
+  const float step = 1 / rule.to.scale;
   const float factor = from.scale / rule.to.scale;
-  write_all(QuantizedWriter(rule.to, Epilogue{rule.activation}.bounds()), count, output,
-            [=](int64_t i) HWY_ATTR { return read(x + i) * (load(gate + i) * splat(factor)); });
+  if (addend == nullptr)
+    return write_all(write, count, output,
+                     [=](int64_t i) HWY_ATTR { return read(x + i) * (load(gate + i) * splat(factor)); });
+  write_all(write, count, output, [=](int64_t i) HWY_ATTR {
+    const Vec slope = gate != nullptr ? load(gate + i) * splat(factor) : splat(factor);
+    return hn::MulAdd(read(x + i), slope, load(addend + i) * splat(step));
+  });
 }
 
 // It writes whole vectors.
@@ -145,8 +153,8 @@ void for_pieces(const BinaryWalk& walk, int64_t parts, int64_t begin, int64_t en
 void requantize(const Machine& machine, const Requantization& rule, const BinaryWalk& walk, const void* a,
                 const void* b, const float* c, uint8_t* output) {
   const Cpu& cpu = machine.cpu;
-  const bool only_clamps = b != nullptr && c == nullptr && Epilogue{rule.activation}.is_just_bounds();
-  const bool is_sum = only_clamps && rule.kind == BinaryKind::kAdd;
+  const bool only_clamps = b != nullptr && Epilogue{rule.activation}.is_just_bounds();
+  const bool is_sum = only_clamps && rule.kind == BinaryKind::kAdd && c == nullptr;
   const bool is_product = only_clamps && rule.kind == BinaryKind::kMul;
   const int64_t parts = divide_up(walk.columns(), kPiece);
   const auto work = [&](int, int64_t begin, int64_t end) {
@@ -160,9 +168,11 @@ void requantize(const Machine& machine, const Requantization& rule, const Binary
       if (is_sum && left.bytes(piece) != nullptr && right.bytes(piece) != nullptr)
         return PITH_SIMD(cpu, add_and_clamp)(rule, count, left.bytes(piece), right.bytes(piece), to);
       const Operand& x = left.bytes(piece) != nullptr ? left : right;
-      if (is_product && x.bytes(piece) != nullptr) {
-        const float* gate = (&x == &left ? right : left).floats(cpu, piece);
-        return PITH_SIMD(cpu, multiply_and_clamp)(rule, x.quantization(), count, x.bytes(piece), gate, to);
+      if ((is_sum || is_product) && x.bytes(piece) != nullptr) {
+        const float* other = (&x == &left ? right : left).floats(cpu, piece);
+        const float* last = is_sum ? other : c != nullptr ? addend.floats(cpu, piece) : nullptr;
+        return PITH_SIMD(cpu, scale_and_clamp)(rule, x.quantization(), count, x.bytes(piece), is_sum ? nullptr : other,
+                                               last, to);
       }
       const float* values = left.floats(cpu, piece);
       if (b != nullptr) {

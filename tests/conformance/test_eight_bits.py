@@ -111,6 +111,14 @@ def test_a_relu_between_equal_quantizers_is_a_clamp(tmp_path, types):
     assert g.compare(g.quantized(y)) == ["IntegerLayer", "Requantize"]
 
 
+@pytest.mark.parametrize("types", TYPES[:2])
+def test_a_costly_function_with_no_quantizer_after_it_is_a_lookup_too(tmp_path, types):
+    g = Quantized(tmp_path, types)
+    x = g.values(3, 101)
+    left, right = g.Split(g.Mul(x, g.Tanh(g.Softplus(x))), [51, 50], axis=1, outputs=2)
+    assert g.compare(left, g.quantized(right)) == ["Split", "Lookup", "Lookup"]
+
+
 def test_a_layer_with_two_readers_keeps_its_own_values(tmp_path):
     g = Quantized(tmp_path)
     x = g.rounded(FUNCTIONS["silu"](g, g.rounded(LAYERS["linear"](g))))
