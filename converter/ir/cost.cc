@@ -27,9 +27,11 @@ double flops(const Node& node) {
     case Linear: return 2 * outputs() * product(node.inputs[1], 1, kEnd);
     case ConvTranspose: return 2 * product(node.inputs[0], 0, -1) * product(node.inputs[1], 0, kEnd);
     case MatMul: return 2 * outputs() * product(node.inputs[0], -1, kEnd);
-    case Attention:
-      return 2 * product(node.output(), 0, -1) * product(node.inputs[2], -2, -1) *
+    case Attention: {
+      const int keys = (node.op.AsAttention()->heads_inside & 4) != 0 ? -3 : -2;
+      return 2 * product(node.output(), 0, -1) * product(node.inputs[2], keys, keys + 1) *
              (product(node.inputs[0], -1, kEnd) + product(node.inputs[2], -1, kEnd));
+    }
     case Recurrent: return 2 * product(node.inputs[0], 0, -1) * product(node.inputs[1], 0, kEnd);
     case Determinant: return 2 * product(node.inputs[0], 0, kEnd) * product(node.inputs[0], -1, kEnd) / 3;
     case Invert: return 8 * product(node.inputs[0], 0, kEnd) * product(node.inputs[0], -1, kEnd) / 3;

@@ -36,6 +36,7 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
     format::Op needs = NONE;  // Without this op it would find nothing, and a walk over a large graph is not free.
   };
   constexpr Pass kPasses[] = {{simplify},
+                              {share_sizes, format::Op::Shape},
                               {merge_duplicates},
                               {correct_phase, Fourier},
                               {recognize_activations},
@@ -48,6 +49,7 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
                               {view_trivial_transposes, Transpose},
                               {simplify},
                               {recognize_attention, Softmax},
+                              {fold_into_attention, Attention},
                               {fold_padding, Pad},
                               {fold_affine},
                               {fuse_epilogues},

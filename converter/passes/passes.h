@@ -39,8 +39,14 @@ void view_trivial_transposes(Graph& graph);
 // Turns products with a constant matrix into Linear, and lets the others read a transposed operand in place.
 void lower_matrix_products(Graph& graph);
 
+// Reads each unknown size from the first tensor that has it, so that the arithmetic on it is done once for all layers.
+void share_sizes(Graph& graph);
+
 // Turns products around a softmax into Attention.
 void recognize_attention(Graph& graph);
+
+// Lets Attention read its operands where they are, instead of transposed or repeated for each head.
+void fold_into_attention(Graph& graph);
 
 // Moves zero padding into the convolution after it.
 void fold_padding(Graph& graph);

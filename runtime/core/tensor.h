@@ -7,13 +7,23 @@ namespace pith::runtime {
 
 struct StoredConstant;
 
-// Dense and row-major. `data` is followed by slack, and may move between runs, so ops never keep it.
+// Dense and row-major, unless it has `room`. `data` is followed by slack, and may move between runs, so ops never keep it.
 struct Tensor {
   Element type = Element::kFloat32;
   Shape shape;
   void* data = nullptr;
   Buffer storage;                    // For values that are neither in the arena nor views.
   StoredConstant* stored = nullptr;  // Of a constant, in the model's own tensors.
+  Tensor* owner = nullptr;           // Whose storage `data` is in, for a cache that grows in place or a branch's result.
+  Dim room = 0;                      // Of such a cache: it is laid out as if `room_axis` had this size.
+  int room_axis = 0;
+
+  // The shape that the strides follow from.
+  [[nodiscard]] Shape layout() const {
+    Shape sizes = shape;
+    if (room != 0) sizes[room_axis] = room;
+    return sizes;
+  }
 
   [[nodiscard]] int rank() const { return shape.rank; }
   [[nodiscard]] int64_t count() const { return shape.count(); }
