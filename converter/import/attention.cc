@@ -6,6 +6,11 @@
 namespace pith::converter {
 namespace {
 
+Term usual_scale(Builder& b, Value* query) {
+  const Term depth(b, b.squeeze(b.size_of(query, -1), {0}));
+  return depth.to(query->type).apply(UnaryKind::Sqrt).apply(UnaryKind::Reciprocal);
+}
+
 // What is added to the scores, or null.
 Value* attention_bias(Source& s, Value* query, Value* key, Value* past) {
   Builder& b = s.b;
@@ -52,8 +57,8 @@ void attention(Source& s) {
   Term scores = attention_scores(b, groups.split(parts[0]), groups.split(parts[1]), s.real("scale", 0));
   if (s.real("scale", 1) == 0) scores = scores * 0;  // Here it is a scale like any other.
   const Term capped = soft_capped(scores, s.real("softcap", 0));
-  Value* bias = attention_bias(s, parts[0], parts[1], s.optional(4));
-  if (bias != nullptr) bias = groups.split(bias);
+  Value* mask = attention_bias(s, parts[0], parts[1], s.optional(4));
+  Value* bias = mask != nullptr ? groups.split(mask) : nullptr;
   const Term biased = bias != nullptr ? capped + Term(b, bias) : capped;
   Term weights(b, b.add(format::SoftmaxT{{}, -1}, {biased}));
   if (bias != nullptr) {
@@ -61,7 +66,16 @@ void attention(Source& s) {
     if (!is_blind->constant || std::ranges::count(is_blind->constant->as<uint8_t>(), 1) > 0)
       weights = is_blind.choose(weights.number(0), weights);
   }
-  Value* result = groups.join(b.cast(b.matmul(weights.to(parts[2]->type), groups.split(parts[2])), scores->type));
+  Value* result = nullptr;
+  if (scores->type == Element::kFloat32 && parts[2]->type == Element::kFloat32 && !s.wants(3)) {
+    format::AttentionT op;
+    op.cap = std::max(0.0F, s.real("softcap", 0));
+    if (mask != nullptr) op.nan_rows = format::NanRows::ZeroIfMasked;
+    result = fused_attention(b, op, s.has("scale") ? std::optional(s.real("scale")) : std::nullopt,
+                             {parts[0], parts[1], parts[2], mask});
+  } else {
+    result = groups.join(b.cast(b.matmul(weights.to(parts[2]->type), groups.split(parts[2])), scores->type));
+  }
   s.set(is_joined ? join_heads(b, result) : result);
   const Term stages[] = {scores, capped, biased, weights};
   const Term stage = stages[resolve_axis(s.integer("qk_matmul_output_mode", 0), 4)];
@@ -139,13 +153,21 @@ Value* HeadGroups::join(Value* x) const {
   return b.reshape(x, b.concat({b.size_of(x, 0), outer * Term(b, b.size_of(x, 2)), b.slice(b.shape_of(x), 0, 3, 5)}));
 }
 
+Value* fused_attention(Builder& b, format::AttentionT op, std::optional<float> scale, std::vector<Value*> inputs) {
+  op.transpose_keys = true;
+  op.grouped = (*inputs[0]->shape)[1] != (*inputs[1]->shape)[1];
+  const Term factor = scale ? Term(b, b.scalar(*scale)) : usual_scale(b, inputs[0]);
+  if (factor->constant) {
+    op.scale = factor->constant->as<float>()[0];
+  } else {
+    inputs[0] = Term(b, inputs[0]) * factor;
+  }
+  return b.add(op, std::move(inputs));
+}
+
 Term attention_scores(Builder& b, Value* query, Value* key, float scale) {
   const Term products(b, b.matmul(query, key, true));
-  if (scale != 0) return products * scale;
-  return products * Term(b, b.squeeze(b.size_of(query, -1), {0}))
-                        .to(query->type)
-                        .apply(UnaryKind::Sqrt)
-                        .apply(UnaryKind::Reciprocal);
+  return scale != 0 ? products * scale : products * usual_scale(b, query);
 }
 
 Term soft_capped(const Term& scores, double cap) {
@@ -164,25 +186,8 @@ int64_t half_of_rotated_size(Source& s) {
 }
 
 Value* rotate(Builder& b, Value* x, Value* cosines, Value* sines, bool interleaved) {
-  const Term half(b, b.size_of(cosines, -1));
-  const Term whole = half * 2;
-  x = require(b, x, whole.at_most(b.size_of(x, 3)), "it would rotate more values than a head has");
-  const auto part = [&](Value* start, Value* end, int64_t step) {
-    return Term(b, b.add(format::SliceT{}, {x, start, end, b.integers({3}), b.integers({step})}));
-  };
-  const Term first = part(b.integers({0}), interleaved ? whole : half, interleaved ? 2 : 1);
-  const Term second = part(interleaved ? b.integers({1}) : half, whole, interleaved ? 2 : 1);
-  const Term cosine(b, b.unsqueeze(cosines, {-3}));
-  const Term sine(b, b.unsqueeze(sines, {-3}));
-  const Term products[] = {first * cosine, second * sine, first * sine, second * cosine};
-  std::vector<Value*> parts = {products[0] - products[1], products[2] + products[3]};
-  if (interleaved) {
-    Value* pairs = b.concat({b.unsqueeze(parts[0], {4}), b.unsqueeze(parts[1], {4})}, 4);
-    parts = {b.reshape(pairs, b.concat({b.slice(b.shape_of(x), 0, 0, 3), whole}))};
-  }
-  if (Value* rest = part(whole, b.integers({kToTheEnd}), 1); !rest->shape || rest->shape->back() != 0)
-    parts.push_back(rest);
-  return b.concat(parts, 3);
+  const auto table = [&](Value* rows) { return rows->rank() == 2 ? b.unsqueeze(rows, {0}) : rows; };
+  return b.add(format::RotateT{{}, interleaved}, {b.with_rank(x, 4), table(cosines), table(sines)});
 }
 
 Importers attention_importers() {

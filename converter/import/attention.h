@@ -26,6 +26,10 @@ class HeadGroups {
   Value* key_heads_ = nullptr;
 };
 
+// The Attention op on queries, keys and values [batch, heads, length, size] and its further inputs. The keys may have
+// fewer heads. Without a scale, it is the usual one.
+Value* fused_attention(Builder& b, format::AttentionT op, std::optional<float> scale, std::vector<Value*> inputs);
+
 // query * key^T * scale. A scale of zero means the usual one.
 Term attention_scores(Builder& b, Value* query, Value* key, float scale);
 

@@ -6,26 +6,34 @@
 
 namespace pith::kernels {
 
-// No size is zero.
+// The schema's Attention says what each part means. No size is zero.
 struct Attention {
-  int64_t queries;
-  int64_t keys;
-  int64_t depth;  // Of a query and of a key.
-  int64_t width;  // Of a value.
-  float scale;
-  // In floats. Those along an axis that is broadcast are zero.
-  int64_t query_stride;
-  int64_t key_stride;
-  int64_t key_depth_stride;
-  int64_t mask_query_stride;
-  int64_t mask_key_stride;
-  Walk<5> heads;  // Offsets of the queries, the keys, the values, the mask and the output.
+  enum Operand : uint8_t { kQueries, kKeys, kValues, kMask, kAdmitted, kRanges, kSinks, kOutput, kOperands };
+  enum class NanRows : uint8_t { kStay, kZeroIfMasked, kZero };
+  using Heads = Walk<kOperands>;
+
+  int64_t queries = 0;
+  int64_t keys = 0;
+  int64_t depth = 0;  // Of a query and of a key.
+  int64_t width = 0;  // Of a value.
+  float scale = 1;
+  float cap = 0;
+  float filler = 0;
+  NanRows nan_rows = NanRows::kStay;
+  bool keys_are_rows = true;  // Otherwise they are the columns of their matrix.
+
+  // Strides count elements, and are zero along an axis that is broadcast. Those of columns are zero or one.
+  Heads::Offsets row_strides = {};
+  Heads::Offsets column_strides = {};
+  Heads heads;
+
+  // Null where an operand is absent. Nothing past a key or a value is read.
+  std::array<void*, kOperands> data = {};
 };
 
+// It does not depend on the data, or on the strides that are not zero.
 int64_t attention_scratch_bytes(const Machine& machine, const Attention& attention);
 
-// The mask may be null.
-void attend(const Machine& machine, const Attention& attention, const std::array<const float*, 4>& inputs,
-            float* output, std::byte* scratch);
+void attend(const Machine& machine, const Attention& attention, std::byte* scratch);
 
 }  // namespace pith::kernels

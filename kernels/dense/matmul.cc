@@ -1,11 +1,15 @@
 #include "kernels/dense/matmul.h"
 
 #include "kernels/dense/panels.h"
+#include "kernels/dense/thin.h"
 
 namespace pith::kernels {
 namespace {
 
 bool uses_microkernels(const MatMul& product) { return product.element == Element::kFloat32 && product.depth > 0; }
+
+// With more rows, b would not stay in the cache from one pass over it to the next.
+bool is_thin(const MatMul& product) { return product.rows <= 3; }
 
 // b is packed a slice of columns at a time, just before its use.
 Panels slice_panels(const Cpu& cpu, const MatMul& product) {
@@ -17,6 +21,20 @@ Panels slice_panels(const Cpu& cpu, const MatMul& product) {
 WeightMatrix columns_from(const MatMul& product, const float* b, int64_t column) {
   if (product.b_transposed) return {b + column * product.depth, product.depth, 1};
   return {b + column, 1, product.columns};
+}
+
+void multiply_in_place(const Cpu& cpu, const MatMul& product, const float* a, WeightMatrix b, int64_t columns,
+                       float* output) {
+  ThinProduct thin = {.rows = product.rows,
+                      .b = b.data,
+                      .b_rows = product.b_transposed ? columns : product.depth,
+                      .b_columns = product.b_transposed ? product.depth : columns,
+                      .b_stride = product.b_transposed ? b.output_stride : b.depth_stride};
+  for (int64_t row = 0; row < product.rows; ++row) {
+    thin.a[row] = a + row * product.depth;
+    thin.output[row] = output + row * product.columns;
+  }
+  (product.b_transposed ? multiply_thin_transposed : multiply_thin)(cpu, thin);
 }
 
 template <typename T>
@@ -36,7 +54,7 @@ void multiply_plainly(const Machine& machine, const MatMul& product, const T* a,
 }  // namespace
 
 int64_t matmul_scratch_bytes(const Machine& machine, const MatMul& product) {
-  if (!uses_microkernels(product)) return 0;
+  if (!uses_microkernels(product) || is_thin(product)) return 0;
   return machine.threads->count() * padded_bytes<float>(slice_panels(machine.cpu, product).floats());
 }
 
@@ -60,11 +78,14 @@ void matmul(const Machine& machine, const MatMul& product, const void* a, const 
     const int64_t column = task % slices * whole_slice.outputs;
     Panels panels = whole_slice;
     panels.outputs = std::min(panels.outputs, product.columns - column);
-    auto* packed = reinterpret_cast<float*>(scratch + thread * padded_bytes<float>(whole_slice.floats()));
+    const float* rows = static_cast<const float*>(a) + at[0];
+    const WeightMatrix columns = columns_from(product, static_cast<const float*>(b) + at[1], column);
+    float* results = static_cast<float*>(output) + at[2] + column;
+    if (is_thin(product)) return multiply_in_place(machine.cpu, product, rows, columns, panels.outputs, results);
 
-    panels.pack(machine.cpu, columns_from(product, static_cast<const float*>(b) + at[1], column), nullptr, packed);
-    panels.multiply(machine.cpu, product.rows, static_cast<const float*>(a) + at[0], product.depth, packed,
-                    static_cast<float*>(output) + at[2] + column, product.columns);
+    auto* packed = reinterpret_cast<float*>(scratch + thread * padded_bytes<float>(whole_slice.floats()));
+    panels.pack(machine.cpu, columns, nullptr, packed);
+    panels.multiply(machine.cpu, product.rows, rows, product.depth, packed, results, product.columns);
   });
 }
 

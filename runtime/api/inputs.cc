@@ -25,11 +25,9 @@ const char* hint_for(const pith_port& port, const Shape& shape) {
 
 Status map_input(pith_session& session, size_t index, const pith_type& type, const int64_t* sizes, size_t rank,
                  bool has_data) {
-  Error& error = session.environment.error;
   Shape shape;
-  PITH_TRY(read_caller_shape(sizes, rank, shape, error));
-  if (!has_data && std::ranges::count(shape, 0) == 0) return error.fail(Status::kBadArgument, "`data` is null");
-  return session.bind_input(index, static_cast<Element>(std::clamp(raw_value(type), 0, 255)), shape);
+  PITH_TRY(read_input_shape(sizes, rank, has_data, shape, session.environment.error));
+  return session.make_input(index, element_of(type), shape);
 }
 
 }  // namespace
@@ -40,6 +38,11 @@ Status read_caller_shape(const int64_t* sizes, size_t rank, Shape& shape, Error&
   if (rank > 0) PITH_TRY(require_pointer(sizes, "shape", error));
   shape = Shape(std::span(sizes, rank));
   return Status::kOk;
+}
+
+Status read_input_shape(const int64_t* sizes, size_t rank, bool has_data, Shape& shape, Error& error) {
+  PITH_TRY(read_caller_shape(sizes, rank, shape, error));
+  return has_data || std::ranges::count(shape, 0) > 0 ? Status::kOk : error.fail(Status::kBadArgument, "`data` is null");
 }
 
 Status check_input_shape(const pith_port& port, const Shape& shape, Error& error) {
@@ -77,23 +80,31 @@ Status pith_session::find_input(size_t index, const pith_port*& port) {
   return status;
 }
 
-Status pith_session::bind_input(size_t index, Element type, const Shape& shape) {
+Status pith_session::shape_input(size_t index, Element type, const Shape& shape) {
   Error& error = environment.error;
   const pith_port* port = nullptr;
   PITH_TRY(find_input(index, port));
   Tensor& tensor = execution.input(index);
   input_is_set[index] = false;
+  bound_inputs[index] = {};
   if (type != tensor.type)
     return error.fail(Status::kBadInput, "input \"{}\" is {}, but the model takes {}", {port->name, type, tensor.type});
 
   PITH_TRY(check_input_shape(*port, shape, error));
+  if (shape.count() > 0) part_from_output(index);
   ties[index].is_due = false;
   ties[index].given_shape = shape;
   for (size_t i = 0; i < results.size(); ++i) {
     if (model.program.values[model.program.outputs[i]].root == static_cast<int>(index)) results[i].data = nullptr;
   }
   tensor.shape = shape;
-  PITH_TRY(tensor.own(allocator(), error));
+  tensor.room = 0;
+  return Status::kOk;
+}
+
+Status pith_session::make_input(size_t index, Element type, const Shape& shape) {
+  PITH_TRY(shape_input(index, type, shape));
+  PITH_TRY(environment.own(execution.input(index)));
   input_is_set[index] = true;
   return Status::kOk;
 }
@@ -101,8 +112,11 @@ Status pith_session::bind_input(size_t index, Element type, const Shape& shape) 
 void pith_session::restore_input(size_t index) {
   const Tensor& value = model.defaults[index - model.inputs.size()];
   Tensor& tensor = execution.input(index);
+  part_from_output(index);
+  bound_inputs[index] = {};
   ties[index].is_due = false;
   ties[index].given_shape = tensor.shape = value.shape;
+  tensor.room = 0;
   tensor.data = value.data;
   input_is_set[index] = true;
 }

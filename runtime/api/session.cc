@@ -1,5 +1,6 @@
 #include "runtime/api/session.h"
 
+#include "runtime/ops/cache.h"
 #include "runtime/platform/float_mode.h"
 
 namespace pith::runtime {
@@ -26,6 +27,8 @@ Status initialize(pith_session& session, uint32_t threads) {
   session.environment.machine = {model.cpu, &session.threads, &session.stop};
   PITH_TRY(session.memory.make(std::ssize(model.all_inputs), session.input_is_set, error));
   PITH_TRY(session.memory.make(std::ssize(model.all_inputs), session.ties, error));
+  PITH_TRY(session.memory.make(std::ssize(model.all_inputs), session.bound_inputs, error));
+  PITH_TRY(session.memory.make(std::ssize(model.outputs), session.bound_outputs, error));
   PITH_TRY(session.memory.make(std::ssize(model.outputs), session.results, error));
   PITH_TRY(session.execution.initialize(model.program, session.environment, session.memory));
   for (size_t i = model.inputs.size(); i < model.all_inputs.size(); ++i) session.restore_input(i);
@@ -35,7 +38,9 @@ Status initialize(pith_session& session, uint32_t threads) {
 // Calls compute() in Pith's floating-point mode, once every input is set, and leaves the workers asleep.
 template <typename Compute>
 Status with_inputs(pith_session& session, const Compute& compute) {
+  const Status attached = session.attach_buffers();
   std::ranges::fill(session.results, pith_tensor{});
+  PITH_TRY(attached);
   for (size_t i = 0; i < session.input_is_set.size(); ++i) {
     if (!session.input_is_set[i])
       return session.environment.error.fail(Status::kBadArgument, "input \"{}\" has not been set",
@@ -116,19 +121,22 @@ pith_status pith_session_prepare(pith_session* session, pith_error* error) {
 pith_status pith_session_run(pith_session* session, pith_error* error) {
   return with_session(session, error, [&] {
     PITH_TRY(with_inputs(*session, [&] { return session->execution.run(session->observer); }));
-    for (pith_session::Tie& tie : session->ties) tie.is_due = tie.output >= 0;
     for (size_t i = 0; i < session->results.size(); ++i) {
       const Tensor& tensor = session->execution.output(i);
       session->results[i] = {static_cast<pith_type>(tensor.type), tensor.rank(), tensor.shape.begin(), tensor.data,
                              static_cast<size_t>(tensor.count())};
     }
+    PITH_TRY(session->fill_buffers());
+    for (pith_session::Tie& tie : session->ties) tie.is_due = tie.output >= 0;
     return Status::kOk;
   });
 }
 
 const pith_tensor* pith_session_output(const pith_session* session, size_t index) {
   const bool valid = session != nullptr && index < session->results.size() && session->results[index].data != nullptr;
-  return valid ? &session->results[index] : nullptr;
+  if (!valid) return nullptr;
+  show_densely(session->execution.owner_of_output(index));
+  return &session->results[index];
 }
 
 void pith_session_cancel(pith_session* session) {

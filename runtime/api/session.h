@@ -14,7 +14,9 @@ struct pith_session {
   pith::runtime::Status find_input(size_t index, const pith_port*& port);
 
   // Checks a shape against the model's declaration, and makes room for it. The input then counts as set.
-  pith::runtime::Status bind_input(size_t index, pith::runtime::Element type, const pith::runtime::Shape& shape);
+  pith::runtime::Status make_input(size_t index, pith::runtime::Element type, const pith::runtime::Shape& shape);
+  // The first half of that. The input is left unset, and without memory.
+  pith::runtime::Status shape_input(size_t index, pith::runtime::Element type, const pith::runtime::Shape& shape);
 
   // Of an optional input.
   void restore_input(size_t index);
@@ -22,8 +24,24 @@ struct pith_session {
   // Hands the last run's tied outputs to their inputs.
   pith::runtime::Status carry_state();
 
+  // Before a tied input is written or moved: gives up the memory that the last run's output shares with it.
+  void part_from_output(size_t input);
+
+  // Before a run, points the graph at the app's buffers. After it, fills those that it could not write directly.
+  pith::runtime::Status attach_buffers();
+  pith::runtime::Status fill_buffers();
+  // Copies a bound input into the session.
+  pith::runtime::Status copy_bound_input(size_t index);
+
+  // An app's buffer. Its `data` is null if there is none.
+  struct Binding {
+    std::span<std::byte> memory;
+    bool is_optional = false;
+  };
+
   struct Tie {
     int output = -1;
+    pith::runtime::Execution::Growth growth;
     bool is_due = false;               // The output is newer than the input.
     pith::runtime::Shape given_shape;  // What the caller last set.
   };
@@ -40,6 +58,8 @@ struct pith_session {
   pith::runtime::Observer observer;
   std::span<bool> input_is_set;
   std::span<Tie> ties;             // One for each input.
+  std::span<Binding> bound_inputs;
+  std::span<Binding> bound_outputs;
   std::span<pith_tensor> results;  // Those without data are not valid.
 };
 
@@ -59,6 +79,9 @@ Status create_session(pith_model* model, const pith_session_options* given, pith
                       bool for_running = true);
 
 Status read_caller_shape(const int64_t* sizes, size_t rank, Shape& shape, Error& error);
+// Also refuses a shape that has elements, if there is no data.
+Status read_input_shape(const int64_t* sizes, size_t rank, bool has_data, Shape& shape, Error& error);
+inline Element element_of(const pith_type& type) { return static_cast<Element>(std::clamp(raw_value(type), 0, 255)); }
 Status check_input_shape(const pith_port& port, const Shape& shape, Error& error);
 
 // Adds the port's shape to a message, as in [N,3,224,224].

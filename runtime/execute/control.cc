@@ -1,4 +1,4 @@
-// If and Loop. A body reads its inputs in place, and its results are copied out.
+// If and Loop. A body reads its inputs in place. A branch's results stay where they are, and a loop's are copied out.
 #include <cstring>
 #include <utility>
 
@@ -50,12 +50,31 @@ Status check_if(Call& call) {
   return call.require(fits, "its branches do not fit its operands");
 }
 
+// A result may become tied state, which takes its memory away. So that has to be its own, and to be rewritten by each run.
+bool can_stay(const Program& body, size_t output) {
+  const auto root_of = [&](int32_t value) { return body.values[value].root; };
+  const int root = root_of(body.outputs[output]);
+  return body.values[root].location == Location::kOwn && !body.values[root].follows_shapes &&
+         std::ranges::count(body.outputs.first(output), root, root_of) == 0;
+}
+
 Status run_branch(const Call& call, size_t branch) {
   Execution& body = call.bodies[branch];
   const size_t first = branch == 0 ? 1 : 1 + call.programs[0].input_count;
   for (int i = 0; i < call.programs[branch].input_count; ++i) lend(call.input(first + i), body.input(i));
   PITH_TRY(body.run());
-  for (size_t i = 0; i < call.outputs.size(); ++i) PITH_TRY(copy(call, body.output(i), call.output(i)));
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    Tensor& result = call.output(i);
+    Tensor& root = body.owner_of_output(i);
+    result.owner = !can_stay(call.programs[branch], i) ? nullptr : root.owner != nullptr ? root.owner : &root;
+    result.room = root.room;
+    result.room_axis = root.room_axis;
+    if (result.owner != nullptr) {
+      lend(body.output(i), result);
+    } else {
+      PITH_TRY(copy(call, body.output(i), result));
+    }
+  }
   return Status::kOk;
 }
 

@@ -8,6 +8,21 @@
 
 namespace pith::runtime {
 
+bool Call::is_rehearsal() const { return environment != nullptr && environment->rehearsal != Rehearsal::kNone; }
+
+int64_t Environment::room_for(int64_t bytes, int64_t had) const {
+  constexpr int64_t kSmall = 4096;  // Bytes: an attention mask for 512 tokens.
+  if (!has_cache) return bytes;
+  return bytes <= had ? had : bytes < 2 * had + kSmall ? 2 * bytes + kSmall : bytes;
+}
+
+Status Environment::own(Tensor& tensor) {
+  Error ignored;
+  if (has_cache && tensor.bytes() > tensor.storage.capacity())  // If this fails, the exact size may still be had.
+    static_cast<void>(tensor.storage.reserve(*allocator, room_for(tensor.bytes(), tensor.storage.capacity()), ignored));
+  return tensor.own(*allocator, error);
+}
+
 Status Execution::initialize(const Program& program, Environment& environment, Pool& memory) {
   program_ = &program;
   environment_ = &environment;
@@ -55,13 +70,21 @@ Status Execution::initialize(const Program& program, Environment& environment, P
     operands = operands.subspan(count);
     states += state_bytes(node);
   }
+  find_slack_needs();
   return Status::kOk;
 }
 
 Status Execution::renew(Tensor& owner) {
   const Status status = owner.own(*environment_->allocator, environment_->error);
-  if (status != Status::kOk) std::ranges::fill(stages_, StageState{});
+  if (status != Status::kOk) forget_plans();
   return status;
+}
+
+void Execution::forget_plans() {
+  std::ranges::fill(stages_, StageState{});
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    for (Execution& body : std::span(steps_[i].call.bodies, program_->nodes[i].op->bodies)) body.forget_plans();
+  }
 }
 
 void Execution::touch_memory() const {
@@ -85,8 +108,12 @@ void Execution::touch_memory() const {
 void Execution::trim() {
   std::ranges::fill(stages_, StageState{});
   arena_.release();
-  for (Slot& slot : slots_.subspan(program_->input_count)) slot.tensor.storage.release();
+  for (Slot& slot : slots_.subspan(program_->input_count)) {
+    slot.tensor.storage.release();
+    slot.extent = {};
+  }
   for (size_t i = 0; i < steps_.size(); ++i) {
+    steps_[i].scratch = {};
     for (Execution& body : std::span(steps_[i].call.bodies, program_->nodes[i].op->bodies)) {
       body.trim();
       for (Slot& slot : body.slots_) slot.tensor.storage.release();
@@ -121,6 +148,7 @@ Status Execution::run_node(int index) {
   const Node& node = program_->nodes[index];
   Step& step = steps_[index];
   if (node.op->has(kView)) step.call.output().data = step.call.input(0).data;
+  if (step.has_new_target) PITH_TRY(give_memory(index));
   if (!step.has_work || step.chain_length == 0) return Status::kOk;
   const PoisonedArena arena(arena_);
   bool is_exact = false;
@@ -156,8 +184,9 @@ Status Execution::make_ready(size_t stage) {
   StageState& state = stages_[stage];
   const auto changed = [&](int value) { return slots_[value].changed_at > state.prepared_at; };
   if (state.prepared_at == 0 || plan.data_dependent || std::ranges::any_of(plan.watched, changed)) {
-    state = {};
-    PITH_TRY(prepare_stage(plan));
+    const uint64_t since = plan.data_dependent ? 0 : state.prepared_at;
+    state.prepared_at = 0;
+    PITH_TRY(prepare_stage(plan, since));
     state.prepared_at = ++clock_;
   }
   if (state.bound_to != arena_.data()) bind(plan);

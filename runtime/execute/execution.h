@@ -18,6 +18,12 @@ struct Environment {
   std::array<Buffer, kWorkspaces> workspaces;
   Rehearsal rehearsal = Rehearsal::kNone;
   uint64_t random_state = 0;
+  bool has_cache = false;  // A tied input grows, and so will all that follows its length.
+
+  // How much to take for something that had `had` bytes. Beside a cache, a size that creeps up is doubled.
+  [[nodiscard]] int64_t room_for(int64_t bytes, int64_t had) const;
+  // As Tensor::own(), with that much room.
+  Status own(Tensor& tensor);
 };
 
 struct Observer {
@@ -25,13 +31,15 @@ struct Observer {
   void* context = nullptr;
 };
 
-// One session's shapes and activations for one graph. A stage is prepared when it is reached, if its shapes changed.
+// One session's shapes and activations for one graph. A stage is prepared when it is reached, as far as its shapes
+// changed.
 class Execution {
  public:
   Status initialize(const Program& program, Environment& environment, Pool& memory);
 
-  // The caller sets each input's shape and data, with slack after the data.
+  // The caller sets each input's shape and data, with slack after the data unless no op needs it.
   [[nodiscard]] Tensor& input(size_t index) const { return slots_[index].tensor; }
+  [[nodiscard]] bool input_needs_slack(size_t index) const { return slots_[index].needs_slack; }
   [[nodiscard]] const Tensor& output(size_t index) const { return slots_[program_->outputs[index]].tensor; }
 
   // The tensor whose memory an output uses.
@@ -40,6 +48,19 @@ class Execution {
   }
   // Makes room again for such a tensor, after its memory was exchanged.
   Status renew(Tensor& owner);
+
+  // Has the output computed straight into that memory, in the runs where it can be. An empty span ends that.
+  void direct_output(size_t index, std::span<std::byte> memory);
+
+  // How an output is made by appending to an input, perhaps inside an If.
+  struct Growth {
+    bool exists = false;
+    bool is_in_place = false;  // Nothing else needs the two to be dense.
+    int axis = 0;              // It may be negative.
+  };
+  // From now on the output is made in the input's memory, if it can be (cache.h).
+  Growth share_memory(size_t output, size_t input);
+  void stop_sharing(size_t output, size_t input);
 
   // Makes the system supply each page of the arena and the constants, in the bodies too.
   void touch_memory() const;
@@ -63,11 +84,15 @@ class Execution {
     uint64_t changed_at = 0;
     ArenaPlanner::Extent extent;
     bool holds_extent = false;
+    bool needs_slack = false;     // Of a root: some op may read past its end.
+    std::span<std::byte> target;  // The app's memory for it.
   };
 
   struct Step {
     Call call;
     bool has_work = false;
+    bool has_new_target = false;
+    const Slot* donor = nullptr;  // The input whose extent its output took.
     ArenaPlanner::Extent scratch;
     int chain_length = 1;  // Of the chain that ends here, or 0 if a later node ends it.
   };
@@ -81,10 +106,17 @@ class Execution {
   void publish_inputs();
   Status make_ready(size_t stage);
   [[nodiscard]] Status check_stop() const;
-  Status prepare_stage(const Stage& stage, Estimate* needed = nullptr);
+  void forget_plans();
+  void find_slack_needs();
+  Growth trace_growth(int past, int present, Tensor* const* owner);
+  Status prepare_stage(const Stage& stage, uint64_t since, Estimate* needed = nullptr);
   Status prepare_node(int index, Estimate* needed);
+  Status give_memory(int index, Estimate* needed = nullptr);
+  [[nodiscard]] bool fits_plan(int index) const;
+  Status plan_arena(const Stage& stage, Estimate* needed);
   [[nodiscard]] bool feeds_only_next(int index) const;
   [[nodiscard]] Chain chain_of(int first, int end) const;
+  void take_extent(ArenaPlanner& planner, int64_t bytes, ArenaPlanner::Extent& extent) const;
   void place_in_arena(int first, int last, int64_t scratch_bytes, ArenaPlanner& planner);
   [[nodiscard]] Slot* overwritable_input(int index) const;
   void bind(const Stage& stage);

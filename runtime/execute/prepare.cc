@@ -1,4 +1,8 @@
 // The half of Execution that finds a stage's shapes and lays out its memory.
+//
+// A clock ticks whenever a value changes its shape, or its elements if those follow from shapes. A stage that was
+// prepared before visits only the nodes with an input that changed since then. In a decoder's step those are the few
+// that touch the cache. The arena's plan stays too, as long as every tensor still fits the extent that it has.
 #include "runtime/execute/execution.h"
 
 namespace pith::runtime {
@@ -6,16 +10,45 @@ namespace pith::runtime {
 Status Execution::estimate(Estimate& needed) {
   needed.is_complete = stages_.empty() || (stages_.size() == 1 && !program_->stages[0].data_dependent);
   return stages_.empty() || program_->stages[0].data_dependent ? Status::kOk
-                                                               : prepare_stage(program_->stages[0], &needed);
+                                                               : prepare_stage(program_->stages[0], 0, &needed);
 }
 
-Status Execution::prepare_stage(const Stage& stage, Estimate* needed) {
+Status Execution::prepare_stage(const Stage& stage, uint64_t since, Estimate* needed) {
+  // A rehearsal makes sure that the arena has room for these shapes' own plan, as a later run may fall back on that.
+  bool keeps_plan = since != 0 && environment_->rehearsal == Rehearsal::kNone;
+  const auto has_changed = [&](int32_t value) { return value >= 0 && slots_[value].changed_at > since; };
+  Status status = Status::kOk;
+  for (int i = stage.begin; i < stage.end && status == Status::kOk; ++i) {
+    if (since != 0 && std::ranges::none_of(program_->nodes[i].inputs, has_changed)) continue;
+    status = blame(program_->nodes[i], prepare_node(i, needed), environment_->error);
+    keeps_plan = keeps_plan && status == Status::kOk && fits_plan(i);
+  }
+  if (status == Status::kOk && !keeps_plan) status = plan_arena(stage, needed);
+  // A failed allocation takes the arena away from every stage.
+  if (status == Status::kOutOfMemory) std::ranges::fill(stages_, StageState{});
+  return status;
+}
+
+bool Execution::fits_plan(int index) const {
+  const Node& node = program_->nodes[index];
+  const Step& step = steps_[index];
+  if (node.follows_shapes) return true;
+  // Chains are chosen by their sizes.
+  if (node.op->bands != nullptr || step.call.scratch_bytes > step.scratch.bytes) return false;
+  if (step.donor != nullptr && step.donor != overwritable_input(index)) return false;
+  for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
+    if (program_->values[value].location == Location::kArena &&
+        slots_[value].tensor.bytes() > slots_[value].extent.bytes)
+      return false;
+  }
+  return true;
+}
+
+Status Execution::plan_arena(const Stage& stage, Estimate* needed) {
   constexpr int64_t kLargestArena = int64_t{1} << 48;
   ArenaPlanner planner(planner_room_);
-  Status status = Status::kOk;
-  for (int i = stage.begin; i < stage.end && status == Status::kOk; ++i)
-    status = blame(program_->nodes[i], prepare_node(i, needed), environment_->error);
-  for (int i = stage.begin; i < stage.end && status == Status::kOk && planner.peak() < kLargestArena; ++i) {
+  stages_[&stage - program_->stages.data()].bound_to = nullptr;
+  for (int i = stage.begin; i < stage.end && planner.peak() < kLargestArena; ++i) {
     if (program_->nodes[i].follows_shapes) continue;
     const int first = i;
     int64_t scratch_bytes = steps_[i].call.scratch_bytes;
@@ -27,15 +60,30 @@ Status Execution::prepare_stage(const Stage& stage, Estimate* needed) {
     steps_[i].chain_length = i + 1 - first;
     place_in_arena(first, i, scratch_bytes, planner);
   }
-  if (needed != nullptr) {
-    arena_.release();
-    needed->bytes += Buffer::cost_of(planner.peak());
-    return status;
+  if (needed == nullptr) return arena_.reserve(*environment_->allocator, planner.peak(), environment_->error);
+  arena_.release();
+  needed->bytes += Buffer::cost_of(planner.peak());
+  return Status::kOk;
+}
+
+// To those of a node's outputs that are not in the arena.
+Status Execution::give_memory(int index, Estimate* needed) {
+  const Node& node = program_->nodes[index];
+  for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
+    Slot& slot = slots_[value];
+    if (program_->values[value].location != Location::kOwn) continue;
+    if (needed != nullptr && !node.follows_shapes) {
+      needed->bytes += Buffer::cost_of(slot.tensor.bytes());
+    } else if (slot.tensor.owner != nullptr) {
+      slot.tensor.data = slot.tensor.owner->data;
+    } else if (!slot.target.empty() && slot.tensor.bytes() + (slot.needs_slack ? kSlack : 0) <= std::ssize(slot.target)) {
+      slot.tensor.data = slot.target.data();
+    } else {
+      PITH_TRY(environment_->own(slot.tensor));
+    }
   }
-  if (status == Status::kOk) status = arena_.reserve(*environment_->allocator, planner.peak(), environment_->error);
-  // A failed allocation takes the arena away from every stage.
-  if (status == Status::kOutOfMemory) std::ranges::fill(stages_, StageState{});
-  return status;
+  steps_[index].has_new_target = false;
+  return Status::kOk;
 }
 
 Status Execution::prepare_node(int index, Estimate* needed) {
@@ -44,15 +92,8 @@ Status Execution::prepare_node(int index, Estimate* needed) {
   Call& call = step.call;
   if (!node.op->has(kSizesItself)) {
     PITH_TRY(infer_node(*node.op, call));
-    for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
-      publish(slots_[value], node.follows_shapes);
-      if (program_->values[value].location != Location::kOwn) continue;
-      if (needed != nullptr && !node.follows_shapes) {
-        needed->bytes += Buffer::cost_of(slots_[value].tensor.bytes());
-      } else {
-        PITH_TRY(slots_[value].tensor.own(*call.allocator, *call.error));
-      }
-    }
+    for (Slot& slot : slots_.subspan(node.first_output, node.output_count)) publish(slot, node.follows_shapes);
+    PITH_TRY(give_memory(index, needed));
   }
   step.has_work = has_work(*node.op, call);
   call.scratch_bytes = 0;
@@ -100,17 +141,26 @@ Execution::Slot* Execution::overwritable_input(int index) const {
   return nullptr;
 }
 
+void Execution::take_extent(ArenaPlanner& planner, int64_t bytes, ArenaPlanner::Extent& extent) const {
+  extent = planner.take(environment_->room_for(bytes, extent.bytes));
+}
+
 void Execution::place_in_arena(int first, int last, int64_t scratch_bytes, ArenaPlanner& planner) {
   const Node& node = program_->nodes[last];
   const int end = node.first_output + node.output_count;
   for (int value = node.first_output; value < end; ++value) {
     if (program_->values[value].location != Location::kArena) continue;
     Slot* donor = value == node.first_output ? overwritable_input(last) : nullptr;
-    slots_[value].extent = donor != nullptr ? donor->extent : planner.take(slots_[value].tensor.bytes());
+    if (value == node.first_output) steps_[last].donor = donor;
     slots_[value].holds_extent = true;
-    if (donor != nullptr) donor->holds_extent = false;
+    if (donor != nullptr) {
+      slots_[value].extent = donor->extent;
+      donor->holds_extent = false;
+    } else {
+      take_extent(planner, slots_[value].tensor.bytes(), slots_[value].extent);
+    }
   }
-  steps_[last].scratch = planner.take(scratch_bytes);
+  take_extent(planner, scratch_bytes, steps_[last].scratch);
   planner.give_back(steps_[last].scratch);
 
   const auto release_if_last = [&](int value) {

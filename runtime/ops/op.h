@@ -70,6 +70,9 @@ struct Call {
     return condition ? Status::kOk : fail(pattern, details);
   }
 
+  // Whether this run's results will be thrown away, so that it must leave the session's state alone.
+  [[nodiscard]] bool is_rehearsal() const;
+
   // Whether an element of an int64 input is a real number, not the converter's name for an unknown.
   [[nodiscard]] bool knows(int64_t element) const { return symbols == nullptr || !is_unknown_code(element); }
 
@@ -122,6 +125,8 @@ inline constexpr uint32_t kFloat = type_bit(Element::kFloat32);
 inline constexpr uint32_t kIndex = type_bit(Element::kInt64);
 inline constexpr uint32_t kNumber = kFloat | kIndex | type_bit(Element::kFloat64) | type_bit(Element::kInt32);
 inline constexpr uint32_t kAnyType = (uint32_t{1} << 17) - 1;
+inline constexpr uint32_t kNeedsNoSlack = 1U << 21;  // Nothing past its end is read.
+inline constexpr uint32_t kMayHaveRoom = 1U << 22;   // run() follows its layout(), which may change at any run.
 inline constexpr uint32_t kOptional = 1U << 24;
 inline constexpr uint32_t kLikeFirst = 1U << 25;     // Has the type of the first input.
 inline constexpr uint32_t kDecidesShape = 1U << 26;  // infer() reads its elements.
@@ -157,6 +162,8 @@ struct Op {
   // For a sliding window: whether run_band() can take the place of run() at these shapes.
   bool (*bands)(const Call&, Bands&) = nullptr;
   void (*run_band)(const Call&, const Band&) = nullptr;
+  // For an op that can append to its first input in place (cache.h): along which axis. It may be negative.
+  int (*growing_axis)(const Call&) = nullptr;
 
   [[nodiscard]] uint32_t operand(size_t index) const;
   [[nodiscard]] bool has(uint32_t trait) const { return (traits & trait) != 0; }

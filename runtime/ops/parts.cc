@@ -1,15 +1,17 @@
 // Concat and Split.
 #include "kernels/tensor/copy.h"
 #include "runtime/ops/axes.h"
+#include "runtime/ops/cache.h"
 
 namespace pith::runtime {
 namespace {
 
-// Copies between a whole tensor and its consecutive parts along an axis.
-void copy_parts(const Call& call, const Tensor& whole, std::span<Tensor* const> parts, int axis, bool joining) {
+// Copies between a whole tensor and its consecutive parts along an axis, of which the first begins at `start`.
+void copy_parts(const Call& call, const Tensor& whole, std::span<Tensor* const> parts, int axis, bool joining,
+                Dim start = 0) {
   axis = positive_axis(axis, whole.rank());
-  const int64_t whole_row = whole.shape.count(axis, whole.rank());
-  std::byte* position = whole.as<std::byte>();
+  const int64_t whole_row = whole.layout().count(axis, whole.rank());
+  std::byte* position = whole.as<std::byte>() + start * whole.shape.stride(axis) * whole.element_bytes();
   for (const Tensor* part : parts) {
     const int64_t row = part->shape.count(axis, whole.rank());
     kernels::CopyWalk walk;
@@ -38,8 +40,16 @@ Status infer_concat(Call& call) {
   return Status::kOk;
 }
 
+int concat_axis(const Call& call) { return call.as<format::Concat>().axis(); }
+
 Status run_concat(Call& call) {
-  copy_parts(call, call.output(), call.inputs, call.as<format::Concat>().axis(), true);
+  const int axis = positive_axis(concat_axis(call), call.output().rank());
+  if (call.output().owner == nullptr) {
+    copy_parts(call, call.output(), call.inputs, axis, true);
+    return Status::kOk;
+  }
+  PITH_TRY(grow_in_place(call, axis));
+  copy_parts(call, call.output(), call.inputs.subspan(1), axis, true, call.input(0).shape[axis]);
   return Status::kOk;
 }
 
@@ -76,8 +86,11 @@ Status run_split(Call& call) {
 
 }  // namespace
 
-extern const Op kConcatOp = {
-    .operands = {kAnyType | kLikeFirst | kRepeats}, .traits = kMovesElements, .infer = infer_concat, .run = run_concat};
+extern const Op kConcatOp = {.operands = {kAnyType | kLikeFirst | kRepeats | kNeedsNoSlack},
+                             .traits = kMovesElements,
+                             .infer = infer_concat,
+                             .run = run_concat,
+                             .growing_axis = concat_axis};
 extern const Op kSplitOp = {.operands = {kAnyType, kIndex | kOptional | kDecidesShape},
                             .most_outputs = 1 << 16,
                             .traits = kMovesElements,

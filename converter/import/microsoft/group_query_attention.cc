@@ -6,10 +6,9 @@
 //
 //     | the past tokens | the new ones, with their padding | zeros |
 //
-// The queries attend to all of it, under a mask. What those in the padding give is not specified.
+// Each query attends to a range of it. What those in the padding give is not specified.
 #include "converter/import/attention.h"
 #include "converter/import/microsoft/families.h"
-#include "converter/ir/control.h"
 
 namespace pith::converter {
 namespace {
@@ -86,42 +85,23 @@ class GroupQueryAttention {
     return total_.equals(b_.size_of(own, 1)).choose(first + own, given);
   }
 
-  // Gathers the present from the past, the new tokens and one row of zeros.
   Value* cached(Value* fresh, Value* past) {
-    const Term past_size(b_, past != nullptr ? b_.size_of(past, 2) : b_.integers({0}));
-    const Term fresh_size(b_, b_.size_of(fresh, 2));
-    const Term capacity = total_.with(BinaryKind::Max, past_size);
-    const Term kept = tokens_before(fresh);
-    const Term fits = tokens_.number(0)
-                          .below(tokens_)
-                          .with(BinaryKind::And, tokens_.at_most(capacity))
-                          .with(BinaryKind::And, kept.at_most(past_size));
-    const Term slots(b_, along_axis(b_, b_.count_to(capacity), 2, 4));
-    Value* sources = slots.below(kept).choose(slots, past_size + (slots - kept).with(BinaryKind::Min, fresh_size));
-    sources = require(b_, sources, fits.reduce(ReduceKind::Min, nullptr, false),
-                      "its seqlens_k does not fit its past and its total_sequence_length");
-
-    Value* rows = b_.add(format::PadT{}, {fresh, b_.integers({0, 1}), nullptr, b_.integers({2})});
-    if (past != nullptr) rows = b_.concat({b_.with_rank(past, 4), rows}, 2);
-    Value* outer = b_.concat({b_.size_of(fresh, 0), b_.size_of(fresh, 1), b_.integers({1, 1})});
-    return b_.gather(rows, b_.expand(sources, outer), 2, format::Indexing::Tuples);
+    past = past != nullptr ? b_.with_rank(past, 4) : b_.slice(fresh, 2, 0, 0);
+    return b_.add(format::AppendT{}, {past, fresh, tokens_before(fresh), tokens_, total_});
   }
 
-  // As [batch, 1, queries or 1, keys].
-  Term visible_keys(Value* key, const Term& positions, int64_t window) {
-    const Term slots(b_, b_.count_to(b_.size_of(key, 2)));
-    Term visible = slots.below(tokens_);
-    if (s_.flag("causal", true)) visible = visible.with(BinaryKind::And, slots.at_most(positions));
-    return window >= 0 ? visible.with(BinaryKind::And, (positions - slots).below(b_.integer(window))) : visible;
+  // The first key that each query sees, and the end of its keys. Both are [batch, 1, queries, 1].
+  std::array<Term, 2> visible_range(const Term& positions) {
+    const int64_t window = std::min(s_.integer("local_window_size", -1), runtime::kMaxElements);
+    const Term zeros = positions * 0;
+    return {window >= 0 ? positions + Term(b_, b_.integer(1 - window)) : zeros,
+            s_.flag("causal", true) ? tokens_.with(BinaryKind::Min, positions + 1) : tokens_ + zeros};
   }
 
-  // A sink is a further score for each head, which takes its share of the weight and has no value.
-  Term softmax_with_sink(const HeadGroups& groups, const Term& scores) {
+  // A sink is a further score for each head, which takes its share of the weight and has no value. Null without any.
+  Value* sinks() {
     const bool is_smooth = is_switched_on(s_, "smooth_softmax");
-    if (!is_smooth && !s_.is_given(11)) return {b_, b_.add(format::SoftmaxT{{}, -1}, {scores})};
-    Value* sinks = s_.is_given(11) ? groups.split(along_axis(b_, s_.input(11), 1, 4)) : scores.number(0);
-    sinks = b_.expand(sinks, b_.concat({b_.slice(b_.shape_of(scores), 0, 0, -1), b_.integers({1})}));
-    return {b_, b_.slice(b_.add(format::SoftmaxT{{}, -1}, {b_.concat({scores, sinks}, -1)}), -1, 0, -1)};
+    return s_.is_given(11) ? along_axis(b_, s_.input(11), 1, 4) : is_smooth ? b_.scalar(0) : nullptr;
   }
 
   // Cuts or pads the last axis.
@@ -131,23 +111,30 @@ class GroupQueryAttention {
   }
 
   void attend(Value* query, Value* key, Value* value, const Term& positions) {
-    const HeadGroups groups(b_, query, key);
-    const int64_t window = s_.integer("local_window_size", -1);
-    const Term visible = visible_keys(key, positions, window);
-    Term scores = attention_scores(b_, groups.split(query), groups.split(key), s_.real("scale", 0));
-    scores = soft_capped(scores, s_.real("softcap", 0));
-    const Term zero = scores.number(0);
-    Value* bias = s_.is_given(10) ? with_columns(b_.with_rank(s_.input(10), 4), b_.size_of(key, 2)) : zero;
-    scores = scores + Term(b_, groups.split(visible.choose(bias, zero.number(-HUGE_VAL))));
-    const Term weights = softmax_with_sink(groups, scores);
-    Value* result = groups.join(b_.matmul(weights, groups.split(value)));
-    // A window can lie wholly in the padding.
-    if (window >= 0) result = visible.reduce(ReduceKind::Max, b_.integers({3})).choose(result, zero);
-    s_.set(join_heads(b_, result));
+    const auto [first, end] = visible_range(positions);
+    Value* bias = s_.is_given(10) ? with_columns(b_.with_rank(s_.input(10), 4), b_.size_of(key, 2)) : nullptr;
+    const float scale = s_.real("scale", 0);
+    format::AttentionT op;
+    op.cap = std::max(0.0F, s_.real("softcap", 0));
+    s_.set(join_heads(b_, fused_attention(b_, op, scale != 0 ? std::optional(scale) : std::nullopt,
+                                          {query, key, value, bias, nullptr, b_.concat({first, end}, 3), sinks()})));
 
     const int64_t stage = s_.integer("qk_output", 0);
-    if (s_.wants(3) && (stage == 1 || stage == 2))
-      s_.set(3, with_columns(visible.choose(groups.join(stage == 1 ? scores : weights), zero), total_));
+    if (!s_.wants(3) || (stage != 1 && stage != 2)) return;
+    const HeadGroups groups(b_, query, key);
+    const Term slots(b_, b_.count_to(b_.size_of(key, 2)));
+    const Term visible = first.at_most(slots).with(BinaryKind::And, slots.below(end));
+    Term scores(b_, groups.join(soft_capped(attention_scores(b_, groups.split(query), groups.split(key), scale), op.cap)));
+    if (bias != nullptr) scores = scores + Term(b_, bias);
+    Value* shown = stage == 1 ? scores : softmax_with_sink(visible.choose(scores, scores.number(-HUGE_VAL)));
+    s_.set(3, with_columns(visible.choose(shown, scores.number(0)), total_));
+  }
+
+  Term softmax_with_sink(const Term& scores) {
+    Value* extra = sinks();
+    if (extra == nullptr) return {b_, b_.add(format::SoftmaxT{{}, -1}, {scores})};
+    extra = b_.expand(extra, b_.concat({b_.slice(b_.shape_of(scores), 0, 0, -1), b_.integers({1})}));
+    return {b_, b_.slice(b_.add(format::SoftmaxT{{}, -1}, {b_.concat({scores, extra}, -1)}), -1, 0, -1)};
   }
 
   Source& s_;
@@ -160,7 +147,7 @@ class GroupQueryAttention {
 
 Importers microsoft_group_query_importers() {
   return {{"com.microsoft.GroupQueryAttention", [](Source& s) { GroupQueryAttention(s).import(); },
-           "No quantized cache or sliding_window_cache. The cache is copied at each step."}};
+           "No quantized cache or sliding_window_cache."}};
 }
 
 }  // namespace pith::converter

@@ -204,6 +204,28 @@ PITH_API pith_status pith_session_set_input(pith_session* session, size_t index,
 PITH_API pith_status pith_session_map_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,
                                             size_t rank, void** data, pith_error* error);
 
+/* The bytes that kernels may read past the end of a tensor. They never write there. */
+#define PITH_SLACK 64
+
+/* Sets an input to a buffer of the app's, of `bytes` bytes, which each run and prepare reads anew until the input is
+ * next set. It is read in place if the buffer has PITH_SLACK bytes to spare, or if it is a cache or the keys or values
+ * of attention, which need none. Otherwise, or if it overlaps an output, each run starts by copying it. A tied input
+ * cannot be bound. */
+PITH_API pith_status pith_session_bind_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,
+                                             size_t rank, const void* data, size_t bytes, pith_error* error);
+
+/* What happens when a result is larger than the buffer that is bound to it. */
+typedef enum pith_overflow {
+  PITH_OVERFLOW_FAILS = 0, /* The run fails with PITH_BAD_ARGUMENT. */
+  PITH_OVERFLOW_SPILLS = 1 /* The result is in the session's memory, as pith_session_output() shows. */
+} pith_overflow;
+
+/* Has each later run leave an output in a buffer of the app's. It is computed right there where it can be, which for a
+ * result that the model also reads may take PITH_SLACK bytes to spare. A prepare or a failed run may write to the buffer
+ * too. Null `data` ends the binding. */
+PITH_API pith_status pith_session_bind_output(pith_session* session, size_t index, void* data, size_t bytes,
+                                              pith_overflow overflow, pith_error* error);
+
 /* Gives an optional input its default value again. */
 PITH_API pith_status pith_session_restore_input(pith_session* session, size_t index, pith_error* error);
 
@@ -241,16 +263,21 @@ typedef struct pith_tensor {
   size_t count;     /* Of elements. */
 } pith_tensor;
 
-/* A result of the last run, valid until the next prepare, run or trim, so it can be fed back as an input. (If the model
- * passes an input straight to this output, setting that input ends it too.) Null if there is none. */
+/* A result of the last run, valid until the next prepare, run, truncate or trim, so it can be fed back as an input. (If
+ * the model passes an input straight to this output, or updates a tied cache of fixed size in place, setting that input
+ * ends it too.) Null if there is none. Asking for a cache that grows in place costs a copy of it, and so does the next
+ * run. */
 PITH_API const pith_tensor* pith_session_output(const pith_session* session, size_t index);
 
 /* From now on, each run starts with the input holding what the output held after the last run that succeeded. They
- * exchange memory, so nothing is copied. The first run gets what was set; an input of fixed shape that was not set
- * starts as zeros. Setting the input later overrides the carried value once. */
+ * exchange memory, so nothing is copied, and a cache of keys or values grows in place. The first run gets what was set;
+ * an input of fixed shape that was not set starts as zeros. Setting the input later overrides the carried value once. */
 PITH_API pith_status pith_session_tie(pith_session* session, size_t output, size_t input, pith_error* error);
 /* Sets each tied input to zeros, in the shape that it was last given. */
 PITH_API pith_status pith_session_reset(pith_session* session, pith_error* error);
+/* Cuts each tied input back to its first `length` places along the axis where it grows: a decoder forgets its later
+ * tokens. It cuts none if one is shorter, or is state of another kind. */
+PITH_API pith_status pith_session_truncate(pith_session* session, int64_t length, pith_error* error);
 
 /* Restarts the random operators. A new session has the seed 0. */
 PITH_API void pith_session_seed(pith_session* session, uint64_t seed);

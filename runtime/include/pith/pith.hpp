@@ -206,6 +206,24 @@ class Session {
     return set_input(index, type_of(data), shape.begin(), shape.size(), data);
   }
 
+  Status bind_input(size_t index, pith_type type, const int64_t* shape, size_t rank, const void* data, size_t bytes) {
+    return Status::of(
+        [&](pith_error* e) { return pith_session_bind_input(get(), index, type, shape, rank, data, bytes, e); });
+  }
+
+  // `capacity` counts elements, here and below.
+  template <typename T>
+  Status bind_input(size_t index, std::initializer_list<int64_t> shape, const T* data, size_t capacity) {
+    return bind_input(index, type_of(data), shape.begin(), shape.size(), data, capacity * sizeof(T));
+  }
+
+  template <typename T>
+  Status bind_output(size_t index, T* data, size_t capacity, pith_overflow overflow = PITH_OVERFLOW_FAILS) {
+    return Status::of(
+        [&](pith_error* e) { return pith_session_bind_output(get(), index, data, capacity * sizeof(T), overflow, e); });
+  }
+  Status unbind_output(size_t index) { return bind_output<char>(index, nullptr, 0); }
+
   Status set_picture(size_t index, const pith_picture& picture, pith_placement* placement = nullptr,
                      const pith_picture_options* options = nullptr) {
     return Status::of(
@@ -224,6 +242,9 @@ class Session {
   }
   Status reset() {
     return Status::of([&](pith_error* e) { return pith_session_reset(get(), e); });
+  }
+  Status truncate(int64_t length) {
+    return Status::of([&](pith_error* e) { return pith_session_truncate(get(), length, e); });
   }
   void seed(uint64_t value) noexcept { pith_session_seed(get(), value); }
   Status prepare() {
