@@ -4,6 +4,7 @@
 // prepared before visits only the nodes with an input that changed since then. In a decoder's step those are the few
 // that touch the cache. The arena's plan stays too, as long as every tensor still fits the extent that it has.
 #include "runtime/execute/execution.h"
+#include "runtime/platform/float_mode.h"
 
 namespace pith::runtime {
 
@@ -46,6 +47,7 @@ bool Execution::fits_plan(int index) const {
 
 Status Execution::plan_arena(const Stage& stage, Estimate* needed) {
   constexpr int64_t kLargestArena = int64_t{1} << 48;
+  const FloatMode float_mode(Denormals::kKeep);  // As when loading.
   ArenaPlanner planner(planner_room_);
   stages_[&stage - program_->stages.data()].bound_to = nullptr;
   for (int i = stage.begin; i < stage.end && planner.peak() < kLargestArena; ++i) {
