@@ -1,4 +1,5 @@
 using System;
+using System.Collections.Generic;
 using System.Runtime.InteropServices;
 using System.Text;
 
@@ -86,12 +87,25 @@ namespace Pith
 
             public override bool IsInvalid => handle == IntPtr.Zero;
 
+            // The arrays that the session is bound to, by the number of an input, or by ~ that of an output.
+            private readonly Dictionary<int, GCHandle> pins = new Dictionary<int, GCHandle>();
+
+            // Takes over the pin, if it is allocated, and frees the one that it replaces.
+            public void KeepPin(int key, GCHandle pin)
+            {
+                GCHandle old;
+                if (pins.TryGetValue(key, out old)) old.Free();
+                pins.Remove(key);
+                if (pin.IsAllocated) pins.Add(key, pin);
+            }
+
             // Takes over one reference, so that the model's memory outlives the session.
             public void Keep(ModelHandle referenced) => model = referenced;
 
             protected override bool ReleaseHandle()
             {
                 pith_session_destroy(handle);
+                foreach (GCHandle pin in pins.Values) pin.Free();
                 model?.DangerousRelease();
                 return true;
             }
@@ -144,6 +158,9 @@ namespace Pith
         [DllImport(Library)] internal static extern Tensor* pith_session_output(SessionHandle session, UIntPtr index);
         [DllImport(Library)] internal static extern Status pith_session_tie(SessionHandle session, UIntPtr output, UIntPtr input, Message* error);
         [DllImport(Library)] internal static extern Status pith_session_reset(SessionHandle session, Message* error);
+        [DllImport(Library)] internal static extern Status pith_session_truncate(SessionHandle session, long length, Message* error);
+        [DllImport(Library)] internal static extern Status pith_session_bind_input(SessionHandle session, UIntPtr index, ElementType type, long[] shape, UIntPtr rank, IntPtr data, UIntPtr bytes, Message* error);
+        [DllImport(Library)] internal static extern Status pith_session_bind_output(SessionHandle session, UIntPtr index, IntPtr data, UIntPtr bytes, int overflow, Message* error);
         [DllImport(Library)] internal static extern Status pith_session_trim(SessionHandle session, Message* error);
         [DllImport(Library)] internal static extern void pith_session_cancel(SessionHandle session);
         [DllImport(Library)] internal static extern void pith_session_withdraw_cancel(SessionHandle session);

@@ -4,7 +4,7 @@ using System.Threading;
 
 namespace Pith
 {
-    /// <summary>Runs a model. Threads that share a session take turns. Inputs and outputs are copied.</summary>
+    /// <summary>Runs a model. Threads that share a session take turns. Inputs and outputs are copied, unless they are bound.</summary>
     public sealed unsafe class Session : IDisposable
     {
         private readonly object turn = new object();
@@ -40,18 +40,37 @@ namespace Pith
             double count = 1;
             foreach (long size in shape) count *= size;
             if (count != values.Length) throw new ArgumentException($"The shape has {count} elements, but the array {values.Length}.");
-            ElementType type = (index < model.Inputs.Count ? model.Inputs[index] : model.OptionalInputs[index - model.Inputs.Count]).Type;
-            RequireType<T>(type);
+            ElementType type = InputType<T>(index);
             GCHandle pin = GCHandle.Alloc(values, GCHandleType.Pinned);
             try
             {
                 Native.Message message;
-                lock (turn) Native.Check(Native.pith_session_set_input(handle, (UIntPtr)index, type, shape, (UIntPtr)shape.Length, pin.AddrOfPinnedObject(), &message), &message);
+                lock (turn)
+                {
+                    Native.Check(Native.pith_session_set_input(handle, (UIntPtr)index, type, shape, (UIntPtr)shape.Length, pin.AddrOfPinnedObject(), &message), &message);
+                    handle.KeepPin(index, default(GCHandle));
+                }
             }
             finally
             {
                 pin.Free();
             }
+        }
+
+        /// <summary>Has each run read the input from the start of this array, which stays pinned. It is not copied if it has 64 bytes to spare.</summary>
+        public void BindInput<T>(int index, T[] values, params long[] shape) where T : struct
+        {
+            if (values == null || shape == null) throw new ArgumentNullException(values == null ? nameof(values) : nameof(shape));
+            ElementType type = InputType<T>(index);
+            Bind(index, values, type, (data, bytes, message) => Native.pith_session_bind_input(handle, (UIntPtr)index, type, shape, (UIntPtr)shape.Length, data, bytes, message));
+        }
+
+        /// <summary>Has each run leave the output at the start of this array, which stays pinned, or fail if it is too short. Null ends that.</summary>
+        public void BindOutput<T>(int index, T[] values) where T : struct
+        {
+            ElementType type = model.Outputs[index].Type;
+            RequireType<T>(type);
+            Bind(~index, values, type, (data, bytes, message) => Native.pith_session_bind_output(handle, (UIntPtr)index, data, bytes, 0, message));
         }
 
         /// <summary>Gives an optional input its default value again.</summary>
@@ -100,6 +119,18 @@ namespace Pith
             }
         }
 
+        /// <summary>The shape of an output, which is all that is needed of one that is bound.</summary>
+        public long[] GetOutputShape(int index)
+        {
+            lock (turn)
+            {
+                Native.Tensor* tensor = Output(index);
+                long[] shape = Native.Sizes(tensor->Shape, tensor->Rank);
+                GC.KeepAlive(handle);
+                return shape;
+            }
+        }
+
         public T[] GetOutput<T>(int index) where T : struct
         {
             long[] shape;
@@ -111,8 +142,7 @@ namespace Pith
             RequireType<T>(model.Outputs[index].Type);
             lock (turn)
             {
-                Native.Tensor* tensor = Native.pith_session_output(handle, (UIntPtr)index);
-                if (tensor == null) throw new InvalidOperationException("There is no result until a run has succeeded.");
+                Native.Tensor* tensor = Output(index);
                 shape = Native.Sizes(tensor->Shape, tensor->Rank);
                 var values = new T[checked((int)tensor->Count.ToUInt64())];
                 long bytes = values.Length * (long)Native.pith_type_size(tensor->Type);
@@ -138,6 +168,13 @@ namespace Pith
             lock (turn) Native.Check(Native.pith_session_reset(handle, &message), &message);
         }
 
+        /// <summary>Cuts each tied cache back to its first tokens.</summary>
+        public void Truncate(long length)
+        {
+            Native.Message message;
+            lock (turn) Native.Check(Native.pith_session_truncate(handle, length, &message), &message);
+        }
+
         /// <summary>Gives back the memory of activations and outputs.</summary>
         public void Trim()
         {
@@ -148,6 +185,43 @@ namespace Pith
         public void Dispose()
         {
             lock (turn) handle.Dispose();
+        }
+
+        private Native.Tensor* Output(int index)
+        {
+            if (index < 0 || index >= model.Outputs.Count) throw new ArgumentOutOfRangeException(nameof(index));
+            Native.Tensor* tensor = Native.pith_session_output(handle, (UIntPtr)index);
+            if (tensor == null) throw new InvalidOperationException("There is no result until a run has succeeded.");
+            return tensor;
+        }
+
+        private delegate Status Binder(IntPtr data, UIntPtr bytes, Native.Message* message);
+
+        private void Bind(int key, Array values, ElementType type, Binder bind)
+        {
+            GCHandle pin = values != null ? GCHandle.Alloc(values, GCHandleType.Pinned) : default(GCHandle);
+            try
+            {
+                ulong bytes = (ulong)(values != null ? values.LongLength : 0) * Native.pith_type_size(type).ToUInt64();
+                Native.Message message;
+                lock (turn)
+                {
+                    Native.Check(bind(values != null ? pin.AddrOfPinnedObject() : IntPtr.Zero, (UIntPtr)bytes, &message), &message);
+                    handle.KeepPin(key, pin);
+                    pin = default(GCHandle);
+                }
+            }
+            finally
+            {
+                if (pin.IsAllocated) pin.Free();
+            }
+        }
+
+        private ElementType InputType<T>(int index)
+        {
+            ElementType type = (index < model.Inputs.Count ? model.Inputs[index] : model.OptionalInputs[index - model.Inputs.Count]).Type;
+            RequireType<T>(type);
+            return type;
         }
 
         private static void RequireType<T>(ElementType type)

@@ -19,17 +19,17 @@ Panels slice_panels(const Cpu& cpu, const MatMul& product) {
 }
 
 WeightMatrix columns_from(const MatMul& product, const float* b, int64_t column) {
-  if (product.b_transposed) return {b + column * product.depth, product.depth, 1};
-  return {b + column, 1, product.columns};
+  if (product.b_transposed) return {b + column * product.b_stride, product.b_stride, 1};
+  return {b + column, 1, product.b_stride};
 }
 
-void multiply_in_place(const Cpu& cpu, const MatMul& product, const float* a, WeightMatrix b, int64_t columns,
+void multiply_in_place(const Cpu& cpu, const MatMul& product, const float* a, const float* b, int64_t columns,
                        float* output) {
   ThinProduct thin = {.rows = product.rows,
-                      .b = b.data,
+                      .b = b,
                       .b_rows = product.b_transposed ? columns : product.depth,
                       .b_columns = product.b_transposed ? product.depth : columns,
-                      .b_stride = product.b_transposed ? b.output_stride : b.depth_stride};
+                      .b_stride = product.b_stride};
   for (int64_t row = 0; row < product.rows; ++row) {
     thin.a[row] = a + row * product.depth;
     thin.output[row] = output + row * product.columns;
@@ -39,8 +39,8 @@ void multiply_in_place(const Cpu& cpu, const MatMul& product, const float* a, We
 
 template <typename T>
 void multiply_plainly(const Machine& machine, const MatMul& product, const T* a, const T* b, T* output) {
-  const int64_t column_stride = product.b_transposed ? product.depth : 1;
-  const int64_t step_stride = product.b_transposed ? 1 : product.columns;
+  const int64_t column_stride = product.b_transposed ? product.b_stride : 1;
+  const int64_t step_stride = product.b_transposed ? 1 : product.b_stride;
   for (int64_t row = 0; row < product.rows && !machine.is_stopped(); ++row, output += product.columns) {
     std::fill_n(output, product.columns, T{});
     for (int64_t step = 0; step < product.depth; ++step) {
@@ -81,7 +81,7 @@ void matmul(const Machine& machine, const MatMul& product, const void* a, const 
     const float* rows = static_cast<const float*>(a) + at[0];
     const WeightMatrix columns = columns_from(product, static_cast<const float*>(b) + at[1], column);
     float* results = static_cast<float*>(output) + at[2] + column;
-    if (is_thin(product)) return multiply_in_place(machine.cpu, product, rows, columns, panels.outputs, results);
+    if (is_thin(product)) return multiply_in_place(machine.cpu, product, rows, columns.data, panels.outputs, results);
 
     auto* packed = reinterpret_cast<float*>(scratch + thread * padded_bytes<float>(whole_slice.floats()));
     panels.pack(machine.cpu, columns, nullptr, packed);

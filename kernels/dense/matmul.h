@@ -14,6 +14,7 @@ struct MatMul {
   int64_t depth;
   int64_t columns;
   bool b_transposed;  // Whether b is stored [columns, depth].
+  int64_t b_stride;   // Between the rows of b as it is stored, in elements.
   Walk<3> batches;    // Offsets of a, b and the output, in elements.
 };
 

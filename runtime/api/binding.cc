@@ -71,8 +71,8 @@ Status pith_session::attach_buffers() {
     if (!can_read_in_place(*this, i)) PITH_TRY(copy_bound_input(i));
   }
   for (size_t i = 0; i < bound_outputs.size(); ++i) {
-    const std::span<std::byte> memory = bound_outputs[i].memory;
-    execution.direct_output(i, is_aligned(memory.data(), execution.output(i)) ? memory : std::span<std::byte>());
+    const std::span<std::byte> buffer = bound_outputs[i].memory;
+    execution.direct_output(i, is_aligned(buffer.data(), execution.output(i)) ? buffer : std::span<std::byte>());
   }
   for (const Tie& tie : ties) {
     if (tie.output >= 0) execution.direct_output(tie.output, {});
@@ -82,17 +82,17 @@ Status pith_session::attach_buffers() {
 
 Status pith_session::fill_buffers() {
   for (size_t i = 0; i < bound_outputs.size(); ++i) {
-    const auto [memory, is_optional] = bound_outputs[i];
+    const auto [buffer, is_optional] = bound_outputs[i];
     const auto bytes = static_cast<size_t>(execution.output(i).bytes());
-    if (memory.data() == nullptr || memory.data() == results[i].data || (bytes > memory.size() && is_optional)) continue;
-    if (bytes > memory.size()) {
+    if (buffer.data() == nullptr || buffer.data() == results[i].data || (bytes > buffer.size() && is_optional)) continue;
+    if (bytes > buffer.size()) {
       std::ranges::fill(results, pith_tensor{});
       return environment.error.fail(Status::kBadArgument,
                                     "output \"{}\" of shape {} needs {} bytes, but its buffer has {}",
-                                    {model.outputs[i].name, execution.output(i).shape, bytes, memory.size()});
+                                    {model.outputs[i].name, execution.output(i).shape, bytes, buffer.size()});
     }
-    if (bytes > 0) std::memmove(memory.data(), pith_session_output(this, i)->data, bytes);
-    results[i].data = memory.data();
+    if (bytes > 0) std::memmove(buffer.data(), pith_session_output(this, i)->data, bytes);
+    results[i].data = buffer.data();
   }
   return Status::kOk;
 }
@@ -101,6 +101,10 @@ pith_status pith_session_bind_input(pith_session* session, size_t index, pith_ty
                                     size_t rank, const void* data, size_t bytes, pith_error* error) {
   return with_session(session, error, [&] {
     Shape sizes;
+    if (index < session->bound_inputs.size() && session->bound_inputs[index].memory.data() != nullptr) {
+      session->bound_inputs[index] = {};  // Even if the new buffer is refused.
+      session->input_is_set[index] = false;
+    }
     PITH_TRY(read_input_shape(shape, rank, data != nullptr, sizes, session->environment.error));
     return bind_input(*session, index, element_of(type), sizes, data, bytes);
   });
@@ -114,6 +118,10 @@ pith_status pith_session_bind_output(pith_session* session, size_t index, void* 
     if (index >= session->bound_outputs.size()) return report.fail(Status::kBadArgument, "there is no output {}", {index});
     if (choice != PITH_OVERFLOW_FAILS && choice != PITH_OVERFLOW_SPILLS)
       return report.fail(Status::kBadArgument, "`overflow` cannot be {}", {choice});
+    const std::span<std::byte> old = session->bound_outputs[index].memory;
+    for (pith_tensor& result : session->results) {  // The app may free the old buffer now.
+      if (result.data == old.data()) result = {};
+    }
     session->bound_outputs[index] = {{static_cast<std::byte*>(data), data != nullptr ? bytes : 0},
                                      choice == PITH_OVERFLOW_SPILLS};
     return Status::kOk;

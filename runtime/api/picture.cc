@@ -130,7 +130,7 @@ Status set_picture(pith_session& session, size_t index, const pith_picture* pict
   kernels::PictureTarget target = {};
   PITH_TRY(lay_out(*port, options.width > 0 ? options.width : pixels.width,
                    options.height > 0 ? options.height : pixels.height, shape, target, error));
-  PITH_TRY(session.bind_input(index, target.element, shape));
+  PITH_TRY(session.make_input(index, target.element, shape));
   fit_picture(options, pixels, target);
   mix_channels(options, kPixelLayouts[picture->format], target);
   kernels::draw_picture(pixels, target, session.execution.input(index).data);

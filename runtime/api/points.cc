@@ -106,7 +106,7 @@ Status find_voxel_inputs(const pith_model& model, VoxelInputs& found, Error& err
 
 Status set_converted(pith_session& session, int index, const Shape& shape, Element type, const void* data) {
   const auto wanted = static_cast<Element>(session.model.inputs[index].type);
-  PITH_TRY(session.bind_input(index, wanted, shape));
+  PITH_TRY(session.make_input(index, wanted, shape));
   kernels::Threads one_thread;
   kernels::cast({session.model.cpu, &one_thread}, shape.count(), type, data, wanted,
                 session.execution.input(index).data);

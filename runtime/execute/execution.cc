@@ -147,7 +147,7 @@ Status Execution::run(Observer observer) {
 Status Execution::run_node(int index) {
   const Node& node = program_->nodes[index];
   Step& step = steps_[index];
-  if (node.op->has(kView)) step.call.output().data = step.call.input(0).data;
+  if (node.op->has(kView)) take_view(index);
   if (step.has_new_target) PITH_TRY(give_memory(index));
   if (!step.has_work || step.chain_length == 0) return Status::kOk;
   const PoisonedArena arena(arena_);

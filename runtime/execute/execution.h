@@ -108,6 +108,7 @@ class Execution {
   [[nodiscard]] Status check_stop() const;
   void forget_plans();
   void find_slack_needs();
+  void take_view(int index);
   Growth trace_growth(int past, int present, Tensor* const* owner);
   Status prepare_stage(const Stage& stage, uint64_t since, Estimate* needed = nullptr);
   Status prepare_node(int index, Estimate* needed);

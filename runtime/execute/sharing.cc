@@ -2,6 +2,7 @@
 // app's buffers, and a cache that is appended to where it lies.
 #include "runtime/execute/execution.h"
 #include "runtime/load/graph.h"
+#include "runtime/ops/cache.h"
 
 namespace pith::runtime {
 namespace {
@@ -13,12 +14,13 @@ std::span<const int32_t> inputs_of_branch(const Node& node, size_t branch) {
   return node.inputs.subspan(branch == 0 ? 1 : 1 + node.bodies[0].input_count, node.bodies[branch].input_count);
 }
 
-// How often a value's elements are read, as an output or by an operand that lacks the flag.
-int64_t count_readers(const Program& program, int value, uint32_t harmless = 0) {
-  int64_t count = std::ranges::count(program.outputs, value);
+// How often a root's memory is read, as an output or by an operand that lacks the flag.
+int64_t count_readers(const Program& program, int root, uint32_t harmless = 0) {
+  const auto root_of = [&](int32_t value) { return value >= 0 ? program.values[value].root : -1; };
+  int64_t count = std::ranges::count(program.outputs, root, root_of);
   for (const Node& node : program.nodes) {
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.inputs[i] == value && !node.op->has(kReadsOnlyShape) && (node.op->operand(i) & harmless) == 0) ++count;
+    for (size_t i = node.op->has(kView | kReadsOnlyShape) ? 1 : 0; i < node.inputs.size(); ++i) {
+      if (root_of(node.inputs[i]) == root && (node.op->operand(i) & harmless) == 0) ++count;
     }
   }
   return count;
@@ -39,6 +41,23 @@ void Execution::find_slack_needs() {
       }
       if (node.inputs[i] >= 0) slots_[program_->values[node.inputs[i]].root].needs_slack |= needs;
     }
+  }
+}
+
+// A view keeps a cache's spare room if it changes only the axes before that. Any other needs the cache dense.
+void Execution::take_view(int index) {
+  const Tensor& source = steps_[index].call.input(0);
+  Tensor& view = steps_[index].call.output();
+  const int root = program_->values[program_->nodes[index].first_output].root;
+  view.data = source.data;
+  view.room = program_->values[root].location == Location::kOwn ? source.room : 0;
+  view.room_axis = source.room_axis + view.rank() - source.rank();
+  if (view.room == 0 || (view.room_axis >= 0 && view.shape.slice(view.room_axis, view.rank()) ==
+                                                    source.shape.slice(source.room_axis, source.rank())))
+    return;
+  show_densely(slots_[root].tensor);
+  for (size_t value = 0; value < slots_.size(); ++value) {
+    if (program_->values[value].root == root) slots_[value].tensor.room = 0;
   }
 }
 

@@ -20,35 +20,41 @@ Status infer(Call& call) {
   return Status::kOk;
 }
 
-Status prepare(Call& call) {
+// b may be a cache, whose strides can change at any run.
+kernels::MatMul describe_product(const Call& call) {
   const Shape& a = call.input(0).shape;
-  const Shape a_batch = batch_of(a);
-  const Shape b_batch = batch_of(call.input(1).shape);
-  const Shape batch = batch_of(call.output().shape);
-  const int64_t depth = a.back();
-  const int64_t columns = call.output().shape.back();
-  auto& product = call.kept<kernels::MatMul>() = {
-      call.input(0).type, a[a.rank - 2], depth, columns, call.as<format::MatMul>().transpose_b(), {}};
-  if (b_batch.count() == 1) {
-    product.rows *= batch.count();  // One b serves every row, and is packed once.
-  } else {
-    product.batches = broadcast_walk<3>({&a_batch, &b_batch, &batch}, batch,
-                                        {product.rows * depth, depth * columns, product.rows * columns});
+  const Shape& b = call.input(1).shape;
+  const Shape layout = call.input(1).layout();
+  const Shape& output = call.output().shape;
+  kernels::MatMul product = {call.input(0).type, a[a.rank - 2], a.back(), output.back(),
+                             call.as<format::MatMul>().transpose_b(), layout.back(), {}};
+  if (batch_of(b).count() == 1) {
+    product.rows *= batch_of(output).count();  // One b serves every row, and is packed once.
+    return product;
   }
-  call.scratch_bytes = kernels::matmul_scratch_bytes(*call.machine, product);
+  for (int back = 3; back <= output.rank; ++back) {
+    const auto stride = [&](const Shape& sizes, const Shape& room) {
+      return back <= sizes.rank && sizes[sizes.rank - back] != 1 ? room.stride(sizes.rank - back) : 0;
+    };
+    product.batches.add_outer(output[output.rank - back], {stride(a, a), stride(b, layout), stride(output, output)});
+  }
+  return product;
+}
+
+Status prepare(Call& call) {
+  call.scratch_bytes = kernels::matmul_scratch_bytes(*call.machine, describe_product(call));
   return Status::kOk;
 }
 
 Status run(Call& call) {
-  kernels::matmul(*call.machine, call.kept<kernels::MatMul>(), call.input(0).data, call.input(1).data,
-                  call.output().data, call.scratch);
+  kernels::matmul(*call.machine, describe_product(call), call.input(0).data, call.input(1).data, call.output().data,
+                  call.scratch);
   return Status::kOk;
 }
 
 }  // namespace
 
-extern const Op kMatMulOp = {.operands = {kNumber, kNumber | kLikeFirst},
-                             .state_bytes = sizeof(kernels::MatMul),
+extern const Op kMatMulOp = {.operands = {kNumber, kNumber | kLikeFirst | kMayHaveRoom},
                              .infer = infer,
                              .prepare = prepare,
                              .run = run};

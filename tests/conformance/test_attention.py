@@ -278,3 +278,70 @@ def test_each_runs_as_one_fused_op(m, tmp_path):
     ]
     layers = json.loads(command("inspect", g.save(tmp_path / "m.onnx", *outputs), "--json").stdout)["layers"]
     assert [layer["op"] for layer in layers].count("Attention") == 3
+
+
+def check_fused(g, y, tmp_path, absent=("Softmax", "MatMul", "Transpose")):
+    g.check(y)
+    layers = json.loads(command("inspect", g.save(tmp_path / "m.onnx", y), "--json").stdout)["layers"]
+    ops = [layer["op"] for layer in layers]
+    assert (ops.count("Attention"), set(absent) & set(ops)) == (1, set())
+
+
+def test_a_soft_cap_sinks_and_grouped_heads_are_part_of_the_op(m, tmp_path):
+    y, _, _ = group_query_attention(m, "later chunk", rotated=16, softcap=1.5, extras=["sink"])
+    layers = json.loads(command("inspect", m.g.save(tmp_path / "m.onnx", y), "--json").stdout)["layers"]
+    ops = [layer["op"] for layer in layers]
+    assert [ops.count(op) for op in ("Attention", "Append", "Rotate", "Softmax", "Unary")] == [1, 2, 2, 0, 0]
+
+
+def sdpa(g, scores, blocked):
+    weights = g.Softmax(g.Add(scores, g.Where(blocked, np.float32(-np.inf), np.float32(0))))
+    return g.Where(g.IsNaN(weights), np.float32(0), weights)
+
+
+SPELLINGS = {
+    "guarded": sdpa,
+    "filled": lambda g, scores, blocked: g.Softmax(g.Where(blocked, np.float32(-1e4), scores)),
+    "kept, then biased": lambda g, scores, blocked: g.Softmax(
+        g.Add(g.Where(blocked, scores, np.float32(-5)), g.input((2, 1, 1, 9)))
+    ),
+    "two masks": lambda g, scores, _: g.Softmax(g.Add(g.input((3, 1, 9)), g.Add(scores, g.input((2, 1, 1, 9))))),
+    "capped": lambda g, scores, _: g.Softmax(g.Mul(g.Tanh(g.Div(scores, np.float32(3))), np.float32(3))),
+    "scaled at run time": lambda g, scores, _: g.Softmax(g.Div(scores, g.input(np.float32([3])))),
+}
+
+
+@pytest.mark.parametrize("queries", [2, 50])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_spelled_out_attention_is_fused_with_its_transposes(m, spelling, queries, tmp_path):
+    g = m.g
+    query, value = (g.Transpose(m.floats(2, length, 3, 8), perm=[0, 2, 1, 3]) for length in (queries, 9))
+    key = g.Mul(g.Transpose(m.floats(2, 9, 3, 8), perm=[0, 2, 3, 1]), np.float32(0.6))
+    blocked = g.noise(queries, 9) > 0
+    blocked[1] = True
+    weights = SPELLINGS[spelling](g, g.MatMul(query, key), g.input(blocked))
+    check_fused(g, g.Transpose(g.MatMul(weights, value), perm=[0, 2, 1, 3]), tmp_path)
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_a_row_of_nan_stays_unless_the_model_guards_against_it(guarded, tmp_path):
+    g = Graph(23)
+    query = g.noise(1, 1, 3, 4)
+    query[0, 0, 1, 2] = np.nan
+    inputs = g.input(query), g.input((1, 1, 4, 4)), g.input((1, 1, 4, 4))
+    blocked = np.arange(12).reshape(3, 4) > 6
+    if guarded:
+        check_fused(g, g.MatMul(sdpa(g, g.MatMul(*inputs[:2]), g.input(blocked)), inputs[2]), tmp_path)
+    else:
+        (y,) = pith.InferenceSession(g.model(g.Attention(*inputs, g.input(~blocked)))).run(None, g.feed)
+        assert (np.isnan(y).all(-1).ravel().tolist(), y[0, 0, 2].tolist()) == ([False, True, False], [0] * 4)
+
+
+@pytest.mark.parametrize(("axis", "is_grouped"), [(2, True), (1, False)])
+def test_only_heads_that_are_repeated_in_a_row_are_a_group(axis, is_grouped, tmp_path):
+    g = Graph()
+    key, value = (
+        g.Reshape(g.Expand(g.Unsqueeze(g.input((1, 2, 5, 5)), [axis]), [1, 2, 2, 5, 5]), [1, 4, 5, 5]) for _ in range(2)
+    )
+    y = g.MatMul(g.Softmax(g.MatMul(g.input((1, 4, 3, 5)), key)), value)
+    check_fused(g, y, tmp_path, ["Expand"] if is_grouped else [])

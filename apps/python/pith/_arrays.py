@@ -1,13 +1,10 @@
 """Between NumPy's arrays and the C API's tensors."""
 
-import ctypes
-import weakref
-from collections import deque
 from typing import Any
 
 import numpy as np
 
-from pith._library import Error, Tensor
+from pith._library import Error
 
 Array = np.ndarray[Any, np.dtype[Any]]
 
@@ -18,7 +15,6 @@ TYPE_NAMES = {
     11: ("float64", "double"), 12: ("uint32", "uint32"), 13: ("uint64", "uint64"), 16: ("bfloat16", "bfloat16"),
 }  # fmt: skip
 _BFLOAT16 = 16
-_LARGE = 1 << 20
 _DTYPES = {number: np.dtype(name) for number, (name, _) in TYPE_NAMES.items() if number != _BFLOAT16}
 _NUMBERS = {dtype: number for number, dtype in _DTYPES.items()}
 
@@ -51,25 +47,3 @@ def dense_array(name: str, value: object, wanted: int) -> tuple[Array, int]:
     if number is None:
         raise Error(f'input "{name}" is {value.dtype}, but the model takes {TYPE_NAMES[wanted][0]}')
     return (value if value.flags.c_contiguous else value.copy()), number
-
-
-class OutputMemory:
-    """Copies an output's results. Large ones reuse memory that the caller let go of: new pages are slow."""
-
-    def __init__(self) -> None:
-        self._spare: deque[Array] = deque(maxlen=1)
-
-    def copy_of(self, tensor: Tensor) -> Array:
-        dtype, shape = dtype_of(tensor.type), tensor.shape[: tensor.rank]
-        size = tensor.count * dtype.itemsize
-        array = np.empty(shape, dtype) if size < _LARGE else np.frombuffer(self._lend(size), dtype).reshape(shape)
-        ctypes.memmove(array.ctypes.data, tensor.data, size)
-        return array
-
-    def _lend(self, size: int) -> Any:
-        memory = self._spare.pop() if self._spare else None
-        if memory is None or memory.size != size:
-            memory = np.empty(size, np.uint8)
-        loan = (ctypes.c_char * size).from_buffer(memory.data)  # Every view of the result keeps this alive.
-        weakref.finalize(loan, self._spare.append, memory).atexit = False
-        return loan

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pith._arrays import TYPE_NAMES, Array, OutputMemory, dense_array
+from pith._arrays import TYPE_NAMES, Array, dense_array
+from pith._buffers import Buffers
 from pith._library import Error, ModelOptions, Port, SessionOptions, call, decode, encode, library, listed
 from pith._packing import ModelSource, Packed, path_or_bytes
 from pith._signals import Listener
@@ -93,7 +94,7 @@ class InferenceSession:
             raise Error(f"timeout must be a number of seconds above zero, not {timeout!r}")
         self._lock = threading.RLock()
         self._is_torn = False
-        self._tied: set[str] = set()
+        self._lasting: set[str] = set()  # The inputs that are tied, or were given once.
         self._seed = 0
         self._timeout = timeout or 0
         limit = int(memory_limit or 0)
@@ -127,7 +128,7 @@ class InferenceSession:
         self._fixed = {decode(name) for name in listed(library.pith_model_fixed_input, model)}
         self._recipe = (source, pack_options) if self._fixed and contents is not source else None
         self._outputs = [port.contents for port in listed(library.pith_model_output, self._model)]
-        self._output_memory = [OutputMemory() for _ in self._outputs]
+        self._buffers = Buffers(session, len(self._outputs))
         self._input_numbers = {decode(port.name): i for i, port in enumerate(self._inputs)}
         self._output_numbers = {decode(port.name): i for i, port in enumerate(self._outputs)}
 
@@ -171,10 +172,10 @@ class InferenceSession:
         return ModelMetadata(metadata, [decode(label) for label in listed(library.pith_model_label, self._model)])
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, object]) -> list[Array]:
-        """Returns copies of the named outputs, or of all of them. Each run is given every input that is not tied."""
+        """Returns the named outputs, or all of them. Each run is given every input that is not tied or set."""
         with self._turn():
             wanted = self._find_outputs(output_names)
-            self._feed(input_feed, self._tied)
+            self._feed(input_feed, self._lasting)
             return self._compute(wanted)
 
     def run_points(
@@ -186,21 +187,34 @@ class InferenceSession:
         with self._turn():
             wanted = self._find_outputs(output_names)
             call(library.pith_session_set_points, self._session, array.ctypes.data, len(array), None)
-            self._feed(input_feed or {}, set(self._input_numbers))
+            self._feed(input_feed or {}, set(self._input_numbers), lasts=True)
             return self._compute(wanted)
 
     def tie(self, output_name: str, input_name: str, first_value: object = None) -> None:
         """From now on the input takes what the output held after the last run. It starts as `first_value`, or zeros."""
         with self._turn():
             if first_value is not None:
-                self._feed({input_name: first_value}, set(self._input_numbers))
+                self._feed({input_name: first_value}, set(self._input_numbers), lasts=True)
             call(
                 library.pith_session_tie,
                 self._session,
                 self._find_outputs([output_name])[0],
                 self._find_input(input_name),
             )
-            self._tied.add(input_name)
+            self._lasting.add(input_name)
+
+    def set_input(self, name: str, value: object) -> None:
+        """Copies an input into the session once, so that later runs can leave it out."""
+        with self._turn():
+            self._feed({name: value}, set(self._input_numbers), lasts=True)
+            self._lasting.add(name)
+
+    def truncate(self, length: int) -> None:
+        """Cuts each tied cache back to its first `length` tokens."""
+        if not hasattr(length, "__index__") or not 0 <= length < 2**63:
+            raise Error(f"length must be a whole number, and at least 0, not {length!r}")
+        with self._turn():
+            call(library.pith_session_truncate, self._session, length)
 
     def reset(self) -> None:
         """Sets each tied input to zeros, in the shape that it was last given."""
@@ -210,7 +224,8 @@ class InferenceSession:
     def prepare(self, input_feed: Mapping[str, object]) -> None:
         """Does ahead of time what the first run with these shapes would, and changes no state."""
         with self._turn():
-            self._feed(input_feed, self._tied)
+            self._feed(input_feed, self._lasting)
+            self._buffers.expect()
             self._listener.call(library.pith_session_prepare)
 
     def cancel(self) -> None:
@@ -230,6 +245,7 @@ class InferenceSession:
         """Gives back the memory of activations. Tied state stays."""
         with self._turn():
             call(library.pith_session_trim, self._session)
+            self._buffers.trim()
 
     def seed(self, seed: int) -> None:
         """Restarts the random operators. A new session has the seed 0."""
@@ -269,7 +285,7 @@ class InferenceSession:
             )
         return self._input_numbers[name]
 
-    def _feed(self, feed: Mapping[str, object], already_set: set[str]) -> None:
+    def _feed(self, feed: Mapping[str, object], already_set: set[str], lasts: bool = False) -> None:
         if not isinstance(feed, Mapping):
             raise Error(
                 f"the inputs are a dict with the keys {_quoted(self._input_numbers)}, not {type(feed).__name__}"
@@ -279,15 +295,7 @@ class InferenceSession:
         for name, value in feed.items():
             index = self._find_input(name)
             array, number = dense_array(name, value, self._inputs[index].type)
-            call(
-                library.pith_session_set_input,
-                self._session,
-                index,
-                number,
-                array.ctypes.shape,
-                array.ndim,
-                array.ctypes.data,
-            )
+            self._buffers.set_input(index, array, number, lasts or name in self._lasting)
         for name, index in self._input_numbers.items():
             if name in feed or name in already_set:
                 continue
@@ -297,17 +305,15 @@ class InferenceSession:
 
     def _keep_inputs(self, names: list[str]) -> None:
         """Packs an ONNX model again, now that it turns out that some of its weights are to be fed."""
-        if self._recipe is None or self._tied:
+        if self._recipe is None or self._lasting:
             raise Error(f'input "{names[0]}" was packed as a constant: pack the model with feed={names}')
         source, options = self._recipe
         self._start(source, {**options, "feed": [*names, *(port.name for port in self.get_overridable_initializers())]})
 
     def _compute(self, wanted: Sequence[int]) -> list[Array]:
+        self._buffers.expect(wanted)
         self._listener.call(library.pith_session_run)
-        return [
-            self._output_memory[index].copy_of(library.pith_session_output(self._session, index).contents)
-            for index in wanted
-        ]
+        return [self._buffers.result(index) for index in wanted]
 
 
 _sessions: "weakref.WeakSet[InferenceSession]" = weakref.WeakSet()

@@ -222,7 +222,7 @@ typedef enum pith_overflow {
 
 /* Has each later run leave an output in a buffer of the app's. It is computed right there where it can be, which for a
  * result that the model also reads may take PITH_SLACK bytes to spare. A prepare or a failed run may write to the buffer
- * too. Null `data` ends the binding. */
+ * too. Null `data` ends the binding. A result that lies in the buffer that was bound before ends with this call. */
 PITH_API pith_status pith_session_bind_output(pith_session* session, size_t index, void* data, size_t bytes,
                                               pith_overflow overflow, pith_error* error);
 
