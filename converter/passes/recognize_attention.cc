@@ -145,7 +145,8 @@ bool are_alike(const Shape& shape, const Shape& expected) {
 // The input of a Reshape or the like, if both ranks are known.
 Value* viewed_by(const Value* value) {
   const Node* node = value->producer;
-  const bool is_view = node != nullptr && (node->op.type == format::Op::Reshape || node->op.type == format::Op::Unsqueeze);
+  const bool is_view =
+      node != nullptr && (node->op.type == format::Op::Reshape || node->op.type == format::Op::Unsqueeze);
   return is_view && value->shape && node->inputs[0]->shape ? node->inputs[0] : nullptr;
 }
 
@@ -191,6 +192,8 @@ class AttentionFolder {
     while (take_scale(kQueries) || take_scale(kKeys) || take_transpose(kQueries) || take_transpose(kKeys) ||
            take_transpose(kValues) || take_flat_transpose() || take_repetition()) {
     }
+    for (const Node* scaling : scalings_)
+      inputs_[kQueries] = b_.add(scaling->op, {inputs_[kQueries], scaling->inputs[1]}, 1)[0];
     return inputs_ != given ? b_.add(op_, inputs_) : nullptr;
   }
 
@@ -202,10 +205,10 @@ class AttentionFolder {
   bool take_scale(Operand operand) {
     Value* given = inputs_[operand];
     inputs_[operand] = unscaled(given, op_.scale);
-    const Node* scaling = operand == kKeys ? scaling_at_run_time(inputs_[kKeys]) : nullptr;
+    const Node* scaling = scaling_at_run_time(inputs_[operand]);
     if (scaling != nullptr && scaling->inputs[0]->rank() >= 2) {
-      inputs_[kKeys] = scaling->inputs[0];
-      inputs_[kQueries] = b_.add(scaling->op, {inputs_[kQueries], scaling->inputs[1]}, 1)[0];
+      inputs_[operand] = scaling->inputs[0];
+      scalings_.push_back(scaling);
     }
     return inputs_[operand] != given;
   }
@@ -252,6 +255,7 @@ class AttentionFolder {
   Builder& b_;
   format::AttentionT op_;
   std::vector<Value*> inputs_;
+  std::vector<const Node*> scalings_;  // They go onto the queries, which are never a cache.
 };
 
 void fold_around_attention(Builder& b, Node& node) {
@@ -260,7 +264,8 @@ void fold_around_attention(Builder& b, Node& node) {
     if (Value* folded = AttentionFolder(b, node).fold()) b.replace(node.output(), folded);
     return;
   }
-  const Node* attention = node.op.type == format::Op::Transpose ? made_by(node.inputs[0], format::Op::Attention) : nullptr;
+  const Node* attention =
+      node.op.type == format::Op::Transpose ? made_by(node.inputs[0], format::Op::Attention) : nullptr;
   if (attention == nullptr || !is_private(node.inputs[0]) || attention->inputs[0]->rank() < 3) return;
   const int rank = node.inputs[0]->rank();
   if (rank < 3 || node.op.AsTranspose()->permutation != moving(rank, rank - 3, rank - 2)) return;

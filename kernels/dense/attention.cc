@@ -1,9 +1,9 @@
 // The heads that share their keys and values are a group, and a task is one group, or some of its queries.
 //
-// A decoder's step has so few queries that the time goes into reading the cache, so all of the group's queries meet each
-// key and value once, where it lies (thin.h). With more queries, the task packs its keys and values as GEMM panels, and
-// takes the queries in blocks. Either way only the keys within the queries' ranges are read, which halves the work of
-// a causal prompt. A softmax is not divided by its sum: the row of the output is, which is shorter.
+// A decoder's step has so few queries that the time goes into reading the cache, so all of the group's queries meet
+// each key and value once, where it lies (thin.h). With more queries, the task packs its keys and values as GEMM
+// panels, and takes the queries in blocks. Either way only the keys within the queries' ranges are read, which halves
+// the work of a causal prompt. A softmax is not divided by its sum: the row of the output is, which is shorter.
 #include "kernels/dense/attention.h"
 
 #include <cmath>
@@ -301,9 +301,8 @@ void attend(const Machine& machine, const Attention& attention, std::byte* scrat
   const int64_t groups = attention.heads.count() / plan.group;
   const int64_t threads = machine.threads->count();
   // Groups that the threads cannot share evenly are cut up, unless there are enough to hide the remainder.
-  const int64_t parts = plan.is_thin || groups % threads == 0 || groups >= 4 * threads
-                            ? 1
-                            : std::min(threads, attention.queries);
+  const int64_t parts =
+      plan.is_thin || groups % threads == 0 || groups >= 4 * threads ? 1 : std::min(threads, attention.queries);
   machine.for_tasks(groups * parts, [&](int thread, int64_t task) {
     const int64_t part = task % parts;
     AttentionTask(machine, attention, plan, task / parts, scratch + thread * plan.thread_bytes())

@@ -41,7 +41,8 @@ Status bind_input(pith_session& session, size_t index, Element type, const Shape
   const pith_port* port = nullptr;
   PITH_TRY(session.find_input(index, port));
   if (session.ties[index].output >= 0)
-    return error.fail(Status::kBadArgument, "input \"{}\" is tied, so it cannot be bound: set it instead", {port->name});
+    return error.fail(Status::kBadArgument, "input \"{}\" is tied, so it cannot be bound: set it instead",
+                      {port->name});
   PITH_TRY(session.shape_input(index, type, shape));
   const int64_t needed = session.execution.input(index).bytes();
   if (needed == 0) return session.make_input(index, type, shape);
@@ -84,7 +85,8 @@ Status pith_session::fill_buffers() {
   for (size_t i = 0; i < bound_outputs.size(); ++i) {
     const auto [buffer, is_optional] = bound_outputs[i];
     const auto bytes = static_cast<size_t>(execution.output(i).bytes());
-    if (buffer.data() == nullptr || buffer.data() == results[i].data || (bytes > buffer.size() && is_optional)) continue;
+    if (buffer.data() == nullptr || buffer.data() == results[i].data || (bytes > buffer.size() && is_optional))
+      continue;
     if (bytes > buffer.size()) {
       std::ranges::fill(results, pith_tensor{});
       return environment.error.fail(Status::kBadArgument,
@@ -115,7 +117,8 @@ pith_status pith_session_bind_output(pith_session* session, size_t index, void* 
   return with_session(session, error, [&] {
     Error& report = session->environment.error;
     const int choice = raw_value(overflow);
-    if (index >= session->bound_outputs.size()) return report.fail(Status::kBadArgument, "there is no output {}", {index});
+    if (index >= session->bound_outputs.size())
+      return report.fail(Status::kBadArgument, "there is no output {}", {index});
     if (choice != PITH_OVERFLOW_FAILS && choice != PITH_OVERFLOW_SPILLS)
       return report.fail(Status::kBadArgument, "`overflow` cannot be {}", {choice});
     const std::span<std::byte> old = session->bound_outputs[index].memory;

@@ -42,7 +42,8 @@ Status read_caller_shape(const int64_t* sizes, size_t rank, Shape& shape, Error&
 
 Status read_input_shape(const int64_t* sizes, size_t rank, bool has_data, Shape& shape, Error& error) {
   PITH_TRY(read_caller_shape(sizes, rank, shape, error));
-  return has_data || std::ranges::count(shape, 0) > 0 ? Status::kOk : error.fail(Status::kBadArgument, "`data` is null");
+  return has_data || std::ranges::count(shape, 0) > 0 ? Status::kOk
+                                                      : error.fail(Status::kBadArgument, "`data` is null");
 }
 
 Status check_input_shape(const pith_port& port, const Shape& shape, Error& error) {

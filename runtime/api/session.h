@@ -57,7 +57,7 @@ struct pith_session {
   pith::runtime::Execution execution;
   pith::runtime::Observer observer;
   std::span<bool> input_is_set;
-  std::span<Tie> ties;             // One for each input.
+  std::span<Tie> ties;  // One for each input.
   std::span<Binding> bound_inputs;
   std::span<Binding> bound_outputs;
   std::span<pith_tensor> results;  // Those without data are not valid.

@@ -68,15 +68,16 @@ Status find_growing_axis(pith_session& session, size_t input, int& axis) {
     found += grows ? 1 : 0;
   }
   if (found == 1) return Status::kOk;
-  return session.environment.error.fail(Status::kBadArgument,
-                                        "input \"{}\" is state that does not grow along one axis, so it cannot be cut back",
-                                        {session.model.all_inputs[input].name});
+  return session.environment.error.fail(
+      Status::kBadArgument, "input \"{}\" is state that does not grow along one axis, so it cannot be cut back",
+      {session.model.all_inputs[input].name});
 }
 
 Status truncate_input(pith_session& session, size_t input, int64_t length, bool is_trial) {
   Error& error = session.environment.error;
   const pith_port& port = session.model.all_inputs[input];
-  if (!session.input_is_set[input]) return error.fail(Status::kBadArgument, "input \"{}\" has not been set", {port.name});
+  if (!session.input_is_set[input])
+    return error.fail(Status::kBadArgument, "input \"{}\" has not been set", {port.name});
   Tensor& cache = session.execution.input(input);
   int axis = 0;
   PITH_TRY(find_growing_axis(session, input, axis));

@@ -7,15 +7,16 @@ namespace pith::runtime {
 
 struct StoredConstant;
 
-// Dense and row-major, unless it has `room`. `data` is followed by slack, and may move between runs, so ops never keep it.
+// Dense and row-major, unless it has `room`. `data` is followed by slack, and may move between runs, so ops never keep
+// it.
 struct Tensor {
   Element type = Element::kFloat32;
   Shape shape;
   void* data = nullptr;
   Buffer storage;                    // For values that are neither in the arena nor views.
   StoredConstant* stored = nullptr;  // Of a constant, in the model's own tensors.
-  Tensor* owner = nullptr;           // Whose storage `data` is in, for a cache that grows in place or a branch's result.
-  Dim room = 0;                      // Of such a cache: it is laid out as if `room_axis` had this size.
+  Tensor* owner = nullptr;  // Whose storage `data` is in, for a cache that grows in place or a branch's result.
+  Dim room = 0;             // Of such a cache: it is laid out as if `room_axis` had this size.
   int room_axis = 0;
 
   // The shape that the strides follow from.

@@ -50,7 +50,8 @@ Status check_if(Call& call) {
   return call.require(fits, "its branches do not fit its operands");
 }
 
-// A result may become tied state, which takes its memory away. So that has to be its own, and to be rewritten by each run.
+// A result may become tied state, which takes its memory away. So that has to be its own, and to be rewritten by each
+// run.
 bool can_stay(const Program& body, size_t output) {
   const auto root_of = [&](int32_t value) { return body.values[value].root; };
   const int root = root_of(body.outputs[output]);

@@ -78,7 +78,8 @@ Status Execution::give_memory(int index, Estimate* needed) {
       needed->bytes += Buffer::cost_of(slot.tensor.bytes());
     } else if (slot.tensor.owner != nullptr) {
       slot.tensor.data = slot.tensor.owner->data;
-    } else if (!slot.target.empty() && slot.tensor.bytes() + (slot.needs_slack ? kSlack : 0) <= std::ssize(slot.target)) {
+    } else if (!slot.target.empty() &&
+               slot.tensor.bytes() + (slot.needs_slack ? kSlack : 0) <= std::ssize(slot.target)) {
       slot.tensor.data = slot.target.data();
     } else {
       PITH_TRY(environment_->own(slot.tensor));

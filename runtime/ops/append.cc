@@ -19,7 +19,8 @@ Status infer_append(Call& call) {
   PITH_TRY(call.require(call.input(kLength).count() == 1, "its total length has shape {}, but must be a single value",
                         {call.input(kLength).shape}));
   const int64_t length = *call.input(kLength).as<int64_t>();
-  result[2] = call.knows(length) && is_known(past[2]) ? std::max(call.size_from(length), past[2]) : call.symbols->fresh();
+  result[2] =
+      call.knows(length) && is_known(past[2]) ? std::max(call.size_from(length), past[2]) : call.symbols->fresh();
   return Status::kOk;
 }
 

@@ -152,12 +152,12 @@ constexpr uint32_t kCached = kFloat | kMayHaveRoom | kNeedsNoSlack;
 
 }  // namespace
 
-extern const Op kAttentionOp = {.operands = {kFloat, kCached, kCached, kFloat | kOptional,
-                                             type_bit(Element::kBool) | kOptional, kIndex | kOptional,
-                                             kFloat | kOptional},
-                                .check = check_attention,
-                                .infer = infer_attention,
-                                .prepare = prepare_attention,
-                                .run = run_attention};
+extern const Op kAttentionOp = {
+    .operands = {kFloat, kCached, kCached, kFloat | kOptional, type_bit(Element::kBool) | kOptional, kIndex | kOptional,
+                 kFloat | kOptional},
+    .check = check_attention,
+    .infer = infer_attention,
+    .prepare = prepare_attention,
+    .run = run_attention};
 
 }  // namespace pith::runtime

@@ -9,7 +9,8 @@ namespace {
 void lay_out(Tensor& tensor, int axis, Dim room, std::byte* target) {
   const Dim old_room = tensor.layout()[axis];
   const int64_t step = tensor.shape.stride(axis) * tensor.element_bytes();
-  const int64_t runs = tensor.count() > 0 && (target != tensor.data || room != old_room) ? tensor.shape.count(0, axis) : 0;
+  const int64_t runs =
+      tensor.count() > 0 && (target != tensor.data || room != old_room) ? tensor.shape.count(0, axis) : 0;
   for (int64_t i = 0; i < runs; ++i) {
     const int64_t run = room > old_room ? runs - 1 - i : i;
     std::memmove(target + run * room * step, tensor.as<std::byte>() + run * old_room * step,

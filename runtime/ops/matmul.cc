@@ -26,8 +26,13 @@ kernels::MatMul describe_product(const Call& call) {
   const Shape& b = call.input(1).shape;
   const Shape layout = call.input(1).layout();
   const Shape& output = call.output().shape;
-  kernels::MatMul product = {call.input(0).type, a[a.rank - 2], a.back(), output.back(),
-                             call.as<format::MatMul>().transpose_b(), layout.back(), {}};
+  kernels::MatMul product = {call.input(0).type,
+                             a[a.rank - 2],
+                             a.back(),
+                             output.back(),
+                             call.as<format::MatMul>().transpose_b(),
+                             layout.back(),
+                             {}};
   if (batch_of(b).count() == 1) {
     product.rows *= batch_of(output).count();  // One b serves every row, and is packed once.
     return product;
@@ -54,9 +59,7 @@ Status run(Call& call) {
 
 }  // namespace
 
-extern const Op kMatMulOp = {.operands = {kNumber, kNumber | kLikeFirst | kMayHaveRoom},
-                             .infer = infer,
-                             .prepare = prepare,
-                             .run = run};
+extern const Op kMatMulOp = {
+    .operands = {kNumber, kNumber | kLikeFirst | kMayHaveRoom}, .infer = infer, .prepare = prepare, .run = run};
 
 }  // namespace pith::runtime

@@ -1,3 +1,15 @@
+// Plans where a stage's tensors go in one block of memory, the arena.
+//
+// The caller walks the nodes in the order in which they run. It takes an extent for each output and for the node's
+// scratch memory, and gives one back after its last reader. So the planner is an allocator that deals in offsets:
+//
+//     0                                          top            peak
+//     | in use | gap | in use |   gap   | in use |  . . . . . .  |
+//
+// A request takes the start of the smallest gap that holds it (best fit), or else raises the top. An extent that comes
+// back joins the gaps beside it, and lowers the top if it touches that. The highest that the top has been is the size
+// of the arena. Unlike placing the largest tensors first, this needs no sorting and no memory of its own, and there are
+// seldom more than a few gaps, so it is cheap enough to repeat when shapes change.
 #pragma once
 
 #include <cstdint>

@@ -49,11 +49,13 @@ class RandomAttention {
       const int64_t head = row / job_.queries;
       double sum = job_.data[Attention::kSinks] != nullptr ? std::exp(element(Attention::kSinks, head)) : 0;
       for (int64_t key = 0; key < job_.keys; ++key) {
-        if (job_.data[Attention::kRanges] != nullptr && (key < ranges_[2 * row] || key >= ranges_[2 * row + 1])) continue;
+        if (job_.data[Attention::kRanges] != nullptr && (key < ranges_[2 * row] || key >= ranges_[2 * row + 1]))
+          continue;
         const double weight = std::exp(score(row, key));
         sum += weight;
         for (int64_t i = 0; i < job_.width; ++i)
-          output[row * job_.width + i] += weight * element(Attention::kValues, (head / group_ * room_ + key) * job_.width + i);
+          output[row * job_.width + i] +=
+              weight * element(Attention::kValues, (head / group_ * room_ + key) * job_.width + i);
       }
       for (int64_t i = 0; sum > 0 && i < job_.width; ++i) output[row * job_.width + i] /= sum;
     }

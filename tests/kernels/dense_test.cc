@@ -138,9 +138,11 @@ TEST_CASE("matrix products equal a plain loop") {
   for (int seed = 0; seed < rounds(40); ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    MatMul product = {Element::kFloat32,     random.between(1, 20), random.between(0, 60),
-                      random.between(1, 90), seed % 2 == 0,         {}};
-    const auto [element, rows, depth, columns, transposed, unused] = product;
+    const int64_t rows = random.between(1, seed % 4 < 2 ? 3 : 20);
+    const int64_t depth = random.between(0, 60);
+    const int64_t columns = random.between(1, 90);
+    const bool transposed = seed % 2 == 0;
+    MatMul product = {Element::kFloat32, rows, depth, columns, transposed, transposed ? depth : columns, {}};
     product.batches.add_outer(2, {rows * depth, depth * columns, rows * columns});
     const Floats a = random.floats(2 * rows * depth);
     const Floats b = random.floats(2 * depth * columns);

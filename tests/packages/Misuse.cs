@@ -54,6 +54,18 @@ class Misuse
         Throws<ArgumentException>(() => session.GetOutput<double>(0));
         long[] shape;
         Console.WriteLine(string.Join(" ", session.GetOutput<float>(0, out shape).Select(x => (long)x).Concat(shape)));
+        Throws<PithException>(() => session.Truncate(0));
+        float[] given = new float[20], results = new float[4];
+        Throws<PithException>(() => session.BindInput(0, given, 11, 2));
+        session.BindInput(0, given, 3, 2);
+        session.BindOutput(0, results);
+        Throws<PithException>(() => session.Run());
+        session.BindInput(0, given, 2, 2);
+        given[3] = 21;
+        GC.Collect();
+        session.Run();
+        if (results[3] != 42 || session.GetOutputShape(0)[0] != 2) throw new Exception("The bound arrays were not used.");
+        session.BindOutput<float>(0, null);
         session.Dispose();
         Throws<ObjectDisposedException>(() => session.Run());
     }

@@ -25,7 +25,9 @@ def group_query(g, new, past):
 
 def multi_head(g, new, past):
     query = g.Slice(new[0], [0], [SHARED * SIZE], [2])
-    return g.MultiHeadAttention(query, *new[1:], *[None] * 3, *past, num_heads=SHARED, outputs=3, domain="com.microsoft")
+    return g.MultiHeadAttention(
+        query, *new[1:], *[None] * 3, *past, num_heads=SHARED, outputs=3, domain="com.microsoft"
+    )
 
 
 def standard(g, new, past):
@@ -99,7 +101,11 @@ class Decoder:
 
     @staticmethod
     def lengths(past, new):
-        return {"last": np.int32([past + new - 1] * BATCH), "total": np.int32(past + new), "has_past": np.array(past > 0)}
+        return {
+            "last": np.int32([past + new - 1] * BATCH),
+            "total": np.int32(past + new),
+            "has_past": np.array(past > 0),
+        }
 
     def tie(self):
         for output, (name, value) in zip(self.outputs[1:], self.empty.items(), strict=True):
@@ -168,13 +174,11 @@ def test_a_cache_from_outside_and_earlier_results_stay_as_they_were(spelling):
 def test_large_arrays_are_not_copied_into_the_session():
     decoder = Decoder(group_query)
     decoder.past = {name: decoder.g.noise(BATCH, SHARED, 3000, SIZE) for name in decoder.past}
-    decoder.step(1, 3, decoder.past)
-    decoder.session.trim()
-    idle = decoder.session.memory
-    for _ in range(2):  # The first shows how large the results are.
-        decoder.step(1, 3, decoder.past)
-    assert idle < decoder.past["keys"].nbytes
-    assert decoder.session.memory - idle < 2.5 * decoder.past["keys"].nbytes
+    past = decoder.past
+    for _ in range(3):
+        past = dict(zip(past, decoder.step(1, 3, past)[1:], strict=True))
+        # It holds the first results, whose size was not known ahead. Later ones would have made that memory grow.
+        assert decoder.session.memory < 2.25 * past["keys"].nbytes
 
 
 def test_a_tied_buffer_of_fixed_size_is_updated_in_place_but_not_by_prepare():

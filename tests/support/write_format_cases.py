@@ -170,6 +170,20 @@ def defaults(g):
     return (g.Log(g.Clip(g.Mul(x, gain), f32(1e-38))),)
 
 
+def decoder(g):
+    """A cache with rotated keys, grouped heads, a window, a cap and sinks; and a product with both kinds of guard."""
+    new, past = [g.input((1, 2, n)) for n in (64, 32, 32)], [g.input((1, 2, 3, 16)) for _ in range(2)]
+    inputs = *new, *past, g.input(np.int32([4])), np.int32(5), *np.cos(g.noise(2, 8, 8)), None, None, g.noise(4)
+    options = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, "local_window_size": 3, "softcap": 2.0}
+    x = g.Transpose(g.input((1, 3, 2, 4)), perm=[0, 2, 1, 3])
+    scores = g.MatMul(x, g.input((1, 2, 4, 3)))
+    weights = g.Softmax(g.Where(g.input(np.tri(3, k=-1, dtype=bool)), scores, f32(-np.inf)))
+    return (
+        *g.GroupQueryAttention(*inputs, outputs=3, domain="com.microsoft", **options),
+        g.MatMul(g.Where(g.IsNaN(weights), f32(0), weights), x),
+    )
+
+
 def write(folder, build, **options):
     g = Graph()
     model = g.model(*build(g))
@@ -208,7 +222,7 @@ WRITERS = {
 VERSIONS = {
     "format1": WRITERS,
     "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical)}
-    | {b.__name__: lambda folder, b=b: write(folder, b) for b in (narrow_weights, defaults)},
+    | {b.__name__: lambda folder, b=b: write(folder, b) for b in (decoder, narrow_weights, defaults)},
 }
 
 if __name__ == "__main__":

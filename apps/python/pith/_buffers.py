@@ -6,6 +6,7 @@ session's memory if that was too small. A block is used again once its array has
 
 import ctypes
 import functools
+import mmap
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -67,8 +68,10 @@ def _address(array: Array) -> int:
 
 def _can_be_kept(array: Array) -> bool:
     """Keeping a view of a mapped file, say, would stop its owner from closing that."""
-    owner = array.base if isinstance(array.base, np.ndarray) else array
-    return owner.base is None or isinstance(owner.base, ctypes.Array)
+    owner: object = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return not isinstance(owner, mmap.mmap | memoryview | bytearray)
 
 
 class Buffers:

@@ -124,7 +124,8 @@ class GroupQueryAttention {
     const HeadGroups groups(b_, query, key);
     const Term slots(b_, b_.count_to(b_.size_of(key, 2)));
     const Term visible = first.at_most(slots).with(BinaryKind::And, slots.below(end));
-    Term scores(b_, groups.join(soft_capped(attention_scores(b_, groups.split(query), groups.split(key), scale), op.cap)));
+    Term scores(b_,
+                groups.join(soft_capped(attention_scores(b_, groups.split(query), groups.split(key), scale), op.cap)));
     if (bias != nullptr) scores = scores + Term(b_, bias);
     Value* shown = stage == 1 ? scores : softmax_with_sink(visible.choose(scores, scores.number(-HUGE_VAL)));
     s_.set(3, with_columns(visible.choose(shown, scores.number(0)), total_));
