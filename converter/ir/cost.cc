@@ -26,6 +26,7 @@ double flops(const Node& node) {
     case IntegerLayer:
     case Linear: return 2 * outputs() * product(node.inputs[1], 1, kEnd);
     case ConvTranspose: return 2 * product(node.inputs[0], 0, -1) * product(node.inputs[1], 0, kEnd);
+    case IntegerMatMul:
     case MatMul: return 2 * outputs() * product(node.inputs[0], -1, kEnd);
     case Attention: {
       const int keys = (node.op.AsAttention()->heads_inside & 4) != 0 ? -3 : -2;

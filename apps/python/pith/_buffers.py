@@ -1,7 +1,7 @@
 """Hands large arrays to a session and takes its large results without a copy, by binding them as its buffers.
 
-A result's size is not known before the run, so it gets a block a little larger than the last result, and spills into the
-session's memory if that was too small. A block is used again once its array has gone, because new pages are slow.
+A result's size is not known before the run, so it gets a block a little larger than the last result, and spills into
+the session's memory if that was too small. A block is used again once its array has gone, because new pages are slow.
 """
 
 import ctypes
