@@ -187,7 +187,7 @@ int64_t half_of_rotated_size(Source& s) {
 
 Value* rotate(Builder& b, Value* x, Value* cosines, Value* sines, bool interleaved) {
   const auto table = [&](Value* rows) { return rows->rank() == 2 ? b.unsqueeze(rows, {0}) : rows; };
-  return b.add(format::RotateT{{}, interleaved}, {b.with_rank(x, 4), table(cosines), table(sines)});
+  return b.with_rank(b.add(format::RotateT{{}, interleaved}, {x, table(cosines), table(sines)}), 4);
 }
 
 Importers attention_importers() {

@@ -38,11 +38,16 @@ def appended(g, new, past):
     return [g.Concat(old, split(g, x, SHARED), axis=-2) for old, x in zip(past, new[1:], strict=True)]
 
 
-def repeated(g, new, past):
+def exported(g, new, past):
+    """torch.export works the length out from the inputs."""
+    return repeated(g, new, past, g.Add(g.Shape(past[0], start=2, end=3), g.Shape(new[0], start=1, end=2)))
+
+
+def repeated(g, new, past, total=None):
     """As PyTorch's exporter spells Llama's."""
 
     def repeat(x):
-        length = g.Shape(x, start=2, end=3)
+        length = total or g.Shape(x, start=2, end=3)
         sizes = g.Concat([BATCH, SHARED, HEADS // SHARED], length, [SIZE], axis=0)
         wide = g.Expand(g.Unsqueeze(x, [2]), g.Where(g.Equal(sizes, [-1] * 5), [1] * 5, sizes))
         return g.Reshape(wide, g.Concat([BATCH, HEADS], length, [SIZE], axis=0))
@@ -82,7 +87,7 @@ def watched(g, new, past):
     return g.Add(y, g.ReduceMax(g.Add(*present))), *present
 
 
-IN_PLACE = [group_query, multi_head, standard, repeated, flattened, regrouped, merged]
+IN_PLACE = [group_query, multi_head, standard, repeated, exported, flattened, regrouped, merged]
 
 
 class Decoder:

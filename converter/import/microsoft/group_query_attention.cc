@@ -87,7 +87,7 @@ class GroupQueryAttention {
 
   Value* cached(Value* fresh, Value* past) {
     past = past != nullptr ? b_.with_rank(past, 4) : b_.slice(fresh, 2, 0, 0);
-    return b_.add(format::AppendT{}, {past, fresh, tokens_before(fresh), tokens_, total_});
+    return b_.with_rank(b_.add(format::AppendT{}, {past, fresh, tokens_before(fresh), tokens_, total_}), 4);
   }
 
   // The first key that each query sees, and the end of its keys. Both are [batch, 1, queries, 1].
