@@ -31,23 +31,21 @@ int64_t element_of(const Value* list, int index) {
 
 // A value that has each head of x [batch, heads, rows, columns] several times in a row.
 struct Repetition {
-  // It is one only if that element of the list is x's size along that axis.
-  struct Doubt {
-    Value* list;
-    int index;
-    int axis;
-  };
-
   Value* x = nullptr;
-  Dim heads = 0;  // Of the value.
-  std::vector<Doubt> doubts;
+  Value* counts = nullptr;  // The five sizes that Expand or Tile takes.
+  Value* sizes = nullptr;   // The four that Reshape takes.
+  Dim heads = 0;            // Of the value.
+  // It is a repetition only if these elements of the two lists together are x's sizes along these axes.
+  Integers doubted;
+  Integers axes;
 
   // Whether that element can be x's size. torch.export takes such sizes from the model's inputs, by algebra of its own,
   // so for a cache they are left to be checked at run time.
-  bool admits(Value* list, int index, int axis) {
-    const int64_t size = element_of(list, index);
+  bool admits(int index, int axis) {
+    const int64_t size = index < 5 ? element_of(counts, index) : element_of(sizes, index - 5);
     if (size == (*x->shape)[axis]) return true;
-    doubts.push_back({list, index, axis});
+    doubted.push_back(index);
+    axes.push_back(axis);
     return runtime::is_unknown_code(size) && made_by(x, format::Op::Concat) != nullptr;
   }
 };
@@ -56,9 +54,9 @@ std::optional<Repetition> match_repetition(const Value* value) {
   const Node* join = made_by(value, format::Op::Reshape);
   const Node* repeat = join != nullptr ? join->inputs[0]->producer : nullptr;
   if (repeat == nullptr || (repeat->op.type != format::Op::Tile && repeat->op.type != format::Op::Expand)) return {};
-  Repetition found = {viewed_by(repeat->inputs[0])};
   Value* counts = repeat->inputs[1];
   Value* sizes = join->inputs[1];
+  Repetition found = {viewed_by(repeat->inputs[0]), counts, sizes};
   if (found.x == nullptr || found.x->rank() != 4 || counts->shape != Shape{5} || sizes->shape != Shape{4}) return {};
   const Shape& shape = *found.x->shape;
   if (repeat->inputs[0]->shape != Shape{shape[0], shape[1], 1, shape[2], shape[3]} || !runtime::is_known(shape[1]) ||
@@ -67,10 +65,10 @@ std::optional<Repetition> match_repetition(const Value* value) {
   found.heads = runtime::capped_product(shape[1], element_of(counts, 2));
   for (int axis = 0; axis < 4; ++axis) {
     const int index = axis < 2 ? axis : axis + 1;
-    const bool stays = element_of(counts, index) == 1 ||
-                       (repeat->op.type == format::Op::Expand && found.admits(counts, index, axis));
+    const bool stays =
+        element_of(counts, index) == 1 || (repeat->op.type == format::Op::Expand && found.admits(index, axis));
     const bool is_joined = element_of(sizes, axis) == -1 ||
-                           (axis == 1 ? element_of(sizes, 1) == found.heads : found.admits(sizes, axis, axis));
+                           (axis == 1 ? element_of(sizes, 1) == found.heads : found.admits(5 + axis, axis));
     if (!stays || !is_joined) return {};
   }
   return found;
@@ -153,7 +151,8 @@ class AttentionFolder {
       return false;
     const std::optional<Repetition> keys = match_repetition(inputs_[kKeys]);
     const std::optional<Repetition> values = match_repetition(inputs_[kValues]);
-    if (!keys || !values || keys->heads != values->heads || (*keys->x->shape)[1] != (*values->x->shape)[1]) return false;
+    if (!keys || !values || keys->heads != values->heads || (*keys->x->shape)[1] != (*values->x->shape)[1])
+      return false;
     // A single head of queries would broadcast against the repeated ones.
     const int axis = has_heads_inside(kQueries) ? 2 : 1;
     const Dim heads = (*inputs_[kQueries]->shape)[axis];
@@ -164,10 +163,10 @@ class AttentionFolder {
       actual_.push_back(b_.size_of(inputs_[kQueries], axis));
     }
     for (const Repetition* repetition : {&*keys, &*values}) {
-      for (const auto [list, index, own] : repetition->doubts) {
-        wanted_.push_back(b_.gather(list, b_.integers({index})));
-        actual_.push_back(b_.size_of(repetition->x, own));
-      }
+      if (repetition->doubted.empty()) continue;
+      wanted_.push_back(
+          b_.gather(b_.concat({repetition->counts, repetition->sizes}), b_.integers(repetition->doubted)));
+      actual_.push_back(b_.gather(b_.shape_of(repetition->x), b_.integers(repetition->axes)));
     }
     inputs_[kKeys] = keys->x;
     inputs_[kValues] = values->x;

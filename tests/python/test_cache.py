@@ -49,7 +49,7 @@ def repeated(g, new, past, total=None):
     def repeat(x):
         length = total or g.Shape(x, start=2, end=3)
         sizes = g.Concat([BATCH, SHARED, HEADS // SHARED], length, [SIZE], axis=0)
-        wide = g.Expand(g.Unsqueeze(x, [2]), g.Where(g.Equal(sizes, [-1] * 5), [1] * 5, sizes))
+        wide = g.Expand(g.Unsqueeze(x, [2]), sizes if total else g.Where(g.Equal(sizes, [-1] * 5), [1] * 5, sizes))
         return g.Reshape(wide, g.Concat([BATCH, HEADS], length, [SIZE], axis=0))
 
     present = appended(g, new, past)

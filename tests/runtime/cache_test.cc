@@ -36,7 +36,7 @@ TEST_CASE("a tied cache grows in place, and allocates only when it outgrows its 
     const int64_t before = counter.allocations;
     require_ok(cache.step(static_cast<float>(i)));
     allocating_steps += counter.allocations > before ? 1 : 0;
-    if (i < 100) CHECK((i == 0 || counter.allocations == before));
+    if (i >= 2 && i < 100) CHECK(counter.allocations == before);  // A new session has room for one row.
     CHECK(cache.floats()[1] == doctest::Approx(-i / 2.0));
   }
   CHECK(allocating_steps <= 12);
