@@ -30,6 +30,7 @@ class Hoister {
     if (rearranges(node) || pads_with_zeros(node) || selects_maxima(node)) return rearranged(node, depth + 1);
     switch (node.op.type) {
       case Op::Concat: return joined(node, depth + 1);
+      case Op::Densify: return to_.zero == 0 ? densified(node, depth + 1) : nullptr;
       case Op::Pool: return pooled(node);
       case Op::Resize: return resized(node);
       case Op::Binary: return combined(value, nullptr);
@@ -105,10 +106,20 @@ class Hoister {
     for (Value* part : node.inputs) parts.push_back(quantized(part, depth));
     if (std::ranges::count(parts, nullptr) == std::ssize(parts)) return nullptr;
     for (size_t i = 0; i < parts.size(); ++i) {
-      if (parts[i] == nullptr)
-        parts[i] = add_in_place_of(b_, quantize_, quantize_.op, with_input(quantize_.inputs, 0, node.inputs[i]));
+      if (parts[i] == nullptr) parts[i] = plainly_quantized(node.inputs[i]);
     }
     return add_in_place_of(b_, node, node.op, parts);
+  }
+
+  // Only the active sites need quantizing, if empty cells are zero bytes.
+  Value* densified(const Node& node, int depth) {
+    Value* rows = quantized(node.inputs[0], depth);
+    if (rows == nullptr) rows = plainly_quantized(node.inputs[0]);
+    return add_in_place_of(b_, node, node.op, with_input(node.inputs, 0, rows));
+  }
+
+  Value* plainly_quantized(Value* value) {
+    return add_in_place_of(b_, quantize_, quantize_.op, with_input(quantize_.inputs, 0, value));
   }
 
   Builder& b_;

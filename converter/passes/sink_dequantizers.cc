@@ -15,6 +15,9 @@ std::vector<Value*> on_quantized_values(Builder& b, const Node& node, const Node
   if (!from) return {};
   if (pads_with_zeros(node)) return b.add(node.op, with_input(inputs, 2, dequantizer.inputs[2]), 1);
   if (selects_maxima(node)) return {integer_pool(b, node, inputs[0], *from, *from)};
+  // Empty cells are zero bytes. Dequantizing a whole grid pays only if dense layers read it instead.
+  if (node.op.type == Op::Densify && from->zero == 0 && b.graph().ops[static_cast<size_t>(Op::Conv)])
+    return b.add(node.op, inputs, 1);
   if (node.op.type != Op::Concat) return {};
   for (size_t i = 1; i < inputs.size(); ++i) {
     const std::optional<LevelsT> part = source_quantization(inputs[i]);

@@ -29,7 +29,7 @@ void pool_byte_line(const Pooling& pooling, int32_t offset, int64_t number, cons
   for (int64_t z = planes.begin; z < planes.end; ++z) {
     for (int64_t y = lines.begin; y < lines.end; ++y) {
       const uint8_t* row = input + window.input_row(line, z, y) * channels;
-      HWY_UNROLL(2)
+      HWY_UNROLL(1)
       for (int64_t i = 0; i < across.input * channels; i += kStep) {
         hn::StoreU(hn::Max(hn::LoadU(kBytes, column_maxima + i), hn::Xor(hn::LoadU(kBytes, row + i), flip)), kBytes,
                    column_maxima + i);

@@ -17,8 +17,8 @@ constexpr int64_t kWordLanes = 2 * kLanes;
 constexpr int64_t kMostRows = 256;  // So many bytes cannot overflow a word.
 
 // Takes each of `columns` columns, made unsigned, into its total.
-void take_columns(bool is_max, int32_t offset, int64_t rows, int64_t columns, int64_t stride, const uint8_t* input,
-                  int64_t* totals) {
+HWY_NOINLINE void take_columns(bool is_max, int32_t offset, int64_t rows, int64_t columns, int64_t stride,
+                               const uint8_t* input, int64_t* totals) {
   const auto flip = hn::Set(kWords, static_cast<uint16_t>(offset));
   for (int64_t top = 0; top < rows; top += kMostRows) {
     for (int64_t left = 0; left < columns; left += kWordLanes) {

@@ -45,7 +45,7 @@ void scale_and_clamp(const Requantization& rule, const Quantization& from, int64
 // It writes whole vectors.
 void combine(BinaryKind kind, int64_t count, const float* a, const float* b, float* output) {
   const auto each = [&](const auto& function) HWY_ATTR {
-    HWY_UNROLL(2)
+    HWY_UNROLL(1)
     for (int64_t i = 0; i < count; i += kLanes) store(function(load(a + i), load(b + i)), output + i);
   };
   switch (kind) {

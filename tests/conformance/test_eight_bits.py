@@ -238,6 +238,28 @@ def test_a_product_of_two_activations(tmp_path, shapes, quantizes, types):
     assert g.compare(g.quantized(y, 0.31) if quantizes else y) == ["Lookup", "IntegerMatMul"]
 
 
+@pytest.mark.parametrize(("zero", "again"), [(0, False), (0, True), (9, True)])
+def test_a_sparse_tensor_becomes_dense_as_bytes_if_its_zero_is_zero(tmp_path, zero, again):
+    """The reference has the same layers after a grid that NumPy fills."""
+    cells = np.argwhere(np.random.default_rng(0).random((1, 2, 6, 6)) > 0.6).astype(np.int32)
+    rows = Graph().noise(len(cells), 8)
+    grid = np.zeros((1, 2, 6, 6, 8), f32)
+    grid[tuple(cells.T)] = rows
+
+    def head(g, x):
+        x = g.Reshape(x, [1, 16, 6, 6])
+        return g.Conv(g.rounded(x, 0.0291, zero) if again else x, g.weights(5, 16, 3, 3))
+
+    g, twin = Quantized(tmp_path), Quantized(tmp_path)
+    features = g.rounded(g.input(rows, ["N", 8]), 0.0173, 128 if again else 0)
+    dense = g.SparseToDense(features, g.input(cells, ["N", 4]), domain="pith", grid=[2, 6, 6], batch_size=1)
+    path = g.save(g.path, head(g, dense))
+    y = head(twin, twin.rounded(twin.input(grid.transpose(0, 4, 1, 2, 3).copy()), 0.0173, 128 if again else 0))
+    assert_close(pith.InferenceSession(path).run(None, g.feed), reference(twin.model(y)).run(None, twin.feed))
+    ops = ops_of(path)
+    assert "IntegerLayer" in ops and ("Dequantize" in ops) == (zero != 0)
+
+
 def test_plain_sums_of_two_activations_are_exact():
     g = Graph()
     a, b = g.rng.integers(200, 256, (2, 3, 4001), np.uint8), g.rng.integers(-128, -90, (2, 4001, 5), np.int8)
@@ -281,3 +303,61 @@ def test_aimet_encodings_form_the_same_fusions(tmp_path):
     twin, z = network(spelled)
     actual = pith.InferenceSession(path, encodings=listed).run(None, g.feed)
     assert_close(actual, reference(twin.model(z)).run(None, g.feed), 1e-2)
+
+
+def random_step(g, x, other, channels, rounded):
+    def factors():
+        return f32(g.rng.integers(-8, 9, (channels, 1, 1)) / 4)
+
+    def swapped():
+        first, second = g.Split(x, [1, 3], axis=2, outputs=2)
+        return g.Concat(rounded(second), g.Abs(first), axis=2)
+
+    def resized(mode):
+        large = rounded(g.Resize(x, None, f32([1, 1, 2, 2]), mode=mode))
+        return g.AveragePool(large, kernel_shape=[2, 2], strides=[2, 2])
+
+    steps = [
+        lambda: g.Conv(x, g.weights(channels, channels, 1, 1)),
+        lambda: g.Conv(x, g.weights(channels, 1, 3, 3), group=channels, pads=[1] * 4),
+        lambda: g.Relu(x),
+        lambda: g.Clip(x, f32(-1), f32(1.5)),
+        lambda: g.Where(g.Less(x, f32(0.5)), x, g.Neg(x)),
+        lambda: g.Add(x, other),
+        lambda: g.Sub(other, x),
+        lambda: g.Mul(rounded(x), rounded(other)),
+        lambda: g.Add(g.Mul(x, factors()), factors()),
+        lambda: g.PRelu(x, factors()),
+        lambda: g.Mul(rounded(g.GlobalAveragePool(x)), rounded(x)),
+        lambda: g.Add(x, g.ReduceMax(x, [1])),
+        lambda: g.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4),
+        lambda: g.Transpose(x, perm=[0, 1, 3, 2]),
+        lambda: g.Reshape(g.Flatten(x), g.Shape(x)),
+        lambda: g.MatMul(rounded(x), rounded(other)),
+        lambda: g.Slice(g.Pad(x, [0, 0, 1, 0, 0, 0, 0, 0]), [0], [4], [2]),
+        lambda: g.Slice(rounded(g.Concat(x, other, axis=1)), [1], [channels + 1], [1]),
+        lambda: resized("nearest"),
+        lambda: resized("linear"),
+        swapped,
+    ]
+    return steps[g.rng.integers(len(steps))]()
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_random_graphs_whose_scales_are_powers_of_two_match_even_at_ties(tmp_path, seed):
+    g = Quantized(tmp_path, TYPES[seed % 4])
+    g.rng = np.random.default_rng(seed)
+    channels = int(g.rng.choice([1, 3, 8, 20]))
+
+    def rounded(x):
+        g.target = TYPES[g.rng.integers(2)][0]
+        return g.rounded(x, 2.0 ** -g.rng.integers(3, 6), int(g.rng.choice([0, 77, 128])))
+
+    def pick():
+        return values[-1 if g.rng.random() < 0.6 else g.rng.integers(len(values))]
+
+    values = [g.values(2, channels, 4, 4, scale=1 / 32, declared=["N" if seed % 2 else 2, channels, 4, 4])]
+    for _ in range(g.rng.integers(2, 9)):
+        y = random_step(g, pick(), pick(), channels, rounded)
+        values.append(rounded(y) if g.rng.random() < 0.75 else y)
+    g.check(values[-1], values[g.rng.integers(1, len(values) - 1)])
