@@ -12,7 +12,7 @@ namespace {
 // The packed weights: whether any zero is not 0, each output's zero, that times its scale, then the groups' panels.
 struct Layout {
   Layout(const Cpu& cpu, const Layer& layer)
-      : kernel(integer_kernel(cpu, layer.output.type, layer.has_seven_bit_weights)),
+      : kernel(integer_kernel(cpu, layer.output.type, layer.facts.has_seven_bits != 0)),
         panel_bytes(kernel.panel_bytes(layer.shape.depth())),
         group_bytes(divide_up(layer.shape.group_outputs(), kernel.columns) * panel_bytes),
         scaled_zeros(zeros + padded_bytes<int32_t>(layer.shape.outputs)),
@@ -78,13 +78,14 @@ struct Plan : Layout {
     streams = group_bytes > cache / 2;
     tiles = divide_up(layer.window.output_pixels(), kernel.rows);
     const int64_t fitting = (streams ? cache / 2 : 16384) / stride / kernel.rows;
-    blocks = divide_up(tiles, std::clamp<int64_t>(fitting, streams ? 12 : 2, streams ? 40 : 8));
+    const int64_t block_tiles = std::clamp<int64_t>(fitting, streams ? 12 : 2, streams ? 40 : 8);
+    blocks = divide_up(tiles, block_tiles);
     const int64_t threads = machine.threads->count();
     const int64_t all = divide_up(layer.shape.group_outputs(), kernel.columns);
     share = (blocks < 4 * threads && blocks % threads != 0 ? divide_up(all, threads) : all) * kernel.columns;
     const int64_t pair = 2 * kernel.columns;  // A kernel may take two panels at once.
-    slice = std::min(share, std::clamp<int64_t>(cache / 8 / panel_bytes, 1, 512 / pair) * pair);
-    block_rows = divide_up(tiles, blocks) * kernel.rows;
+    slice = std::min(all * kernel.columns, std::clamp<int64_t>(cache / 8 / panel_bytes, 1, 512 / pair) * pair);
+    block_rows = std::min(tiles, block_tiles) * kernel.rows;
   }
 
   [[nodiscard]] int64_t thread_bytes() const {
@@ -214,10 +215,16 @@ bool supports(const Cpu& /*cpu*/, const Layer& layer) { return !layer.is_transpo
 
 // A panel is as slow when it is almost empty, which is what rules this method out for depthwise layers.
 double cost(const Cpu& cpu, const Layer& layer) {
+  constexpr double kRequantizing = 8;  // Instructions for each vector of results.
+  constexpr double kSevenBitGain = 1.3;
+  const CpuCosts& costs = costs_of(cpu);
+  const IntegerKernel kernel = Layout(cpu, layer).kernel;
   const int64_t outputs = layer.shape.group_outputs();
-  const int64_t padded = round_up(outputs, Layout(cpu, layer).kernel.columns);
-  return direct_cost(cpu, layer) * static_cast<double>(padded) / static_cast<double>(outputs) /
-         costs_of(cpu).int8_speed_up;
+  const double speed_up = costs.int8_speed_up * (kernel.step == 4 && !cpu.has_dot_product ? kSevenBitGain : 1);
+  const auto results = static_cast<double>(layer.window.output_pixels() * layer.shape.outputs);
+  return (direct_cost(cpu, layer) / speed_up + results / cpu.lanes() * kRequantizing * costs.integer_step) *
+             static_cast<double>(round_up(outputs, kernel.columns)) / static_cast<double>(outputs) +
+         gathering_cost(cpu, layer, kernel.form == RowForm::kWide ? 2 : 1);
 }
 
 }  // namespace
@@ -235,6 +242,7 @@ const Method kIntegerGemmMethod = {.name = "int8",
                                    .pack = pack,
                                    .scratch_bytes = scratch_bytes,
                                    .run = run,
-                                   .reads_narrow = true};
+                                   .reads_narrow = true,
+                                   .suits_bands = true};
 
 }  // namespace pith::kernels

@@ -2,8 +2,6 @@
 // each output.
 #pragma once
 
-#include <cstdlib>
-
 #include "kernels/layer/method.h"
 
 namespace pith::kernels {
@@ -11,17 +9,43 @@ namespace pith::kernels {
 extern const Method kIntegerGemmMethod;
 // Only where a tap reaches every output.
 extern const Method kIntegerTransposedMethod;
-// These two widen a few lines at a time for the float method. They cannot give plain sums.
-extern const Method kIntegerDepthwiseMethod;
+
+// None of the rest can give plain sums.
+extern const Method kClippedMethod;
 extern const Method kIntegerSparseMethod;
+extern const Method kIntegerDepthwiseMethod;
+extern const Method kIntegerWinograd2Method;
+extern const Method kIntegerWinograd4Method;
+// Over LayerRun::map. The last axis of the window has the numbers of input and output rows.
+extern const Method kIntegerVoxelMethod;
+// These widen a few lines at a time for a float method.
+extern const Method kWidenedDepthwiseMethod;
+extern const Method kWidenedDotMethod;
+extern const Method kWidenedSparseMethod;
+
+WeightFacts survey(const Cpu& cpu, const FilterShape& shape, const NarrowMatrix& weights);
+
+// One output's weights, as distances from their zero point.
+class WeightRow {
+ public:
+  WeightRow(const NarrowMatrix& matrix, int64_t output)
+      : values(reinterpret_cast<const uint8_t*>(matrix.values) + output * matrix.columns),
+        offset(matrix.type == NarrowType::kInt8 ? 128 : 0),
+        zero(static_cast<int32_t>(matrix.zero_points[output]) + offset) {}
+
+  int32_t operator[](int64_t i) const { return (values[i] ^ offset) - zero; }
+
+  const uint8_t* values;
+  int32_t offset;  // As in Quantization.
+  int32_t zero;    // With the offset.
+};
+
+// Two weights as the 16-bit halves of a lane.
+inline int32_t word_pair(int32_t low, int32_t high) {
+  return static_cast<int32_t>((static_cast<uint32_t>(low) & 0xFFFF) | static_cast<uint32_t>(high) << 16);
+}
 
 // Passes a block of quantized results through a layer's table, if it has one.
 void apply_table(const Cpu& cpu, const Quantization& to, const uint8_t* table, Block block, uint8_t* results);
-
-inline bool have_seven_bits(const FilterShape& shape, const NarrowMatrix& weights) {
-  const auto flip = static_cast<std::byte>(weights.type == NarrowType::kInt8 ? 0 : 0x80);
-  return std::all_of(weights.values, weights.values + shape.outputs * shape.depth(),
-                     [&](std::byte value) { return std::abs(static_cast<int8_t>(value ^ flip)) <= 64; });
-}
 
 }  // namespace pith::kernels

@@ -30,15 +30,22 @@ void run_widened(const Method& inner, const LayerRun& job) {
            });
 }
 
+double conversion_cost(const Cpu& cpu, const Layer& layer) {
+  constexpr double kConversion = 4;  // For each vector on the way in or out.
+  const int64_t inputs = layer.shape.inputs() * layer.window.axes[1].stride * layer.window.axes[2].stride;
+  return kConversion * static_cast<double>(layer.window.output_pixels()) *
+         static_cast<double>(inputs + layer.shape.outputs) / cpu.lanes();
+}
+
 template <const Method& kInner>
-constexpr Method widened(const char* name, double (*cost)(const Cpu&, const Layer&)) {
+constexpr Method widened(const char* name, const char* family) {
   return {
       .name = name,
       .supports =
           [](const Cpu& cpu, const Layer& layer) {
             return layer.output.type != Element::kInt32 && kInner.supports(cpu, layer);
           },
-      .cost = cost,
+      .cost = [](const Cpu& cpu, const Layer& layer) { return kInner.cost(cpu, layer) + conversion_cost(cpu, layer); },
       .packed_bytes = [](const Cpu& cpu, const Layer& layer) { return kInner.packed_bytes(cpu, layer); },
       .pack = [](const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* workspace,
                  std::byte* packed) { kInner.pack(cpu, layer, weights, workspace, packed); },
@@ -48,20 +55,14 @@ constexpr Method widened(const char* name, double (*cost)(const Cpu&, const Laye
           },
       .run = [](const LayerRun& job) { run_widened(kInner, job); },
       .is_sound = [](const Layer& layer,
-                     const std::byte* packed) { return kInner.is_sound == nullptr || kInner.is_sound(layer, packed); }};
-}
-
-double sparse_cost(const Cpu& cpu, const Layer& layer) {
-  constexpr double kConversion = 3;  // For each vector on the way in or out.
-  if (layer.forces_sparse) return 0;
-  const auto elements =
-      static_cast<double>(layer.window.output_pixels() * (layer.shape.inputs() + layer.shape.outputs));
-  return kPrunedMethod.cost(cpu, layer) / costs_of(cpu).sparse_margin + kConversion * elements / cpu.lanes();
+                     const std::byte* packed) { return kInner.is_sound == nullptr || kInner.is_sound(layer, packed); },
+      .family = family};
 }
 
 }  // namespace
 
-constinit const Method kIntegerDepthwiseMethod = widened<kDepthwiseMethod>("int8 depthwise", direct_cost);
-constinit const Method kIntegerSparseMethod = widened<kPrunedMethod>("int8 sparse", sparse_cost);
+constinit const Method kWidenedDepthwiseMethod = widened<kDepthwiseMethod>("int8 depthwise in float", "int8 depthwise");
+constinit const Method kWidenedDotMethod = widened<kDotMethod>("int8 in float", "int8");
+constinit const Method kWidenedSparseMethod = widened<kPrunedMethod>("int8 sparse in float", "int8 sparse");
 
 }  // namespace pith::kernels

@@ -8,6 +8,8 @@ namespace pith::kernels {
 // Cache sizes differ too much within a kind, so they are read from the CPU itself.
 struct CpuCosts {
   double int8_speed_up;  // Multiply-adds a cycle in 8 bits, over those in float32.
+  double integer_step;   // Any one instruction on a vector of integers.
+  double word_pairs;     // Adding two 16-bit products to each 32-bit lane.
   // For each vector of pixels in a pruned layer. apps/bench/fit_costs.py fits them.
   double sparse_block[3];  // Of 1, 2 and 4 rows.
   double sparse_input;     // Transposing one.
@@ -19,5 +21,8 @@ const CpuCosts& costs_of(const Cpu& cpu);
 
 // The plain sum of products.
 double direct_cost(const Cpu& cpu, const Layer& layer);
+
+// An integer layer's im2col, into elements of that size.
+double gathering_cost(const Cpu& cpu, const Layer& layer, int64_t element_bytes);
 
 }  // namespace pith::kernels

@@ -35,6 +35,21 @@ struct NarrowForm {
   bool has_zero_points = false;
 };
 
+// What only reading all of an integer layer's weights can tell. They count from their zero points.
+struct WeightFacts {
+  int64_t is_known = 0;         // The rest is zero otherwise, as for weights that are not constant.
+  int64_t has_seven_bits = 0;   // As they are stored, none is beyond 64, so no pair of products can saturate.
+  int64_t largest = 0;          // In magnitude.
+  int64_t heaviest_output = 0;  // The most that an output's weights of one sign add up to.
+  // The quads that clipping leaves over, for 16-bit sums of two products and of four. See integer/clipping.h.
+  std::array<int64_t, 2> remainders = {};
+
+  // A cache file could have any.
+  [[nodiscard]] bool is_sound(const FilterShape& shape) const {
+    return std::ranges::all_of(remainders, [&](int64_t n) { return n >= 0 && n <= 2 * shape.outputs * shape.depth(); });
+  }
+};
+
 // Packing reads only the window's kernels, strides and dilations.
 struct Layer {
   FilterShape shape;
@@ -46,7 +61,7 @@ struct Layer {
   bool allows_winograd = false;
   bool is_pruned = false;  // The shape's blocks are counted.
   bool forces_sparse = false;
-  bool has_seven_bit_weights = false;  // That allows a quicker integer kernel on some CPUs.
+  WeightFacts facts;
   // 256 bytes that replace an integer layer's quantized results, the first for the lowest value. May be null.
   const uint8_t* table = nullptr;
 
@@ -64,6 +79,8 @@ struct Weights {
   const float* bias = nullptr;  // May be null.
 };
 
+struct NeighbourMap;
+
 // One run of a layer. Tensors are channels-last, and the output is not empty.
 struct LayerRun {
   const Machine& machine;
@@ -74,6 +91,7 @@ struct LayerRun {
   const float* residual;  // Of a float layer, or null.
   void* output;
   std::byte* scratch;
+  const NeighbourMap* map = nullptr;  // Of a layer on voxels.
 };
 
 // The same, as the float kernels read it.
@@ -117,6 +135,8 @@ struct Method {
   bool suits_bands = false;
   // If the packed weights hold indices: whether all are in range. A cache file could have any.
   bool (*is_sound)(const Layer& layer, const std::byte* packed) = nullptr;
+  // What apps are told in place of the name, where several methods go by one that they may compare.
+  const char* family = nullptr;
 };
 
 }  // namespace pith::kernels

@@ -1,5 +1,5 @@
-// The one VNNI instruction that we use. Highway has it only in a target that needs much more than VNNI, and not at 256
-// bits.
+// The two VNNI instructions that we use. Highway has them only in a target that needs much more than VNNI, and not at
+// 256 bits.
 #if defined(PITH_KERNELS_VNNI_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PITH_KERNELS_VNNI_INL_H_
 #undef PITH_KERNELS_VNNI_INL_H_
@@ -28,6 +28,24 @@ HWY_INLINE void add_quad_products(Lanes unsigned_bytes, Lanes signed_bytes, Lane
                 "this target has no such instruction");
 #endif
 }
+
+// The same for its two pairs of signed words.
+template <typename Lanes>
+HWY_INLINE void add_word_products(Lanes a, Lanes b, Lanes& sums) {
+#if HWY_COMPILER_MSVC && HWY_TARGET == HWY_AVX3
+  sums.raw = _mm512_dpwssd_epi32(sums.raw, a.raw, b.raw);
+#elif HWY_COMPILER_MSVC && HWY_TARGET == HWY_AVX2
+  sums.raw = _mm256_dpwssd_avx_epi32(sums.raw, a.raw, b.raw);
+#elif HWY_TARGET == HWY_AVX3
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+#elif HWY_TARGET == HWY_AVX2
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  static_assert(sizeof(a) + sizeof(b) + sizeof(sums) == 0, "this target has no such instruction");
+#endif
+}
+
+inline constexpr bool kMayHaveVnni = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
 
 }  // namespace pith::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -11,27 +11,27 @@ class Chain::Strip {
   Strip(const Chain& chain, int64_t image, std::byte* scratch)
       : layers_(chain.layers_.data()), machine_(chain.machine().with(alone_)), image_(image) {
     for (int i = 1; i < chain.count_; ++i) {
-      rings_[i] = {reinterpret_cast<float*>(scratch), kernels::LineRing(layers_[i].ring_lines)};
+      rings_[i] = {scratch, kernels::LineRing(layers_[i].ring_lines)};
       scratch += layers_[i].ring_bytes();
     }
     scratch_ = scratch;
   }
 
-  void compute(int index, int64_t begin, int64_t end, float* output) {
+  void compute(int index, int64_t begin, int64_t end, std::byte* output) {
     const Layer& layer = layers_[index];
     for (int64_t line = begin; line < end && !machine_.is_stopped(); line += layer.band_lines) {
       Band band = {machine_,
                    layer.bands.window,
                    nullptr,
                    output + (line - begin) * layer.output_line(),
-                   (image_ * layer.bands.window.axes[1].output + line) * layer.output_line(),
+                   (image_ * layer.bands.window.axes[1].output + line) * layer.call->output().shape.stride(1),
                    scratch_};
       const kernels::WindowAxis& down = layer.bands.window.axes[1];
       const kernels::WindowAxis::Part part = down.part(line, std::min(layer.band_lines, end - line));
       band.window.batch = 1;
       band.window.axes[1] = part.axis;
       if (index == 0) {
-        band.input = layer.call->input(0).as<float>() + (image_ * down.input + part.top) * layer.input_line();
+        band.input = layer.call->input(0).as<std::byte>() + (image_ * down.input + part.top) * layer.input_line();
       } else {
         Ring& ring = rings_[index];
         ring.held.advance(part, [&](int64_t first, int64_t count, int64_t slot) {
@@ -46,7 +46,7 @@ class Chain::Strip {
 
  private:
   struct Ring {
-    float* lines = nullptr;
+    std::byte* lines = nullptr;
     kernels::LineRing held;
   };
 
@@ -107,7 +107,7 @@ void Chain::run(std::byte* scratch) const {
     const int64_t begin = lines * (task % strips) / strips;
     Strip(*this, image, scratch + thread * strip_bytes())
         .compute(count_ - 1, begin, lines * (task % strips + 1) / strips,
-                 last.call->output().as<float>() + (image * lines + begin) * last.output_line());
+                 last.call->output().as<std::byte>() + (image * lines + begin) * last.output_line());
   });
 }
 

@@ -28,9 +28,11 @@ class Chain {
     int64_t band_lines = 0;  // The most that it computes at a time.
     int64_t ring_lines = 0;  // Of its input.
 
-    [[nodiscard]] int64_t input_line() const { return bands.window.axes[2].input * call->input(0).shape.back(); }
-    [[nodiscard]] int64_t output_line() const { return bands.window.axes[2].output * call->output().shape.back(); }
-    [[nodiscard]] int64_t ring_bytes() const { return kernels::padded_bytes<float>(ring_lines * input_line()); }
+    // In bytes.
+    static int64_t line_of(const Tensor& tensor) { return tensor.shape.stride(1) * tensor.element_bytes(); }
+    [[nodiscard]] int64_t input_line() const { return line_of(call->input(0)); }
+    [[nodiscard]] int64_t output_line() const { return line_of(call->output()); }
+    [[nodiscard]] int64_t ring_bytes() const { return kernels::padded_bytes<std::byte>(ring_lines * input_line()); }
   };
   class Strip;
 

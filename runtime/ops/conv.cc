@@ -45,6 +45,6 @@ extern const Op kConvOp = {.operands = kLayerOperands,
                            .prepare = [](Call& call) { return prepare_layer(call, kKind); },
                            .run = run_float_layer,
                            .bands = layer_bands,
-                           .run_band = run_layer_band};
+                           .run_band = run_float_band};
 
 }  // namespace pith::runtime

@@ -78,10 +78,18 @@ Status load(Call& call, Loading& loading) {
   return load_layer(call, loading, kKind);
 }
 
+kernels::Quantization input_quantization(const Call& call) {
+  return quantization_of(call.input(kX).type, call.optional(kScale), call.optional(kZero));
+}
+
 Status run(Call& call) {
-  run_layer(call, quantization_of(call.input(kX).type, call.optional(kScale), call.optional(kZero)), nullptr);
+  run_layer(call, input_quantization(call), nullptr);
   return Status::kOk;
 }
+
+bool bands(const Call& call, Bands& result) { return FloatLayer(call).op == &kConvOp && layer_bands(call, result); }
+
+void run_band(const Call& call, const Band& band) { run_layer_band(call, band, input_quantization(call), nullptr); }
 
 }  // namespace
 
@@ -93,6 +101,8 @@ extern const Op kIntegerLayerOp = {
     .infer = infer,
     .load = load,
     .prepare = [](Call& call) { return prepare_layer(call, kKind); },
-    .run = run};
+    .run = run,
+    .bands = bands,
+    .run_band = run_band};
 
 }  // namespace pith::runtime

@@ -99,7 +99,7 @@ Status load_layer(Call& call, Loading& loading, const LayerKind& kind) {
   PITH_TRY(require_method(call, result.methods[0]));
   for (size_t i = 0; i < result.methods.size() && result.methods[i] != nullptr; ++i)
     PITH_TRY(weights.packed_for(*result.methods[i], layer, result.packed[i]));
-  loading.kernel = result.methods[0]->name;
+  loading.kernel = result.methods[0]->family != nullptr ? result.methods[0]->family : result.methods[0]->name;
   loading.packed = &result;
   return Status::kOk;
 }
@@ -126,7 +126,8 @@ Status prepare_layer(Call& call, const LayerKind& kind) {
   return Status::kOk;
 }
 
-void run_layer(const Call& call, const kernels::Quantization& from, const float* residual) {
+void run_layer(const Call& call, const kernels::Quantization& from, const float* residual,
+               const kernels::NeighbourMap* map) {
   const auto& state = call.kept<LayerState>();
   const kernels::Cpu& cpu = call.machine->cpu;
   std::byte* scratch = call.scratch;
@@ -137,7 +138,7 @@ void run_layer(const Call& call, const kernels::Quantization& from, const float*
     packed = room;
   }
   state.method->run(
-      {*call.machine, state.layer, packed, call.input(0).data, from, residual, call.output().data, scratch});
+      {*call.machine, state.layer, packed, call.input(0).data, from, residual, call.output().data, scratch, map});
 }
 
 Status run_float_layer(Call& call) {
@@ -151,11 +152,14 @@ bool layer_bands(const Call& call, Bands& bands) {
   return state.packed != nullptr && state.method->suits_bands;
 }
 
-void run_layer_band(const Call& call, const Band& band) {
+void run_layer_band(const Call& call, const Band& band, const kernels::Quantization& from, const float* residual) {
   const auto& state = call.kept<LayerState>();
-  const float* residual = call.optional(3) != nullptr ? call.input(3).as<float>() + band.offset : nullptr;
-  state.method->run(
-      {band.machine, state.layer.over(band.window), state.packed, band.input, {}, residual, band.output, band.scratch});
+  state.method->run({band.machine, state.layer.over(band.window), state.packed, band.input, from, residual, band.output,
+                     band.scratch});
+}
+
+void run_float_band(const Call& call, const Band& band) {
+  run_layer_band(call, band, {}, call.optional(3) != nullptr ? call.input(3).as<float>() + band.offset : nullptr);
 }
 
 }  // namespace pith::runtime

@@ -35,9 +35,11 @@ struct LayerKind {
 Status load_layer(Call& call, Loading& loading, const LayerKind& kind);
 Status prepare_layer(Call& call, const LayerKind& kind);
 Status run_float_layer(Call& call);
-void run_layer(const Call& call, const kernels::Quantization& from, const float* residual);
+void run_layer(const Call& call, const kernels::Quantization& from, const float* residual,
+               const kernels::NeighbourMap* map = nullptr);
 bool layer_bands(const Call& call, Bands& bands);
-void run_layer_band(const Call& call, const Band& band);
+void run_float_band(const Call& call, const Band& band);
+void run_layer_band(const Call& call, const Band& band, const kernels::Quantization& from, const float* residual);
 
 struct LayerState {
   kernels::Layer layer;

@@ -48,7 +48,7 @@ int64_t floats_bytes(const kernels::Layer& layer) {
 // What only reading all of the weights can tell.
 struct Facts {
   int64_t blocks;
-  int64_t has_seven_bits;
+  kernels::WeightFacts integers;
 };
 
 }  // namespace
@@ -125,20 +125,21 @@ Status ConstantWeights::examine(kernels::Layer& layer) {
   if (!layer.is_pruned && !is_integer(call_)) return Status::kOk;
 
   const auto is_sound = [&](const std::byte* bytes) {
-    const int64_t blocks = reinterpret_cast<const Facts*>(bytes)->blocks;
-    return blocks >= 0 && blocks <= shape.outputs * shape.depth();
+    const auto& [blocks, integers] = *reinterpret_cast<const Facts*>(bytes);
+    return blocks >= 0 && blocks <= shape.outputs * shape.depth() && integers.is_sound(shape);
   };
   const auto find_facts = [&](std::byte* bytes) {
     PITH_TRY(read());
     if (layer.is_pruned) PITH_TRY(count_blocks(shape));
-    new (bytes) Facts{shape.blocks, is_integer(call_) && kernels::have_seven_bits(shape, weights_.narrow) ? 1 : 0};
+    new (bytes) Facts{shape.blocks, is_integer(call_) ? kernels::survey(call_.machine->cpu, shape, weights_.narrow)
+                                                      : kernels::WeightFacts{}};
     return Status::kOk;
   };
   const std::byte* bytes = nullptr;
   PITH_TRY(loading_.store.obtain(digest_of({static_cast<int64_t>(identity_), layer.is_pruned ? 1 : 0}), sizeof(Facts),
                                  is_sound, find_facts, bytes, *call_.error));
   shape.blocks = reinterpret_cast<const Facts*>(bytes)->blocks;
-  layer.has_seven_bit_weights = reinterpret_cast<const Facts*>(bytes)->has_seven_bits != 0;
+  layer.facts = reinterpret_cast<const Facts*>(bytes)->integers;
   return Status::kOk;
 }
 

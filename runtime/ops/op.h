@@ -110,9 +110,9 @@ struct Bands {
 struct Band {
   const kernels::Machine& machine;
   kernels::Window window;
-  const float* input;
-  float* output;
-  int64_t offset;  // Of these lines in the whole output, in floats.
+  const void* input;
+  void* output;
+  int64_t offset;  // Of these lines in the whole output, in elements.
   std::byte* scratch;
 };
 

@@ -35,7 +35,8 @@ bool bands(const Call& call, Bands& result) {
 }
 
 void run_band(const Call& call, const Band& band) {
-  kernels::pool(band.machine, pooling_of(call).part(band.window), band.input, band.output);
+  kernels::pool(band.machine, pooling_of(call).part(band.window), static_cast<const float*>(band.input),
+                static_cast<float*>(band.output));
 }
 
 Status run(Call& call) {

@@ -16,8 +16,10 @@ Methods float_methods() {
 
 Methods integer_methods() {
   using namespace kernels;
-  static constexpr const Method* kRows[] = {&kIntegerGemmMethod, &kIntegerDepthwiseMethod, &kIntegerSparseMethod,
-                                            &kIntegerTransposedMethod};
+  static constexpr const Method* kRows[] = {
+      &kIntegerGemmMethod,      &kClippedMethod,       &kIntegerWinograd2Method,  &kIntegerWinograd4Method,
+      &kIntegerDepthwiseMethod, &kIntegerSparseMethod, &kIntegerTransposedMethod, &kWidenedDepthwiseMethod,
+      &kWidenedDotMethod,       &kWidenedSparseMethod};
   return kRows;
 }
 

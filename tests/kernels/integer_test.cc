@@ -41,21 +41,41 @@ Floats draw(Random& random, const Quantization& quantization, std::span<float> v
 
 const uint8_t* bytes_of(const Floats& memory) { return reinterpret_cast<const uint8_t*>(memory.bytes()); }
 
-// Scales are powers of two, so the floats of the plain loop are exact.
-void check_layer(Random& random, RandomLayer layer, const Method& method, bool is_extreme = false) {
-  const int64_t kind = is_extreme ? 0 : random.between(method.reads_narrow ? 0 : 1, 3);
+// Zeros most blocks of the weights, in both of their forms.
+void prune(Random& random, const Quantization& own, RandomLayer& layer, const Floats& quantized) {
+  FilterShape& shape = layer.shape;
+  shape.block_rows = random.among({1, 2, 4});
+  for (int64_t block = 0; block < divide_up(shape.outputs, shape.block_rows) * shape.depth(); ++block) {
+    if (random.chance(0.2)) continue;
+    const int64_t first = block / shape.depth() * shape.block_rows;
+    for (int64_t row = first; row < std::min(shape.outputs, first + shape.block_rows); ++row) {
+      layer.weights[row * shape.depth() + block % shape.depth()] = 0;
+      quantized.bytes()[row * shape.depth() + block % shape.depth()] = static_cast<std::byte>(own.zero_point);
+    }
+  }
+  shape.blocks = count_blocks(shape, layer.weights.data());
+}
+
+// Scales are powers of two, so the floats of the plain loop are exact. Returns whether the method supports the layer on
+// some machine. An extreme layer has the largest inputs, and weights of one sign.
+bool check_layer(Random& random, RandomLayer layer, const Method& method, bool is_extreme = false) {
+  const bool gives_sums = &method == &kIntegerGemmMethod || &method == &kIntegerTransposedMethod;
+  const int64_t kind = is_extreme ? (gives_sums ? 0 : 1) : random.between(gives_sums ? 0 : 1, 4);
   const Quantization to = kind == 0   ? Quantization{Element::kInt32}
                           : kind == 1 ? Quantization{}
                                       : random_quantization(random, 0x1p-5F);
-  const Quantization from = random_quantization(random, kind == 0 ? 1 : 0x1p-7F);
-  Quantization own = random_quantization(random, kind == 0 ? 1 : 0x1p-9F);
+  const bool is_plain = kind == 0 || is_extreme;
+  const Quantization from = random_quantization(random, is_plain ? 1 : 0x1p-7F);
+  Quantization own = random_quantization(random, is_plain ? 1 : 0x1p-9F);
   if (random.chance(0.6)) own.zero_point = 128 - own.offset();
-  const int most = random.chance(0.3) ? 64 : 127;
+  const int most = static_cast<int>(random.among({50, 64, 127, 127, 127}));
   const Floats input = draw(random, from, layer.input, is_extreme ? 127 : -128);
-  const Floats quantized = draw(random, own, layer.weights, is_extreme ? most : most == 64 ? -64 : -128, most);
+  const Floats quantized = draw(random, own, layer.weights, is_extreme ? most - 1 : most < 127 ? -most : -128, most);
+  const bool is_pruned = &method == &kIntegerSparseMethod || &method == &kWidenedSparseMethod;
+  if (is_pruned) prune(random, own, layer, quantized);
   layer.has_residual = false;
-  if (kind == 0) layer.activation = {};
-  if (kind == 0) std::ranges::fill(layer.bias, 0.0F);
+  if (is_plain) layer.activation = {};
+  if (is_plain) std::ranges::fill(layer.bias, 0.0F);
   const int64_t depth = layer.shape.depth();
   const Weights weights = {
       layer.weights.data(),
@@ -67,21 +87,28 @@ void check_layer(Random& random, RandomLayer layer, const Method& method, bool i
   std::array<uint8_t, 256> table{};
   for (uint8_t& entry : table) entry = static_cast<uint8_t>(random.between(0, 255));
   if (to.is_quantized() && random.chance(0.4)) integer.table = table.data();
-  integer.has_seven_bit_weights = have_seven_bits(layer.shape, weights.narrow);
-  integer.shape.blocks = count_blocks(layer.shape, layer.weights.data());
+  integer.is_pruned = is_pruned;
+  integer.allows_winograd = true;
+  bool is_supported = false;
 
   const std::vector<double> exact = layer.by_plain_loop();
   // What is compared is each result's distance beyond its allowance: none for a sum, and half a step for a quantized
   // value.
   check_on_every_machine(std::vector<double>(exact.size()), [&](const Machine& machine) {
+    Floats errors(std::ssize(exact));
+    std::ranges::fill(errors, 0.0F);
+    integer.facts = survey(machine.cpu, layer.shape, weights.narrow);
+    REQUIRE(integer.facts.is_sound(layer.shape));
+    if (!method.supports(machine.cpu, integer)) return errors;
+    is_supported = true;
     const Floats workspace(std::ssize(layer.weights));
     const Floats packed(method.packed_bytes(machine.cpu, integer) / 4);
     const Floats scratch(method.scratch_bytes(machine, integer) / 4);
     const Floats output(divide_up(std::ssize(exact) * element_size(to.type), 4));
     method.pack(machine.cpu, integer, weights, workspace.bytes(), packed.bytes());
     method.run({machine, integer, packed.bytes(), bytes_of(input), from, nullptr, output.data(), scratch.bytes()});
-    CHECK((scratch.slack_is_untouched() && output.slack_is_untouched()));
-    Floats errors(std::ssize(exact));
+    CHECK((packed.slack_is_untouched() && scratch.slack_is_untouched() && output.slack_is_untouched()));
+    CHECK((method.is_sound == nullptr || method.is_sound(integer, packed.bytes())));
     for (int64_t i = 0; i < std::ssize(exact); ++i) {
       int32_t sum = 0;
       if (kind == 0) std::memcpy(&sum, &output[i], sizeof(sum));
@@ -92,12 +119,30 @@ void check_layer(Random& random, RandomLayer layer, const Method& method, bool i
                                          : nearest);
       };
       errors[i] = static_cast<float>(kind == 0                         ? sum - exact[i]
-                                     : kind == 1                       ? output[i] - exact[i]
+                                     : kind == 1                       ? output[i] - static_cast<float>(exact[i])
                                      : is_near(1e-5) || is_near(-1e-5) ? 0
                                                                        : 1);
     }
     return errors;
   });
+  return is_supported;
+}
+
+Window row_of_pixels(int64_t count) {
+  Window rows;
+  rows.axes[2].input = rows.axes[2].output = count;
+  return rows;
+}
+
+RandomLayer random_ungrouped_layer(Random& random, int64_t most_outputs) {
+  const int rank = static_cast<int>(random.among({1, 2, 2, 3}));
+  FilterShape shape = {random.between(1, most_outputs), random.among({3, 8, 17, 32, 75})};
+  std::fill(shape.kernel.end() - rank, shape.kernel.end(), random.among({1, 1, 2, 3}));
+  Window window = random_window(random, shape, rank, 20);
+  for (WindowAxis& axis : window.axes) {
+    if (shape.taps() == 1 && shape.outputs % 4 != 0) axis = {axis.output, axis.output};
+  }
+  return {random, shape, window};
 }
 
 TEST_CASE("integer layers equal a plain loop") {
@@ -124,28 +169,106 @@ TEST_CASE("integer sums do not saturate, even with the largest quantized values"
   for (int seed = 0; seed < 16; ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    Window rows;
-    rows.axes[2].input = rows.axes[2].output = random.among({1, 9, 23});
+    const Window rows = row_of_pixels(random.among({1, 9, 23}));
+    check_layer(random, RandomLayer(random, {35, 2051}, rows), kClippedMethod, true);
+    CHECK(check_layer(random, RandomLayer(random, {35, 2051}, rows), kIntegerSparseMethod, true));
     check_layer(random, RandomLayer(random, {35, 2051}, rows), kIntegerGemmMethod, true);
     check_layer(random, RandomLayer(random, {35, 301}, rows), kIntegerGemmMethod);
   }
 }
 
-TEST_CASE("depthwise and pruned layers on quantized values equal a plain loop") {
-  for (int seed = 0; seed < rounds(60); ++seed) {
+TEST_CASE("clipped weights and their remainders equal a plain loop") {
+  int checked = 0;
+  for (int seed = 0; seed < rounds(80); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    checked += check_layer(random, random_ungrouped_layer(random, 70), kClippedMethod) ? 1 : 0;
+  }
+  CHECK(checked == (detect_cpu().isa != Isa::kBaseline ? rounds(80) : 0));
+}
+
+TEST_CASE("only the weights that could saturate leave remainders") {
+  Cpu cpu = detect_cpu();
+  cpu.has_dot_product = false;
+  if (cpu.isa == Isa::kBaseline) return;
+  // A pair at the limit, one of opposite signs and two beyond it; then pairs that are too much only together.
+  const int8_t values[16 + kSlack] = {127, 1, 127, -128, 65, 64, -128, -1, 40, 40, 0, 0, 40, 9, 0, 0};
+  const WeightFacts facts =
+      survey(cpu, {1, 16}, {NarrowType::kInt8, reinterpret_cast<const std::byte*>(values), 16, 1, 16});
+  CHECK(facts.remainders == std::array<int64_t, 2>{1, 3});
+  CHECK(facts.largest == 128);
+  CHECK(facts.heaviest_output == 513);
+  CHECK(facts.has_seven_bits == 0);
+}
+
+TEST_CASE("pruned layers and those with few outputs equal a plain loop on quantized values") {
+  int dots = 0;
+  for (int seed = 0; seed < rounds(80); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    CHECK(check_layer(random, random_ungrouped_layer(random, 70),
+                      seed % 4 == 1 ? kWidenedSparseMethod : kIntegerSparseMethod));
+    if (seed % 4 == 0)
+      dots +=
+          check_layer(random, RandomLayer(random, {1 + seed % 3, 75}, row_of_pixels(130)), kWidenedDotMethod) ? 1 : 0;
+  }
+  CHECK(dots == divide_up(rounds(80), 4));
+}
+
+TEST_CASE("depthwise layers on quantized values equal a plain loop") {
+  int direct = 0;
+  for (int seed = 0; seed < rounds(200); ++seed) {
     CAPTURE(seed);
     Random random(seed);
     const int rank = static_cast<int>(random.among({1, 2, 2, 2, 3}));
-    const int64_t channels = random.between(2, 70);
-    FilterShape shape = seed % 3 == 0 ? FilterShape{channels, 9} : FilterShape{channels, 1, channels};
-    std::fill(shape.kernel.end() - rank, shape.kernel.end(), random.among({1, 3, 3, 5}));
-    Window window = random_window(random, shape, rank, 25);
-    for (WindowAxis& axis : window.axes) {
-      if (shape.taps() == 1) axis = {axis.output, axis.output};
+    const int64_t channels = random.among({2, 9, 16, 24, 32, 70, 150});
+    FilterShape shape = {channels, 1, channels};
+    for (int i = 3 - rank; i < 3; ++i) shape.kernel[i] = random.among({1, 1, 2, 3, 3, 5});
+    const Window window = random_window(random, shape, rank, rank == 1 ? 400 : 40);
+    if (seed % 5 == 4) {
+      CHECK(check_layer(random, RandomLayer(random, shape, window), kWidenedDepthwiseMethod));
+    } else {
+      direct += check_layer(random, RandomLayer(random, shape, window), kIntegerDepthwiseMethod) ? 1 : 0;
     }
-    check_layer(random, RandomLayer(random, shape, window),
-                seed % 3 == 0 ? kIntegerSparseMethod : kIntegerDepthwiseMethod);
   }
+  CHECK(direct >= rounds(200) / 5);
+}
+
+RandomLayer random_winograd_layer(Random& random, int64_t outputs, int64_t inputs, int64_t widest) {
+  Window window = {random.between(1, 2)};
+  for (size_t i = 1; i < 3; ++i) {
+    const int64_t size = random.between(1, widest);
+    window.axes[i] = {size + random.between(0, 2), size, 3, 1, 1, random.between(0, 2)};
+  }
+  return {random, {outputs, inputs, 1, {1, 3, 3}}, window};
+}
+
+TEST_CASE("Winograd's integer sums equal a plain loop") {
+  int checked = 0;
+  for (int seed = 0; seed < rounds(60); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    checked +=
+        check_layer(random, random_winograd_layer(random, random.between(1, 70), random.among({1, 3, 16, 41}), 26),
+                    seed % 2 == 0 ? kIntegerWinograd4Method : kIntegerWinograd2Method)
+            ? 1
+            : 0;
+  }
+  CHECK(checked >= rounds(60) * 2 / 3);
+}
+
+TEST_CASE("Winograd's integer sums are exact up to their limit, and not used beyond it") {
+  int taken = 0;
+  for (int seed = 0; seed < 24; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    taken +=
+        check_layer(random, random_winograd_layer(random, 3, 115 + 10 * (seed % 4), 6), kIntegerWinograd4Method, true)
+            ? 1
+            : 0;
+    CHECK(check_layer(random, random_winograd_layer(random, 3, 900, 4), kIntegerWinograd2Method, true));
+  }
+  CHECK((taken > 0 && taken < 24));
 }
 
 TEST_CASE("quantizing rounds halves to even and clips, whatever the zero") {

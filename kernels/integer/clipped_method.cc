@@ -1,0 +1,213 @@
+// Exact sums at the speed of the saturating instruction, for x64 without VNNI. The weights are clipped so that it
+// cannot saturate (clipping.h), and the remainders are added in one flat loop. Since vectors run across pixels
+// (slabs.h), a remainder costs about as much as any other quad of weights.
+//
+// Packed layout: SlabOutputs, where each group's remainders start, the remainders, then [outputs / 4][octets][4][8].
+#include "kernels/integer/clipping.h"
+#include "kernels/integer/slabs.h"
+#include "kernels/layer/costs.h"
+
+#ifndef PITH_KERNELS_CLIPPED_METHOD_ONCE
+#define PITH_KERNELS_CLIPPED_METHOD_ONCE
+namespace pith::kernels {
+namespace {
+
+constexpr int kTileOutputs = 4;
+
+// In instructions for a vector of pixels. On a Zen 3, those of four products reach 2.6 a cycle and the others 2.9.
+double product_steps(const Layer& layer, Span span) {
+  constexpr double kOctetSteps[] = {6, 5.5};
+  constexpr double kRemainderSteps = 4;
+  const auto octets =
+      static_cast<double>(round_up(layer.shape.outputs, kTileOutputs) * divide_up(layer.shape.depth(), kOctet));
+  const auto index = static_cast<size_t>(span);
+  return octets * kOctetSteps[index] + static_cast<double>(layer.facts.remainders[index]) * kRemainderSteps;
+}
+
+struct ClippedWeights {
+  explicit ClippedWeights(const Layer& layer)
+      : span(product_steps(layer, Span::kFourProducts) < product_steps(layer, Span::kTwoProducts) ? Span::kFourProducts
+                                                                                                  : Span::kTwoProducts),
+        groups(divide_up(layer.shape.outputs, kSlabGroup)),
+        depth(round_up(layer.shape.depth(), kOctet)),
+        count(layer.facts.remainders[static_cast<size_t>(span)]) {}
+
+  ClippedWeights(const Layer& layer, const std::byte* packed) : ClippedWeights(layer) {
+    std::byte* next = SlabOutputs(layer.shape, packed).end;
+    starts = take<int64_t>(next, groups + 1);
+    remainders = take<Remainder>(next, count);
+    octets = reinterpret_cast<int8_t*>(next);
+  }
+
+  Span span;
+  int64_t groups;
+  int64_t depth;
+  int64_t count;
+  int64_t* starts = nullptr;
+  Remainder* remainders = nullptr;
+  int8_t* octets = nullptr;
+};
+
+}  // namespace
+}  // namespace pith::kernels
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/integer/clipped_method.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/integer/words-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pith::kernels::HWY_NAMESPACE {
+namespace {
+
+template <Span kSpan, int kVectors>
+HWY_INLINE void add_octet(const int32_t* slab, const int8_t* weights, Integers (&sums)[kTileOutputs][kVectors]) {
+  constexpr int kQuads = kSpan == Span::kFourProducts ? 2 : 1;  // At once.
+  HWY_UNROLL(2)
+  for (int first = 0; first < 2; first += kQuads) {
+    Integers x[kQuads][kVectors];
+    for (int q = 0; q < kQuads; ++q) {
+      for (int v = 0; v < kVectors; ++v) x[q][v] = load_integers(slab + (2 * (first + q) + v) * kLanes);
+    }
+    HWY_UNROLL(4)
+    for (int r = 0; r < kTileOutputs; ++r) {
+      Words pairs[kVectors];
+      for (int q = 0; q < kQuads; ++q) {
+        const Integers quad = splat_lane(weights + r * kOctet + 4 * (first + q));
+        for (int v = 0; v < kVectors; ++v)
+          pairs[v] = q == 0 ? byte_pair_products(x[q][v], quad) : pairs[v] + byte_pair_products(x[q][v], quad);
+      }
+      for (int v = 0; v < kVectors; ++v) {
+        sums[r][v] += sum_of_halves(pairs[v]);
+        keep_in_register(sums[r][v]);
+      }
+      keep_order();
+    }
+  }
+}
+
+template <Span kSpan, int kVectors>
+HWY_INLINE void multiply_vectors(const SlabProduct& shared) {
+  const SlabProduct product = shared;
+  const ClippedWeights packed = *static_cast<const ClippedWeights*>(product.weights);
+  const int8_t* weights = packed.octets + product.first_output * packed.depth;
+  HWY_UNROLL(1)
+  for (int64_t first = 0; first < product.outputs; first += kTileOutputs) {
+    Integers sums[kTileOutputs][kVectors];
+    for (int r = 0; r < kTileOutputs; ++r) {
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Set(kIntegers, product.starts[first + r]);
+    }
+    const int32_t* slab = product.slab;
+    HWY_UNROLL(1)
+    for (const int8_t* end = weights + kTileOutputs * packed.depth; weights != end;
+         weights += kTileOutputs * kOctet, slab += 4 * kLanes)
+      add_octet<kSpan>(slab, weights, sums);
+    for (int r = 0; r < kTileOutputs; ++r) {
+      for (int v = 0; v < kVectors; ++v) store_integers(sums[r][v], product.sums + (2 * (first + r) + v) * kLanes);
+    }
+  }
+
+  const int64_t* start = packed.starts + product.first_output / kSlabGroup;
+  HWY_UNROLL(1)
+  for (const Remainder& remainder : std::span(packed.remainders + start[0], packed.remainders + start[1])) {
+    const int32_t* x = product.slab + remainder.place / 16 * 2 * kLanes;
+    int32_t* sums = product.sums + remainder.place % 16 * 2 * kLanes;
+    const Integers quad = splat_lane(remainder.weights.data());
+    for (int64_t at = 0; at < kVectors * kLanes; at += kLanes)
+      store_integers(load_integers(sums + at) + sum_of_halves(byte_pair_products(load_integers(x + at), quad)),
+                     sums + at);
+  }
+}
+
+template <Span kSpan>
+void multiply_clipped(const SlabProduct& product) {
+  product.is_half ? multiply_vectors<kSpan, 1>(product) : multiply_vectors<kSpan, 2>(product);
+}
+
+decltype(SlabKernel::multiply) clipped_kernel([[maybe_unused]] Span span) {
+  if constexpr (kLanes == 4) return nullptr;  // They lack the instruction.
+  return span == Span::kFourProducts ? multiply_clipped<Span::kFourProducts> : multiply_clipped<Span::kTwoProducts>;
+}
+
+}  // namespace
+}  // namespace pith::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pith::kernels {
+namespace {
+
+constexpr auto kForm = SlabKernel::Form::kQuads;
+
+bool supports(const Cpu& cpu, const Layer& layer) {
+  return may_clip(cpu) && layer.facts.is_known != 0 && !layer.is_transposed && layer.shape.groups == 1 &&
+         layer.output.type != Element::kInt32;
+}
+
+double cost(const Cpu& cpu, const Layer& layer) {
+  const auto vectors = static_cast<double>(divide_up(layer.window.output_pixels(), cpu.lanes()));
+  return vectors * product_steps(layer, ClippedWeights(layer).span) * costs_of(cpu).integer_step +
+         slab_cost(cpu, layer, kForm);
+}
+
+int64_t packed_bytes(const Cpu& /*cpu*/, const Layer& layer) {
+  const ClippedWeights sizes(layer);
+  return SlabOutputs::bytes(layer.shape) + padded_bytes<int64_t>(sizes.groups + 1) +
+         padded_bytes<Remainder>(sizes.count) + round_up(layer.shape.outputs, kTileOutputs) * sizes.depth;
+}
+
+void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* /*workspace*/, std::byte* packed) {
+  std::fill_n(packed, packed_bytes(cpu, layer), std::byte{});
+  SlabOutputs(layer.shape, packed).pack(layer.shape, weights);
+  const ClippedWeights own(layer, packed);
+  std::span<Remainder> room(own.remainders, static_cast<size_t>(own.count));
+  for (int64_t output = 0; output < layer.shape.outputs; ++output) {
+    const int64_t row = output % kTileOutputs;
+    room = clip_weights(cpu, weights.narrow, output, own.span, own.octets + (output - row) * own.depth + row * kOctet,
+                        kTileOutputs * kOctet, room);
+    own.starts[output / kSlabGroup + 1] = own.count - std::ssize(room);
+  }
+}
+
+bool is_sound(const Layer& layer, const std::byte* packed) {
+  const ClippedWeights own(layer, packed);
+  return own.starts[0] == 0 && std::is_sorted(own.starts, own.starts + own.groups + 1) &&
+         own.starts[own.groups] == own.count &&
+         std::all_of(own.remainders, own.remainders + own.count,
+                     [&](const Remainder& remainder) { return remainder.place / 16 < own.depth / 4; });
+}
+
+// Weights that outgrow the cache are read less often.
+int64_t tile_slabs(const Cpu& cpu, const FilterShape& shape) {
+  const bool streams = shape.outputs * shape.depth() > cpu.l2_bytes / 2;
+  return std::clamp<int64_t>((streams ? cpu.l2_bytes / 2 : 16384) / slab_bytes(cpu, shape, kForm), 2, streams ? 16 : 4);
+}
+
+int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
+  return slab_scratch_bytes(machine, layer, kForm, tile_slabs(machine.cpu, layer.shape));
+}
+
+void run(const LayerRun& job) {
+  const Cpu& cpu = job.machine.cpu;
+  const ClippedWeights own(job.layer, job.packed);
+  run_slabs(job, {kForm, tile_slabs(cpu, job.layer.shape), PITH_SIMD(cpu, clipped_kernel)(own.span), &own});
+}
+
+}  // namespace
+
+const Method kClippedMethod = {.name = "int8 clipped",
+                               .supports = supports,
+                               .cost = cost,
+                               .packed_bytes = packed_bytes,
+                               .pack = pack,
+                               .scratch_bytes = scratch_bytes,
+                               .run = run,
+                               .reads_narrow = true,
+                               .suits_bands = true,
+                               .is_sound = is_sound,
+                               .family = "int8"};
+
+}  // namespace pith::kernels
+#endif
