@@ -20,7 +20,7 @@ extern const Method kIntegerWinograd4Method;
 extern const Method kIntegerVoxelMethod;
 // These widen a few lines at a time for a float method.
 extern const Method kWidenedDepthwiseMethod;
-extern const Method kWidenedDotMethod;
+extern const Method kWidenedGemmMethod;
 extern const Method kWidenedSparseMethod;
 
 WeightFacts survey(const Cpu& cpu, const FilterShape& shape, const NarrowMatrix& weights);

@@ -37,6 +37,13 @@ double conversion_cost(const Cpu& cpu, const Layer& layer) {
          static_cast<double>(inputs + layer.shape.outputs) / cpu.lanes();
 }
 
+// A dense layer's float tile has empty lanes too. Its weights also grow fourfold, so it has to win clearly.
+double handicap(const Cpu& cpu, const Layer& layer) {
+  constexpr double kMargin = 1.25;
+  const int64_t outputs = layer.shape.group_outputs();
+  return kMargin * static_cast<double>(round_up(outputs, cpu.lanes())) / static_cast<double>(outputs);
+}
+
 template <const Method& kInner>
 constexpr Method widened(const char* name, const char* family) {
   return {
@@ -45,7 +52,11 @@ constexpr Method widened(const char* name, const char* family) {
           [](const Cpu& cpu, const Layer& layer) {
             return layer.output.type != Element::kInt32 && kInner.supports(cpu, layer);
           },
-      .cost = [](const Cpu& cpu, const Layer& layer) { return kInner.cost(cpu, layer) + conversion_cost(cpu, layer); },
+      .cost =
+          [](const Cpu& cpu, const Layer& layer) {
+            return kInner.cost(cpu, layer) * (&kInner == &kGemmMethod ? handicap(cpu, layer) : 1) +
+                   conversion_cost(cpu, layer);
+          },
       .packed_bytes = [](const Cpu& cpu, const Layer& layer) { return kInner.packed_bytes(cpu, layer); },
       .pack = [](const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* workspace,
                  std::byte* packed) { kInner.pack(cpu, layer, weights, workspace, packed); },
@@ -62,7 +73,7 @@ constexpr Method widened(const char* name, const char* family) {
 }  // namespace
 
 constinit const Method kWidenedDepthwiseMethod = widened<kDepthwiseMethod>("int8 depthwise in float", "int8 depthwise");
-constinit const Method kWidenedDotMethod = widened<kDotMethod>("int8 in float", "int8");
+constinit const Method kWidenedGemmMethod = widened<kGemmMethod>("int8 in float", "int8");
 constinit const Method kWidenedSparseMethod = widened<kPrunedMethod>("int8 sparse in float", "int8 sparse");
 
 }  // namespace pith::kernels

@@ -18,7 +18,7 @@ Methods integer_methods() {
   static constexpr const Method* kRows[] = {
       &kIntegerGemmMethod,      &kClippedMethod,       &kIntegerWinograd2Method,  &kIntegerWinograd4Method,
       &kIntegerDepthwiseMethod, &kIntegerSparseMethod, &kIntegerTransposedMethod, &kWidenedDepthwiseMethod,
-      &kWidenedDotMethod,       &kWidenedSparseMethod};
+      &kWidenedGemmMethod,      &kWidenedSparseMethod};
   return kRows;
 }
 

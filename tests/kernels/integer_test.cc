@@ -3,6 +3,7 @@
 #include "kernels/integer/methods.h"
 #include "kernels/layer/phases.h"
 #include "kernels/pruned/method.h"
+#include "kernels/voxel/neighbours.h"
 #include "tests/support/layers.h"
 #include "tests/support/machines.h"
 
@@ -58,7 +59,8 @@ void prune(Random& random, const Quantization& own, RandomLayer& layer, const Fl
 
 // Scales are powers of two, so the floats of the plain loop are exact. Returns whether the method supports the layer on
 // some machine. An extreme layer has the largest inputs, and weights of one sign.
-bool check_layer(Random& random, RandomLayer layer, const Method& method, bool is_extreme = false) {
+bool check_layer(Random& random, RandomLayer layer, const Method& method, bool is_extreme = false,
+                 const NeighbourMap* map = nullptr) {
   const bool gives_sums = &method == &kIntegerGemmMethod || &method == &kIntegerTransposedMethod;
   const int64_t kind = is_extreme ? (gives_sums ? 0 : 1) : random.between(gives_sums ? 0 : 1, 4);
   const Quantization to = kind == 0   ? Quantization{Element::kInt32}
@@ -106,7 +108,7 @@ bool check_layer(Random& random, RandomLayer layer, const Method& method, bool i
     const Floats scratch(method.scratch_bytes(machine, integer) / 4);
     const Floats output(divide_up(std::ssize(exact) * element_size(to.type), 4));
     method.pack(machine.cpu, integer, weights, workspace.bytes(), packed.bytes());
-    method.run({machine, integer, packed.bytes(), bytes_of(input), from, nullptr, output.data(), scratch.bytes()});
+    method.run({machine, integer, packed.bytes(), bytes_of(input), from, nullptr, output.data(), scratch.bytes(), map});
     CHECK((packed.slack_is_untouched() && scratch.slack_is_untouched() && output.slack_is_untouched()));
     CHECK((method.is_sound == nullptr || method.is_sound(integer, packed.bytes())));
     for (int64_t i = 0; i < std::ssize(exact); ++i) {
@@ -201,18 +203,40 @@ TEST_CASE("only the weights that could saturate leave remainders") {
   CHECK(facts.has_seven_bits == 0);
 }
 
-TEST_CASE("pruned layers and those with few outputs equal a plain loop on quantized values") {
-  int dots = 0;
-  for (int seed = 0; seed < rounds(80); ++seed) {
+TEST_CASE("pruned layers, and those that run in float, equal a plain loop on quantized values") {
+  for (int seed = 0; seed < rounds(100); ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    CHECK(check_layer(random, random_ungrouped_layer(random, 70),
-                      seed % 4 == 1 ? kWidenedSparseMethod : kIntegerSparseMethod));
-    if (seed % 4 == 0)
-      dots +=
-          check_layer(random, RandomLayer(random, {1 + seed % 3, 75}, row_of_pixels(130)), kWidenedDotMethod) ? 1 : 0;
+    const Method* methods[] = {&kIntegerSparseMethod, &kWidenedSparseMethod, &kWidenedGemmMethod};
+    CHECK(check_layer(random, random_ungrouped_layer(random, 70), *methods[std::max(0, seed % 5 - 2)]));
   }
-  CHECK(dots == divide_up(rounds(80), 4));
+}
+
+TEST_CASE("integer layers on voxels equal a plain loop") {
+  constexpr int64_t kBlock = NeighbourMap::kBlock;
+  for (int seed = 0; seed < rounds(30); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const FilterShape shape = {
+        random.among({1, 16, 23, 64}), random.among({1, 4, 7, 16, 37}), 1, {1, 1, random.between(1, 5)}};
+    Window line = random_window(random, shape, 1, 700);
+    line.batch = 1;
+    const WindowAxis& axis = line.axes[2];
+    const int64_t blocks = divide_up(axis.output, kBlock);
+    std::vector<uint32_t> rows(blocks * kBlock);
+    std::vector<uint32_t> counts(blocks * axis.kernel);
+    std::vector<NeighbourMap::Pair> pairs(counts.size() * kBlock);
+    for (int64_t i = 0; i < axis.output; ++i) {
+      rows[i] = static_cast<uint32_t>(axis.output - 1 - i);
+      for (int64_t tap = 0, list = i / kBlock * axis.kernel; tap < axis.kernel; ++tap, ++list) {
+        const int64_t input = axis.position(rows[i], tap);
+        if (axis.contains(input))
+          pairs[list * kBlock + counts[list]++] = {static_cast<uint32_t>(input << 8 | i % kBlock)};
+      }
+    }
+    const NeighbourMap map = {axis.input, axis.output, axis.kernel, rows.data(), counts.data(), pairs.data()};
+    CHECK(check_layer(random, RandomLayer(random, shape, line), kIntegerVoxelMethod, false, &map));
+  }
 }
 
 TEST_CASE("depthwise layers on quantized values equal a plain loop") {
