@@ -20,6 +20,7 @@ double flops(const Node& node) {
   using enum format::Op;
   const auto outputs = [&] { return product(node.output(), 0, kEnd); };
   const auto* integer = node.op.AsIntegerLayer();
+  if (integer != nullptr && integer->sparse_conv) return NAN;
   switch (integer != nullptr && integer->conv_transpose ? ConvTranspose : node.op.type) {
     case Conv:
     case DeformConv:

@@ -34,9 +34,10 @@ std::unique_ptr<format::UnaryT>* activation_slot(format::OpUnion& op) {
   if (op.AsLinear() != nullptr) return &op.AsLinear()->activation;
   if (op.AsSparseConv() != nullptr) return &op.AsSparseConv()->activation;
   if (format::IntegerLayerT* layer = op.AsIntegerLayer())
-    return layer->conv     ? &layer->conv->activation
-           : layer->linear ? &layer->linear->activation
-                           : &layer->conv_transpose->activation;
+    return layer->conv          ? &layer->conv->activation
+           : layer->linear      ? &layer->linear->activation
+           : layer->sparse_conv ? &layer->sparse_conv->activation
+                                : &layer->conv_transpose->activation;
   return nullptr;
 }
 

@@ -21,7 +21,6 @@ bool has_gaps(const format::ConvTransposeT& layer, const Shape& weights) {
 }
 
 std::string obstacle(const Node& node) {
-  if (node.op.type == Op::SparseConv) return "sparse convolution has no integer kernel";
   if (!node.inputs[1]->constant) return "its weights are not constant";
   if (dequantizer_of(node.inputs[0]) == nullptr) return "its input is not 8-bit with one scale";
   if (node.op.type == Op::ConvTranspose && has_gaps(*node.op.AsConvTranspose(), *node.inputs[1]->shape))
@@ -44,6 +43,7 @@ void convert_layer(Builder& b, Node& node) {
   if (inner.AsConvTranspose() != nullptr)
     layer.conv_transpose = std::make_unique<format::ConvTransposeT>(*inner.AsConvTranspose());
   if (inner.AsLinear() != nullptr) layer.linear = std::make_unique<format::LinearT>(*inner.AsLinear());
+  if (inner.AsSparseConv() != nullptr) layer.sparse_conv = std::make_unique<format::SparseConvT>(*inner.AsSparseConv());
   const Node& source = *dequantizer_of(node.inputs[0]);
   Value* x = source.inputs[0];
   const std::vector<int8_t>& zero_points = weights->zero_points;
@@ -51,9 +51,15 @@ void convert_layer(Builder& b, Node& node) {
                      ? nullptr
                      : b.constant(Array::of<int8_t>(Element::kInt8, {std::ssize(zero_points)}, zero_points));
   b.set_origin(node);
-  Value* result =
-      b.add(std::move(layer), {x, b.constant(weights->values), node.input(2), float_vector(b, weights->scales), zeros,
-                               source.inputs[1], source.inputs[2]});
+  std::vector<Value*> inputs = {x,
+                                b.constant(weights->values),
+                                node.input(2),
+                                float_vector(b, weights->scales),
+                                zeros,
+                                source.inputs[1],
+                                source.inputs[2]};
+  if (layer.sparse_conv) inputs.push_back(node.inputs.back());
+  Value* result = b.add(std::move(layer), inputs);
   if (residual != nullptr) result = b.binary(BinaryKind::Add, result, residual);
   b.replace(node.output(), last ? b.add(*last, {result}) : result);
 }

@@ -12,14 +12,12 @@
 namespace pith::kernels {
 namespace {
 
-constexpr int kTileOutputs = 4;
-
 // In instructions for a vector of pixels. On a Zen 3, those of four products reach 2.6 a cycle and the others 2.9.
 double product_steps(const Layer& layer, Span span) {
   constexpr double kOctetSteps[] = {6, 5.5};
   constexpr double kRemainderSteps = 4;
   const auto octets =
-      static_cast<double>(round_up(layer.shape.outputs, kTileOutputs) * divide_up(layer.shape.depth(), kOctet));
+      static_cast<double>(round_up(layer.shape.outputs, kClippedRows) * divide_up(layer.shape.depth(), kOctet));
   const auto index = static_cast<size_t>(span);
   return octets * kOctetSteps[index] + static_cast<double>(layer.facts.remainders[index]) * kRemainderSteps;
 }
@@ -46,6 +44,8 @@ struct ClippedWeights {
   int64_t* starts = nullptr;
   Remainder* remainders = nullptr;
   int8_t* octets = nullptr;
+  // Read again for each row. As a constant, it would take the register that the last sum needs.
+  std::array<int16_t, 2> ones = {1, 1};
 };
 
 }  // namespace
@@ -58,12 +58,14 @@ struct ClippedWeights {
 
 #include "kernels/integer/words-inl.h"
 
+#if HWY_TARGET != HWY_SSE2
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
 template <Span kSpan, int kVectors>
-HWY_INLINE void add_octet(const int32_t* slab, const int8_t* weights, Integers (&sums)[kTileOutputs][kVectors]) {
+HWY_INLINE void add_octet(const int32_t* slab, const int8_t* weights, const int16_t* ones,
+                          Integers (&sums)[kClippedRows][kVectors]) {
   constexpr int kQuads = kSpan == Span::kFourProducts ? 2 : 1;  // At once.
   HWY_UNROLL(2)
   for (int first = 0; first < 2; first += kQuads) {
@@ -72,15 +74,20 @@ HWY_INLINE void add_octet(const int32_t* slab, const int8_t* weights, Integers (
       for (int v = 0; v < kVectors; ++v) x[q][v] = load_integers(slab + (2 * (first + q) + v) * kLanes);
     }
     HWY_UNROLL(4)
-    for (int r = 0; r < kTileOutputs; ++r) {
+    for (int r = 0; r < kClippedRows; ++r) {
       Words pairs[kVectors];
       for (int q = 0; q < kQuads; ++q) {
         const Integers quad = splat_lane(weights + r * kOctet + 4 * (first + q));
         for (int v = 0; v < kVectors; ++v)
           pairs[v] = q == 0 ? byte_pair_products(x[q][v], quad) : pairs[v] + byte_pair_products(x[q][v], quad);
       }
+      if constexpr (kQuads == 2) {
+        for (Words& pair : pairs) keep_in_register(pair);
+        keep_order();
+      }
       for (int v = 0; v < kVectors; ++v) {
-        sums[r][v] += sum_of_halves(pairs[v]);
+        sums[r][v] +=
+            kQuads == 2 ? pair_products(hn::BitCast(kIntegers, pairs[v]), splat_lane(ones)) : sum_of_halves(pairs[v]);
         keep_in_register(sums[r][v]);
       }
       keep_order();
@@ -89,31 +96,32 @@ HWY_INLINE void add_octet(const int32_t* slab, const int8_t* weights, Integers (
 }
 
 template <Span kSpan, int kVectors>
-HWY_INLINE void multiply_vectors(const SlabProduct& shared) {
-  const SlabProduct product = shared;
-  const ClippedWeights packed = *static_cast<const ClippedWeights*>(product.weights);
+HWY_INLINE void multiply_vectors(const SlabProduct& product) {
+  const ClippedWeights& packed = *static_cast<const ClippedWeights*>(product.weights);
+  const int32_t* const inputs = product.slab;
+  int32_t* const results = product.sums;
   const int8_t* weights = packed.octets + product.first_output * packed.depth;
   HWY_UNROLL(1)
-  for (int64_t first = 0; first < product.outputs; first += kTileOutputs) {
-    Integers sums[kTileOutputs][kVectors];
-    for (int r = 0; r < kTileOutputs; ++r) {
+  for (int64_t first = 0; first < product.outputs; first += kClippedRows) {
+    Integers sums[kClippedRows][kVectors];
+    for (int r = 0; r < kClippedRows; ++r) {
       for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Set(kIntegers, product.starts[first + r]);
     }
-    const int32_t* slab = product.slab;
+    const int32_t* slab = inputs;
     HWY_UNROLL(1)
-    for (const int8_t* end = weights + kTileOutputs * packed.depth; weights != end;
-         weights += kTileOutputs * kOctet, slab += 4 * kLanes)
-      add_octet<kSpan>(slab, weights, sums);
-    for (int r = 0; r < kTileOutputs; ++r) {
-      for (int v = 0; v < kVectors; ++v) store_integers(sums[r][v], product.sums + (2 * (first + r) + v) * kLanes);
+    for (const int8_t* end = weights + kClippedRows * packed.depth; weights != end;
+         weights += kClippedRows * kOctet, slab += 4 * kLanes)
+      add_octet<kSpan>(slab, weights, packed.ones.data(), sums);
+    for (int r = 0; r < kClippedRows; ++r) {
+      for (int v = 0; v < kVectors; ++v) store_integers(sums[r][v], results + (2 * (first + r) + v) * kLanes);
     }
   }
 
   const int64_t* start = packed.starts + product.first_output / kSlabGroup;
   HWY_UNROLL(1)
   for (const Remainder& remainder : std::span(packed.remainders + start[0], packed.remainders + start[1])) {
-    const int32_t* x = product.slab + remainder.place / 16 * 2 * kLanes;
-    int32_t* sums = product.sums + remainder.place % 16 * 2 * kLanes;
+    const int32_t* x = inputs + remainder.place / 16 * 2 * kLanes;
+    int32_t* sums = results + remainder.place % 16 * 2 * kLanes;
     const Integers quad = splat_lane(remainder.weights.data());
     for (int64_t at = 0; at < kVectors * kLanes; at += kLanes)
       store_integers(load_integers(sums + at) + sum_of_halves(byte_pair_products(load_integers(x + at), quad)),
@@ -126,14 +134,14 @@ void multiply_clipped(const SlabProduct& product) {
   product.is_half ? multiply_vectors<kSpan, 1>(product) : multiply_vectors<kSpan, 2>(product);
 }
 
-decltype(SlabKernel::multiply) clipped_kernel([[maybe_unused]] Span span) {
-  if constexpr (kLanes == 4) return nullptr;  // They lack the instruction.
+auto clipped_kernel(Span span) {
   return span == Span::kFourProducts ? multiply_clipped<Span::kFourProducts> : multiply_clipped<Span::kTwoProducts>;
 }
 
 }  // namespace
 }  // namespace pith::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
 
 #if HWY_ONCE
 namespace pith::kernels {
@@ -155,7 +163,7 @@ double cost(const Cpu& cpu, const Layer& layer) {
 int64_t packed_bytes(const Cpu& /*cpu*/, const Layer& layer) {
   const ClippedWeights sizes(layer);
   return SlabOutputs::bytes(layer.shape) + padded_bytes<int64_t>(sizes.groups + 1) +
-         padded_bytes<Remainder>(sizes.count) + round_up(layer.shape.outputs, kTileOutputs) * sizes.depth;
+         padded_bytes<Remainder>(sizes.count) + round_up(layer.shape.outputs, kClippedRows) * sizes.depth;
 }
 
 void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* /*workspace*/, std::byte* packed) {
@@ -163,11 +171,10 @@ void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte*
   SlabOutputs(layer.shape, packed).pack(layer.shape, weights);
   const ClippedWeights own(layer, packed);
   std::span<Remainder> room(own.remainders, static_cast<size_t>(own.count));
-  for (int64_t output = 0; output < layer.shape.outputs; ++output) {
-    const int64_t row = output % kTileOutputs;
-    room = clip_weights(cpu, weights.narrow, output, own.span, own.octets + (output - row) * own.depth + row * kOctet,
-                        kTileOutputs * kOctet, room);
-    own.starts[output / kSlabGroup + 1] = own.count - std::ssize(room);
+  for (int64_t first = 0; first < layer.shape.outputs; first += kSlabGroup) {
+    room = clip_group(cpu, weights.narrow, first, std::min(kSlabGroup, layer.shape.outputs - first), own.span,
+                      own.octets + first * own.depth, room);
+    own.starts[first / kSlabGroup + 1] = own.count - std::ssize(room);
   }
 }
 
@@ -192,7 +199,7 @@ int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
 void run(const LayerRun& job) {
   const Cpu& cpu = job.machine.cpu;
   const ClippedWeights own(job.layer, job.packed);
-  run_slabs(job, {kForm, tile_slabs(cpu, job.layer.shape), PITH_SIMD(cpu, clipped_kernel)(own.span), &own});
+  run_slabs(job, {kForm, tile_slabs(cpu, job.layer.shape), PITH_WORD_SIMD(cpu, clipped_kernel)(own.span), &own});
 }
 
 }  // namespace

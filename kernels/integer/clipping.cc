@@ -81,24 +81,31 @@ void survey_row(const WeightRow& row, int64_t depth, bool counts_remainders, Wei
   for (int i = 0; i < 2; ++i) facts.remainders[i] += remainders[i];
 }
 
-std::span<Remainder> clip_row(const WeightRow& row, int64_t depth, uint32_t column, Span span, int8_t* octets,
-                              int64_t stride, std::span<Remainder> list) {
+std::span<Remainder> clip_rows(const NarrowMatrix& matrix, int64_t first_output, int64_t outputs, Span span,
+                               int8_t* octets, std::span<Remainder> list) {
   constexpr hn::Rebind<int8_t, WordTag> kNarrow;
+  const int64_t depth = matrix.columns;
+  WeightRow rows[16];
+  for (int64_t i = 0; i < outputs; ++i) rows[i] = WeightRow(matrix, first_output + i);
   int8_t bytes[kWordLanes];
   for (int64_t first = 0; first < depth; first += kWordLanes) {
-    const Words weights = load_weights(row, first, depth);
-    const Words kept = clipped(weights, span);
-    hn::StoreU(hn::DemoteTo(kNarrow, kept), kNarrow, bytes);
-    for (int64_t i = 0; i < kWordLanes && first + i < depth; i += kOctet, octets += stride)
-      std::memcpy(octets, bytes + i, kOctet);
-    for_remainders(weights, kept, [&](Words part, uint32_t bits) HWY_ATTR {
-      hn::StoreU(hn::DemoteTo(kNarrow, part), kNarrow, bytes);
-      for (; bits != 0 && !list.empty(); bits &= bits - 1, list = list.subspan(1)) {
-        const auto quad = static_cast<int64_t>(hwy::Num0BitsBelowLS1Bit_Nonzero32(bits));
-        list[0].place = static_cast<uint32_t>(first / 4 + quad) * 16 + column;
-        std::memcpy(list[0].weights.data(), bytes + 4 * quad, 4);
-      }
-    });
+    for (int64_t output = 0; output < outputs; ++output) {
+      const Words weights = load_weights(rows[output], first, depth);
+      const Words kept = clipped(weights, span);
+      hn::StoreU(hn::DemoteTo(kNarrow, kept), kNarrow, bytes);
+      const int64_t row = output % kClippedRows;
+      int8_t* target = octets + (output - row) * round_up(depth, kOctet) + row * kOctet;
+      for (int64_t i = 0; i < kWordLanes && first + i < depth; i += kOctet)
+        std::memcpy(target + (first + i) * kClippedRows, bytes + i, kOctet);
+      for_remainders(weights, kept, [&](Words part, uint32_t bits) HWY_ATTR {
+        hn::StoreU(hn::DemoteTo(kNarrow, part), kNarrow, bytes);
+        for (; bits != 0 && !list.empty(); bits &= bits - 1, list = list.subspan(1)) {
+          const auto quad = static_cast<int64_t>(hwy::Num0BitsBelowLS1Bit_Nonzero32(bits));
+          list[0].place = static_cast<uint32_t>((first / 4 + quad) * 16 + output);
+          std::memcpy(list[0].weights.data(), bytes + 4 * quad, 4);
+        }
+      });
+    }
   }
   return list;
 }
@@ -119,10 +126,9 @@ WeightFacts survey(const Cpu& cpu, const FilterShape& shape, const NarrowMatrix&
   return facts;
 }
 
-std::span<Remainder> clip_weights(const Cpu& cpu, const NarrowMatrix& weights, int64_t output, Span span,
-                                  int8_t* octets, int64_t stride, std::span<Remainder> list) {
-  return PITH_SIMD(cpu, clip_row)(WeightRow(weights, output), weights.columns, static_cast<uint32_t>(output % 16), span,
-                                  octets, stride, list);
+std::span<Remainder> clip_group(const Cpu& cpu, const NarrowMatrix& weights, int64_t first, int64_t outputs, Span span,
+                                int8_t* octets, std::span<Remainder> list) {
+  return PITH_SIMD(cpu, clip_rows)(weights, first, outputs, span, octets, list);
 }
 
 }  // namespace pith::kernels

@@ -22,10 +22,13 @@ struct Remainder {
   std::array<int8_t, 4> weights;
 };
 
-// Writes an output's clipped octets `stride` bytes apart, and adds its remainders to the list, as far as that has room.
-// Returns the rest of the list.
-std::span<Remainder> clip_weights(const Cpu& cpu, const NarrowMatrix& weights, int64_t output, Span span,
-                                  int8_t* octets, int64_t stride, std::span<Remainder> list);
+inline constexpr int64_t kClippedRows = 4;
+
+// Clips up to 16 outputs from `first`, which is a multiple of that, into [outputs / 4][octets][4][8]. Adds their
+// remainders to the list, as far as that has room, and returns the rest of it. Neighbours in the list are mostly of
+// different outputs, so that one need not wait for another's sum.
+std::span<Remainder> clip_group(const Cpu& cpu, const NarrowMatrix& weights, int64_t first, int64_t outputs, Span span,
+                                int8_t* octets, std::span<Remainder> list);
 
 // Whether it pays on this CPU at all. Only then does survey() count the remainders.
 inline bool may_clip(const Cpu& cpu) { return cpu.isa != Isa::kBaseline && !cpu.has_dot_product; }

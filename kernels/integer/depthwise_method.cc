@@ -68,8 +68,10 @@ struct Strip {
 #define HWY_TARGET_INCLUDE "kernels/integer/depthwise_method.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/integer/lookup-inl.h"
 #include "kernels/integer/words-inl.h"
 
+#if HWY_TARGET != HWY_SSE2
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
@@ -121,6 +123,7 @@ struct BlockLine {
   int64_t channels;  // Those that are left, which may be more than a block.
   uint8_t* output;
   int64_t stride;
+  const ByteTable* table;  // May be null.
 };
 
 template <bool kHasVnni>
@@ -171,8 +174,13 @@ HWY_NOINLINE void multiply_line(const BlockLine& shared, const float* factors, f
                            HWY_ATTR { return hn::MulAdd(hn::ConvertTo(kTag, sums[p][v]), scales[v], biases[v]); };
     const auto first = hn::BitCast(kOctets, narrow(steps(0, 0), steps(0, 1), steps(1, 0), steps(1, 1)));
     const auto second = hn::BitCast(kOctets, narrow(steps(2, 0), steps(2, 1), steps(3, 0), steps(3, 1)));
-    const Bytes even = hn::BitCast(ByteTag(), hn::ConcatEven(kOctets, second, first));  // Pixels 0 and 2.
-    const Bytes odd = hn::BitCast(ByteTag(), hn::ConcatOdd(kOctets, second, first));
+    Bytes even = hn::BitCast(ByteTag(), hn::ConcatEven(kOctets, second, first));  // Pixels 0 and 2.
+    Bytes odd = hn::BitCast(ByteTag(), hn::ConcatOdd(kOctets, second, first));
+    if (line.table != nullptr) {
+      even = (*line.table)(even);
+      keep_order();
+      odd = (*line.table)(odd);
+    }
     if (HWY_UNLIKELY(line.channels < kWordLanes)) {
       store_edge(shared, x, even, odd);
       continue;
@@ -245,9 +253,11 @@ void run_strip(const LayerRun& job, const Strips& plan, const Strip& strip, std:
   const int64_t channels = layer.shape.outputs;
   const auto multiply = job.machine.cpu.has_dot_product ? multiply_line<kMayHaveVnni> : multiply_line<false>;
   const Finish finish(layer);
+  static constexpr uint8_t kNoTable[kTableEntries] = {};
+  const ByteTable table(layer.table != nullptr ? layer.table : kNoTable, layer.output.offset());
   Stage stage(job, plan, strip, scratch);
   for (int64_t number = strip.first_line; number < strip.end_line; ++number) {
-    BlockLine line = {.columns = strip.columns, .stride = channels};
+    BlockLine line = {.columns = strip.columns, .stride = channels, .table = layer.table != nullptr ? &table : nullptr};
     const int64_t skipped = stage.advance(layer.window.line(number), line) * tap_pairs(layer.shape);
     uint8_t* output = static_cast<uint8_t*>(job.output) +
                       (number * layer.window.axes[2].output + strip.column) * channels + strip.channel;
@@ -258,22 +268,22 @@ void run_strip(const LayerRun& job, const Strips& plan, const Strip& strip, std:
       line.output = output + done;
       multiply(line, reinterpret_cast<const float*>(block), job.from.scale, finish);
     }
-    apply_table(job.machine.cpu, layer.output, layer.table, {strip.columns, strip.channels, channels}, output);
   }
 }
 
 }  // namespace
 }  // namespace pith::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
 
 #if HWY_ONCE
 namespace pith::kernels {
 namespace {
 
-bool supports(const Cpu& /*cpu*/, const Layer& layer) {
+bool supports(const Cpu& cpu, const Layer& layer) {
   constexpr int64_t kWidest = 256;  // Beyond it, the margins of a strip would outweigh the strip.
   const auto& [deep, down, across] = layer.window.axes;
-  return !layer.is_transposed && layer.shape.is_depthwise() && deep.kernel == 1 &&
+  return has_word_kernels(cpu) && !layer.is_transposed && layer.shape.is_depthwise() && deep.kernel == 1 &&
          2 * across.dilation % across.stride == 0 && down.reach(1) <= kWidest && across.reach(1) <= kWidest &&
          down.reach(1) * across.reach(1) <= 16 * kWidest && layer.output.is_quantized() &&
          Epilogue{layer.activation}.is_just_bounds();
@@ -337,7 +347,7 @@ void run(const LayerRun& job) {
     const int64_t part = task / (across * deep);
     const int64_t column = task / deep % across * plan.columns;
     const int64_t channel = task % deep * strip_channels;
-    PITH_SIMD(cpu, run_strip)(
+    PITH_WORD_SIMD(cpu, run_strip)(
         job, plan,
         {lines * part / parts, lines * (part + 1) / parts, column, std::min(plan.columns, columns - column), channel,
          std::min(strip_channels, layer.shape.outputs - channel)},

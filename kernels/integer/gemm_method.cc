@@ -229,12 +229,6 @@ double cost(const Cpu& cpu, const Layer& layer) {
 
 }  // namespace
 
-void apply_table(const Cpu& /*cpu*/, const Quantization& to, const uint8_t* table, Block block, uint8_t* results) {
-  if (block.columns == block.stride) block = {1, block.rows * block.columns, 0};
-  for (int64_t row = 0; table != nullptr && row < block.rows; ++row, results += block.stride)
-    std::transform(results, results + block.columns, results, [=](uint8_t q) { return table[q ^ to.offset()]; });
-}
-
 const Method kIntegerGemmMethod = {.name = "int8",
                                    .supports = supports,
                                    .cost = cost,

@@ -23,11 +23,16 @@ extern const Method kWidenedDepthwiseMethod;
 extern const Method kWidenedGemmMethod;
 extern const Method kWidenedSparseMethod;
 
+// The kernels on slabs, and the depthwise and Winograd ones, have no copy for SSE2: those CPUs are too rare to be worth
+// the size.
+inline bool has_word_kernels(const Cpu& cpu) { return cpu.isa != Isa::kBaseline || cpu.vector_registers() == 32; }
+
 WeightFacts survey(const Cpu& cpu, const FilterShape& shape, const NarrowMatrix& weights);
 
 // One output's weights, as distances from their zero point.
 class WeightRow {
  public:
+  WeightRow() = default;
   WeightRow(const NarrowMatrix& matrix, int64_t output)
       : values(reinterpret_cast<const uint8_t*>(matrix.values) + output * matrix.columns),
         offset(matrix.type == NarrowType::kInt8 ? 128 : 0),
@@ -35,9 +40,9 @@ class WeightRow {
 
   int32_t operator[](int64_t i) const { return (values[i] ^ offset) - zero; }
 
-  const uint8_t* values;
-  int32_t offset;  // As in Quantization.
-  int32_t zero;    // With the offset.
+  const uint8_t* values = nullptr;
+  int32_t offset = 0;  // As in Quantization.
+  int32_t zero = 0;    // With the offset.
 };
 
 // Two weights as the 16-bit halves of a lane.

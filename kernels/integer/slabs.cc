@@ -25,6 +25,7 @@ struct SlabTile {
 
 #include "kernels/integer/words-inl.h"
 
+#if HWY_TARGET != HWY_SSE2
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
@@ -229,6 +230,7 @@ void run_slab_tile(const LayerRun& job, const SlabKernel& kernel, const SlabOutp
 }  // namespace
 }  // namespace pith::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
 
 #if HWY_ONCE
 namespace pith::kernels {
@@ -276,7 +278,7 @@ void run_slabs(const LayerRun& job, const SlabKernel& kernel) {
   const Cpu& cpu = job.machine.cpu;
   const FilterShape& shape = job.layer.shape;
   const SlabOutputs factors(shape, job.scratch);
-  PITH_SIMD(cpu, fold_quantization)(job, factors);
+  PITH_WORD_SIMD(cpu, fold_quantization)(job, factors);
   const int64_t pixels = job.layer.window.output_pixels();
   const int64_t slabs = divide_up(pixels, 2 * cpu.lanes());
   const int64_t tiles = divide_up(slabs, kernel.tile_slabs);
@@ -288,10 +290,10 @@ void run_slabs(const LayerRun& job, const SlabKernel& kernel) {
     const auto start_of = [&](int64_t tile) { return std::min(pixels, slabs * tile / tiles * 2 * cpu.lanes()); };
     const int64_t first_pixel = start_of(task % tiles);
     const int64_t first_output = task / tiles * share;
-    PITH_SIMD(cpu, run_slab_tile)(job, kernel, factors,
-                                  {first_pixel, start_of(task % tiles + 1) - first_pixel, first_output,
-                                   std::min(shape.outputs, first_output + share)},
-                                  factors.end + thread * own_bytes);
+    PITH_WORD_SIMD(cpu, run_slab_tile)(job, kernel, factors,
+                                       {first_pixel, start_of(task % tiles + 1) - first_pixel, first_output,
+                                        std::min(shape.outputs, first_output + share)},
+                                       factors.end + thread * own_bytes);
   });
 }
 

@@ -40,6 +40,7 @@ struct SparseSteps {
 
 #include "kernels/integer/words-inl.h"
 
+#if HWY_TARGET != HWY_SSE2
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
@@ -81,6 +82,7 @@ auto sparse_kernel(int64_t block_rows, bool has_dot_product) {
 }  // namespace
 }  // namespace pith::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
 
 #if HWY_ONCE
 namespace pith::kernels {
@@ -88,8 +90,9 @@ namespace {
 
 constexpr auto kForm = SlabKernel::Form::kWords;
 
-bool supports(const Cpu& /*cpu*/, const Layer& layer) {
-  return layer.is_pruned && !layer.is_transposed && layer.shape.groups == 1 && layer.output.type != Element::kInt32;
+bool supports(const Cpu& cpu, const Layer& layer) {
+  return has_word_kernels(cpu) && layer.is_pruned && !layer.is_transposed && layer.shape.groups == 1 &&
+         layer.output.type != Element::kInt32;
 }
 
 double cost(const Cpu& cpu, const Layer& layer) {
@@ -165,8 +168,8 @@ void run(const LayerRun& job) {
   const Cpu& cpu = job.machine.cpu;
   const FilterShape& shape = job.layer.shape;
   const SparseSteps own(shape, job.packed);
-  run_slabs(
-      job, {kForm, tile_slabs(cpu, shape), PITH_SIMD(cpu, sparse_kernel)(shape.block_rows, cpu.has_dot_product), &own});
+  run_slabs(job, {kForm, tile_slabs(cpu, shape),
+                  PITH_WORD_SIMD(cpu, sparse_kernel)(shape.block_rows, cpu.has_dot_product), &own});
 }
 
 }  // namespace

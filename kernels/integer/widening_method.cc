@@ -54,6 +54,7 @@ constexpr Method widened(const char* name, const char* family) {
           },
       .cost =
           [](const Cpu& cpu, const Layer& layer) {
+            if (&kInner == &kPrunedMethod && layer.forces_sparse) return 0.0;
             return kInner.cost(cpu, layer) * (&kInner == &kGemmMethod ? handicap(cpu, layer) : 1) +
                    conversion_cost(cpu, layer);
           },

@@ -10,6 +10,8 @@
 //     for each panel:         multiply at each position, then transform back and requantize
 //
 // A panel is two vectors of outputs. It is packed as its scales, its biases, then [position][pair of channels][output].
+#include <hwy/base.h>
+
 #include "kernels/integer/methods.h"
 #include "kernels/layer/costs.h"
 
@@ -22,7 +24,7 @@ constexpr int64_t kTallRows = 6;  // Tiles that are multiplied at once.
 constexpr int64_t kShortRows = 4;
 
 struct Tiling {
-  Tiling(const Cpu& cpu, const Layer& layer, int64_t tile_size)
+  HWY_NOINLINE Tiling(const Cpu& cpu, const Layer& layer, int64_t tile_size)
       : size(tile_size),
         positions((size + 2) * (size + 2)),
         width(2 * cpu.lanes()),
@@ -102,6 +104,7 @@ struct Corner {
 
 #include "kernels/integer/words-inl.h"
 
+#if HWY_TARGET != HWY_SSE2
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
@@ -142,6 +145,57 @@ HWY_INLINE void backward(Integers (&m)[6]) {
   m[1] = difference + far_difference;
   m[2] = sum + hn::ShiftLeft<2>(far_sum);
   m[3] = difference + hn::ShiftLeft<2>(far_difference + m[5]);  // The last weights lack a factor of 4, so as to fit.
+}
+
+// One place of the weights' transform, from three words that are `stride` apart.
+HWY_INLINE Words transformed(int64_t size, int64_t place, const int16_t* taps, int64_t stride) {
+  static constexpr int16_t kFactors[][3] = {{2, 0, 0},    {1, 1, 1},   {1, -1, 1}, {0, 0, 2},  {6, 0, 0},
+                                            {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4},  {1, -2, 4}, {0, 0, 6}};
+  Words sum = hn::Zero(WordTag());
+  for (int i = 0; i < 3; ++i)
+    sum += hn::Load(WordTag(), taps + i * stride) * hn::Set(WordTag(), kFactors[size == 4 ? 4 + place : place][i]);
+  return sum;
+}
+
+// A vector of outputs from `first`, as far as they exist.
+void pack_vector(const Tiling& plan, const FilterShape& shape, const NarrowMatrix& matrix, int64_t first,
+                 int32_t* target) {
+  const int64_t count = std::min(kLanes, shape.outputs - first);
+  const int64_t channels = shape.group_inputs;
+  const int64_t side = plan.size + 2;
+  WeightRow rows[kLanes];
+  for (int64_t i = 0; i < count; ++i) rows[i] = WeightRow(matrix, first + i);
+  alignas(kAlignment) int16_t taps[9 * kWordLanes] = {};
+  alignas(kAlignment) int16_t halfway[3 * kWordLanes];
+  for (int64_t channel = 0; channel < channels; channel += 2, target += kWordLanes) {
+    for (int64_t i = 0; i < count; ++i) {
+      HWY_UNROLL(1)
+      for (int64_t at = 2 * i, k = channel; at < 9 * kWordLanes; at += kWordLanes, k += channels) {
+        taps[at] = static_cast<int16_t>(rows[i][k]);
+        taps[at + 1] = static_cast<int16_t>(channel + 1 < channels ? rows[i][k + 1] : 0);
+      }
+    }
+    for (int64_t y = 0; y < side; ++y) {
+      for (int64_t at = 0; at < 3 * kWordLanes; at += kWordLanes)
+        hn::Store(transformed(plan.size, y, taps + at, 3 * kWordLanes), WordTag(), halfway + at);
+      HWY_UNROLL(1)
+      for (int64_t x = 0; x < side; ++x)
+        store_integers(hn::BitCast(kIntegers, transformed(plan.size, x, halfway, kWordLanes)),
+                       target + (y * side + x) * plan.pairs * kWordLanes);
+    }
+  }
+}
+
+void pack_panel(const Tiling& plan, const FilterShape& shape, const Weights& weights, int64_t first,
+                std::byte* packed) {
+  HWY_UNROLL(1)
+  for (int64_t i = 0; i < kWordLanes; ++i) {
+    const bool exists = first + i < shape.outputs;
+    reinterpret_cast<float*>(packed)[i] = exists ? weights.narrow.scales[first + i] : 0;
+    reinterpret_cast<float*>(packed)[kWordLanes + i] = exists && weights.bias != nullptr ? weights.bias[first + i] : 0;
+    if (i % kLanes == 0)
+      pack_vector(plan, shape, weights.narrow, first + i, reinterpret_cast<int32_t*>(packed) + 2 * kWordLanes + i);
+  }
 }
 
 // `padding` is a pixel of zero points.
@@ -325,7 +379,7 @@ TilePlace place_of(const Layer& layer, int64_t size, const Corner& corner, int64
 }
 
 // Neighbouring tiles of a line go through the table together.
-void look_up_block(const LayerRun& job, const Tiling& plan, const TileBlock& block) {
+HWY_NOINLINE void look_up_block(const LayerRun& job, const Tiling& plan, const TileBlock& block) {
   const Layer& layer = job.layer;
   const int64_t width = layer.window.axes[2].output;
   for (int64_t done = 0, run = 0; done < block.tiles; done += run) {
@@ -377,6 +431,7 @@ void run_block(const LayerRun& job, const Tiling& plan, const TileBlock& block, 
 }  // namespace
 }  // namespace pith::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
 
 #if HWY_ONCE
 namespace pith::kernels {
@@ -384,9 +439,7 @@ namespace {
 
 template <int kSize>
 struct IntegerWinograd {
-  static constexpr int kSide = kSize + 2;
-
-  static bool supports(const Cpu& /*cpu*/, const Layer& layer) {
+  static bool supports(const Cpu& cpu, const Layer& layer) {
     // A sum is at most 255 times the heaviest output's weights. Transformed weights are at most 9 or 144 times as
     // large.
     constexpr int64_t kHeaviest = INT32_MAX / 255 / (kSize == 4 ? 64 : 4);
@@ -395,78 +448,39 @@ struct IntegerWinograd {
       return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
     };
     const auto& [deep, down, across] = layer.window.axes;
-    return layer.allows_winograd && !layer.is_transposed && layer.shape.groups == 1 && deep.kernel == 1 &&
-           is_plain(down) && is_plain(across) && layer.output.type != Element::kInt32 && layer.facts.is_known != 0 &&
-           layer.facts.heaviest_output <= kHeaviest && layer.facts.largest <= kLargest;
+    return has_word_kernels(cpu) && layer.allows_winograd && !layer.is_transposed && layer.shape.groups == 1 &&
+           deep.kernel == 1 && is_plain(down) && is_plain(across) && layer.output.type != Element::kInt32 &&
+           layer.facts.is_known != 0 && layer.facts.heaviest_output <= kHeaviest && layer.facts.largest <= kLargest;
   }
 
   static double cost(const Cpu& cpu, const Layer& layer) {
     // Instructions for a tile of two vectors of channels, on the way in and on the way out.
     constexpr double kInput = kSize == 4 ? 400 : 130;
     constexpr double kOutput = kSize == 4 ? 800 : 260;
-    // For each byte of weights that comes from beyond the second-level cache. It also weighs the memory that they take.
-    constexpr double kStreaming = 0.25;
+    // For each byte of weights that outgrow the cache: the wait for memory, which the products may hide, and a price
+    // on the room that they take.
+    constexpr double kStreaming = 0.5;
+    constexpr double kRoom = 0.1;
+    constexpr double kUnmeasured = 1.2;  // With VNNI, the figures only count instructions.
     const CpuCosts& costs = costs_of(cpu);
     const Tiling plan(cpu, layer, kSize);
     const auto rows = static_cast<double>(std::max(round_up(plan.tiles, 2), kShortRows));
     const auto panels = static_cast<double>(plan.panels);
     const double products = panels * static_cast<double>(2 * plan.positions * (plan.pairs + 1)) * costs.word_pairs;
     const double transforms = (static_cast<double>(plan.row_lanes) / cpu.lanes() * kInput + panels * kOutput);
-    return rows * (products + transforms * costs.integer_step) +
-           (plan.streams ? kStreaming * static_cast<double>(plan.weight_bytes() * plan.blocks) : 0);
+    const double bytes = plan.streams ? static_cast<double>(plan.weight_bytes()) : 0;
+    return (std::max(rows * (products + transforms * costs.integer_step), kStreaming * bytes) + kRoom * bytes) *
+           (cpu.has_dot_product ? kUnmeasured : 1);
   }
 
   static int64_t packed_bytes(const Cpu& cpu, const Layer& layer) { return Tiling(cpu, layer, kSize).weight_bytes(); }
 
-  template <typename T>
-  static void transform_weights(T a, T b, T c, T (&result)[kSide]) {
-    if constexpr (kSize == 2) {
-      const T all[] = {2 * a, a + b + c, a - b + c, 2 * c};
-      std::copy_n(all, kSide, result);
-    } else {
-      const T all[] = {6 * a, 0 - 4 * (a + b + c), 0 - 4 * (a - b + c), a + 2 * b + 4 * c, a - 2 * b + 4 * c, 6 * c};
-      std::copy_n(all, kSide, result);
-    }
-  }
-
-  // The transform is linear, so it works on both words of a pair at once, as low + 65536 * high.
-  static void pack_pair(const WeightRow& row, int64_t channels, int64_t channel, int64_t pitch, uint32_t* target) {
-    uint32_t rows[3][kSide];
-    for (int64_t y = 0; y < 3; ++y) {
-      const auto tap = [&](int64_t x) {
-        const int64_t at = (3 * y + x) * channels + channel;
-        return static_cast<uint32_t>(row[at] + (channel + 1 < channels ? 65536 * row[at + 1] : 0));
-      };
-      transform_weights(tap(0), tap(1), tap(2), rows[y]);
-    }
-    for (int x = 0; x < kSide; ++x) {
-      uint32_t column[kSide];
-      transform_weights(rows[0][x], rows[1][x], rows[2][x], column);
-      // A negative low word has borrowed one from the high word.
-      for (int y = 0; y < kSide; ++y) target[(y * kSide + x) * pitch] = column[y] + (column[y] & 0x8000) * 2;
-    }
-  }
-
   static void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* /*workspace*/,
                    std::byte* packed) {
-    constexpr int64_t kPiece = 4;  // Pairs, whose cache lines are filled before the next are touched.
     const Tiling plan(cpu, layer, kSize);
-    for (int64_t first = 0; first < layer.shape.outputs; first += plan.width, packed += 4 * plan.panel_lanes) {
-      std::fill_n(packed, 4 * plan.panel_lanes, std::byte{});
-      const int64_t count = std::min(plan.width, layer.shape.outputs - first);
-      for (int64_t i = 0; i < count; ++i) {
-        reinterpret_cast<float*>(packed)[i] = weights.narrow.scales[first + i];
-        reinterpret_cast<float*>(packed)[plan.width + i] = weights.bias != nullptr ? weights.bias[first + i] : 0;
-      }
-      for (int64_t start = 0; start < plan.pairs; start += kPiece) {
-        for (int64_t i = 0; i < count; ++i) {
-          const WeightRow row(weights.narrow, first + i);
-          for (int64_t pair = start; pair < std::min(plan.pairs, start + kPiece); ++pair)
-            pack_pair(row, layer.shape.group_inputs, 2 * pair, plan.pairs * plan.width,
-                      reinterpret_cast<uint32_t*>(packed) + (2 + pair) * plan.width + i);
-        }
-      }
-    }
+    for (int64_t panel = 0; panel < plan.panels; ++panel)
+      PITH_WORD_SIMD(cpu, pack_panel)(plan, layer.shape, weights, panel * plan.width,
+                                      packed + 4 * panel * plan.panel_lanes);
   }
 
   static int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
@@ -482,7 +496,7 @@ struct IntegerWinograd {
     job.machine.for_tasks(blocks * divide_up(plan.panels, share), [&](int thread, int64_t task) {
       const int64_t tile = task % blocks * plan.block_tiles;
       const int64_t panel = task / blocks * share;
-      PITH_SIMD(cpu, run_block<kSize>)(
+      PITH_WORD_SIMD(cpu, run_block<kSize>)(
           job, plan, {tile, std::min(plan.block_tiles, plan.tiles - tile), panel, std::min(plan.panels, panel + share)},
           job.scratch + thread * plan.thread_bytes());
     });

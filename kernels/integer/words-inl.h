@@ -13,6 +13,13 @@
 #include "kernels/integer/quantization-inl.h"
 #include "kernels/platform/vnni-inl.h"
 
+// As PITH_SIMD, for a CPU that has_word_kernels().
+#if HWY_ARCH_X86
+#define PITH_WORD_SIMD(cpu, function) ((cpu).isa == ::pith::kernels::Isa::kAvx512 ? N_AVX3::function : N_AVX2::function)
+#else
+#define PITH_WORD_SIMD PITH_SIMD
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 

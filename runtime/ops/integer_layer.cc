@@ -1,15 +1,17 @@
 #include "runtime/ops/layer.h"
 #include "runtime/ops/quantization.h"
+#include "runtime/ops/sites.h"
 
 namespace pith::runtime {
 
 extern const Op kConvOp;
 extern const Op kConvTransposeOp;
 extern const Op kLinearOp;
+extern const Op kSparseConvOp;
 
 namespace {
 
-enum Input : size_t { kX, kWeights, kBias, kWeightScales, kWeightZeros, kScale, kZero };
+enum Input : size_t { kX, kWeights, kBias, kWeightScales, kWeightZeros, kScale, kZero, kMap };
 
 // The same node as a float layer, which has the same attributes and shapes.
 struct FloatLayer {
@@ -25,9 +27,16 @@ struct FloatLayer {
     use(kLinearOp, table.linear(), describe_linear);
     use(kConvOp, table.conv(), describe_conv);
     use(kConvTransposeOp, table.conv_transpose(), describe_conv_transpose);
+    use(kSparseConvOp, table.sparse_conv(), describe_sparse_conv);
+    if (op != &kSparseConvOp || integer.optional(kMap) == nullptr) return;
+    with_map = {integer.inputs[kX], integer.inputs[kWeights], integer.inputs[kBias], nullptr, integer.inputs[kMap]};
+    call.inputs = with_map;
   }
+  FloatLayer(const FloatLayer&) = delete;
+  FloatLayer& operator=(const FloatLayer&) = delete;
 
   Call call;
+  std::array<Tensor*, 5> with_map = {};
   const Op* op = nullptr;
   decltype(LayerKind::describe) describe = nullptr;
 };
@@ -35,6 +44,8 @@ struct FloatLayer {
 Status check(Call& call) {
   FloatLayer layer(call);
   PITH_TRY(call.require(layer.op != nullptr, "it holds no layer"));
+  PITH_TRY(call.require((layer.op == &kSparseConvOp) == (call.optional(kMap) != nullptr),
+                        "it should have neighbours if it is a sparse layer, and only then"));
   PITH_TRY(layer.op->check(layer.call));
   const format::Levels* to = call.as<format::IntegerLayer>().to();
   PITH_TRY(check_quantization(call, to, kQuantized | kFloat | type_bit(Element::kInt32)));
@@ -71,11 +82,13 @@ Status describe(const Call& call, bool sized, kernels::Layer& layer) {
   return check_weight_scales(call);
 }
 
-constexpr LayerKind kKind = {describe, integer_methods};
+LayerKind kind_of(const Call& call) {
+  return {describe, call.optional(kMap) != nullptr ? integer_voxel_methods : integer_methods};
+}
 
 Status load(Call& call, Loading& loading) {
   loading.kernel = "int8";
-  return load_layer(call, loading, kKind);
+  return load_layer(call, loading, kind_of(call));
 }
 
 kernels::Quantization input_quantization(const Call& call) {
@@ -83,7 +96,9 @@ kernels::Quantization input_quantization(const Call& call) {
 }
 
 Status run(Call& call) {
-  run_layer(call, input_quantization(call), nullptr);
+  const Tensor* map = call.optional(kMap);
+  if (map != nullptr) PITH_TRY(check_voxel_rows(call, *map));
+  run_layer(call, input_quantization(call), nullptr, map != nullptr ? map->as<kernels::NeighbourMap>() : nullptr);
   return Status::kOk;
 }
 
@@ -95,12 +110,12 @@ void run_band(const Call& call, const Band& band) { run_layer_band(call, band, i
 
 extern const Op kIntegerLayerOp = {
     .operands = {kQuantized, kQuantized | kStaysStored, kFloat | kOptional, kFloat | kOptional, kQuantized | kOptional,
-                 kFloat | kOptional, kQuantized | kLikeFirst | kOptional},
+                 kFloat | kOptional, kQuantized | kLikeFirst | kOptional, kNeighbours | kOptional},
     .state_bytes = sizeof(LayerState),
     .check = check,
     .infer = infer,
     .load = load,
-    .prepare = [](Call& call) { return prepare_layer(call, kKind); },
+    .prepare = [](Call& call) { return prepare_layer(call, kind_of(call)); },
     .run = run,
     .bands = bands,
     .run_band = run_band};

@@ -25,6 +25,10 @@ kernels::FilterShape filter_shape(const Call& call, int groups);
 Status describe_conv(const Call& call, bool sized, kernels::Layer& layer);
 Status describe_conv_transpose(const Call& call, bool sized, kernels::Layer& layer);
 Status describe_linear(const Call& call, bool sized, kernels::Layer& layer);
+Status describe_sparse_conv(const Call& call, bool sized, kernels::Layer& layer);
+
+// The first input has a row for each input of the map. A map's shape does not tell, so this is checked at each run.
+Status check_voxel_rows(const Call& call, const Tensor& map);
 
 struct LayerKind {
   Status (*describe)(const Call& call, bool sized, kernels::Layer& layer);

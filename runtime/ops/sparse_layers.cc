@@ -9,18 +9,12 @@ namespace {
 
 constexpr size_t kConvMap = 4;
 
-// A map's shape tells its outputs and taps. Only the map itself knows its inputs, and the converter has none.
-Status check_rows(const Call& call, const Tensor& map) {
-  return check_features(call, call.input(0).shape,
-                        call.symbols == nullptr ? map.as<kernels::NeighbourMap>()->inputs : kAnyInteger);
-}
-
 Status check_conv(Call& call) { return check_activation(call, call.as<format::SparseConv>().activation()); }
 
 Status infer_conv(Call& call) {
   const Tensor& map = call.input(kConvMap);
   PITH_TRY(check_weights(call, 5, 5, 1));
-  PITH_TRY(check_rows(call, map));
+  PITH_TRY(check_voxel_rows(call, map));
   PITH_TRY(call.require(!conflict(call.product(kernel_of(call)), map.shape[1]),
                         "its kernel is {}, but its neighbours are for {} taps", {kernel_of(call), map.shape[1]}));
   call.output().shape = map.shape;
@@ -47,7 +41,7 @@ Status prepare_conv(Call& call) {
 }
 
 Status run_conv(Call& call) {
-  PITH_TRY(check_rows(call, call.input(kConvMap)));
+  PITH_TRY(check_voxel_rows(call, call.input(kConvMap)));
   std::byte* scratch = call.scratch;
   const float* weights = kPacking.weights(call, scratch);
   const kernels::Epilogue epilogue = {activation_of(call.as<format::SparseConv>().activation()),
@@ -65,19 +59,32 @@ Status run_conv(Call& call) {
 }
 
 Status infer_pool(Call& call) {
-  PITH_TRY(check_rows(call, call.input(1)));
+  PITH_TRY(check_voxel_rows(call, call.input(1)));
   call.output().shape = {call.input(1).shape[0], call.input(0).shape[1]};
   return Status::kOk;
 }
 
 Status run_pool(Call& call) {
-  PITH_TRY(check_rows(call, call.input(1)));
+  PITH_TRY(check_voxel_rows(call, call.input(1)));
   kernels::pool_voxels(*call.machine, *call.input(1).as<kernels::NeighbourMap>(), call.input(0).shape[1],
                        call.input(0).as<float>(), call.output().as<float>());
   return Status::kOk;
 }
 
 }  // namespace
+
+// Only the map itself knows its inputs, and the converter has none.
+Status check_voxel_rows(const Call& call, const Tensor& map) {
+  return check_features(call, call.input(0).shape,
+                        call.symbols == nullptr ? map.as<kernels::NeighbourMap>()->inputs : kAnyInteger);
+}
+
+Status describe_sparse_conv(const Call& call, bool sized, kernels::Layer& layer) {
+  PITH_TRY(check_weights(call, 5, 5, 1));
+  layer = {filter_shape(call, 1), {}, activation_of(call.as<format::SparseConv>().activation())};
+  if (sized) layer.window.axes[2] = {call.input(0).shape[0], call.output().shape[0]};
+  return Status::kOk;
+}
 
 extern const Op kSparseConvOp = {
     .operands = {kFloat, kFloat | kStaysStored, kFloat | kOptional, kFloat | kOptional, kNeighbours},

@@ -22,6 +22,11 @@ Methods integer_methods() {
   return kRows;
 }
 
+Methods integer_voxel_methods() {
+  static constexpr const kernels::Method* kRows[] = {&kernels::kIntegerVoxelMethod};
+  return kRows;
+}
+
 const kernels::Method* cheapest(Methods methods, const kernels::Cpu& cpu, const kernels::Layer& layer) {
   const kernels::Method* best = nullptr;
   double least = 0;

@@ -12,6 +12,8 @@ using Methods = std::span<const kernels::Method* const>;
 // The two halves of the table, so that a program without integer layers links none of their kernels.
 Methods float_methods();
 Methods integer_methods();
+// For a layer that has a neighbour map in place of a window.
+Methods integer_voxel_methods();
 
 // The cheapest of those that support the layer, and of equals the first. Null if none does.
 const kernels::Method* cheapest(Methods methods, const kernels::Cpu& cpu, const kernels::Layer& layer);

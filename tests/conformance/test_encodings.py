@@ -47,6 +47,13 @@ def test_the_dense_case_runs_as_integers():
     assert [layer["kernel"] for layer in layers if layer["zeros"] is not None] == ["int8"] * 5
 
 
+def test_sparse_layers_run_as_integers():
+    case = CASES / "sparse" / "aimet_example_quantsim"
+    flags = "--encodings", case / "model.encodings", "--json"
+    layers = json.loads(command("inspect", case / "model.onnx", *flags).stdout)["layers"]
+    assert {layer["kernel"] for layer in layers if layer["zeros"] is not None} == {"int8"}
+
+
 def test_an_unused_file_and_stray_entries_are_pointed_out(tmp_path):
     assert "--encodings" in command("pack", DENSE / "model.onnx", "-o", tmp_path / "m.pith").stderr
     file = usual()

@@ -4,6 +4,7 @@
 #include "kernels/layer/phases.h"
 #include "kernels/pruned/method.h"
 #include "kernels/voxel/neighbours.h"
+#include "runtime/plan/methods.h"
 #include "tests/support/layers.h"
 #include "tests/support/machines.h"
 
@@ -130,6 +131,9 @@ bool check_layer(Random& random, RandomLayer layer, const Method& method, bool i
   return is_supported;
 }
 
+// The tests of kernels that SSE2 lacks are skipped on such a CPU.
+bool lacks_word_kernels() { return !has_word_kernels(detect_cpu()); }
+
 Window row_of_pixels(int64_t count) {
   Window rows;
   rows.axes[2].input = rows.axes[2].output = count;
@@ -173,7 +177,8 @@ TEST_CASE("integer sums do not saturate, even with the largest quantized values"
     Random random(seed);
     const Window rows = row_of_pixels(random.among({1, 9, 23}));
     check_layer(random, RandomLayer(random, {35, 2051}, rows), kClippedMethod, true);
-    CHECK(check_layer(random, RandomLayer(random, {35, 2051}, rows), kIntegerSparseMethod, true));
+    CHECK(check_layer(random, RandomLayer(random, {35, 2051}, rows), kIntegerSparseMethod, true) !=
+          lacks_word_kernels());
     check_layer(random, RandomLayer(random, {35, 2051}, rows), kIntegerGemmMethod, true);
     check_layer(random, RandomLayer(random, {35, 301}, rows), kIntegerGemmMethod);
   }
@@ -208,7 +213,8 @@ TEST_CASE("pruned layers, and those that run in float, equal a plain loop on qua
     CAPTURE(seed);
     Random random(seed);
     const Method* methods[] = {&kIntegerSparseMethod, &kWidenedSparseMethod, &kWidenedGemmMethod};
-    CHECK(check_layer(random, random_ungrouped_layer(random, 70), *methods[std::max(0, seed % 5 - 2)]));
+    CHECK(check_layer(random, random_ungrouped_layer(random, 70), *methods[std::max(0, seed % 5 - 2)]) ==
+          (seed % 5 > 2 || !lacks_word_kernels()));
   }
 }
 
@@ -255,7 +261,7 @@ TEST_CASE("depthwise layers on quantized values equal a plain loop") {
       direct += check_layer(random, RandomLayer(random, shape, window), kIntegerDepthwiseMethod) ? 1 : 0;
     }
   }
-  CHECK(direct >= rounds(200) / 5);
+  CHECK((direct >= rounds(200) / 5 || lacks_word_kernels()));
 }
 
 RandomLayer random_winograd_layer(Random& random, int64_t outputs, int64_t inputs, int64_t widest) {
@@ -268,6 +274,7 @@ RandomLayer random_winograd_layer(Random& random, int64_t outputs, int64_t input
 }
 
 TEST_CASE("Winograd's integer sums equal a plain loop") {
+  if (lacks_word_kernels()) return;
   int checked = 0;
   for (int seed = 0; seed < rounds(60); ++seed) {
     CAPTURE(seed);
@@ -282,6 +289,7 @@ TEST_CASE("Winograd's integer sums equal a plain loop") {
 }
 
 TEST_CASE("Winograd's integer sums are exact up to their limit, and not used beyond it") {
+  if (lacks_word_kernels()) return;
   int taken = 0;
   for (int seed = 0; seed < 24; ++seed) {
     CAPTURE(seed);
@@ -293,6 +301,25 @@ TEST_CASE("Winograd's integer sums are exact up to their limit, and not used bey
     CHECK(check_layer(random, random_winograd_layer(random, 3, 900, 4), kIntegerWinograd2Method, true));
   }
   CHECK((taken > 0 && taken < 24));
+}
+
+TEST_CASE("the planner picks the integer method that suits the layer and the CPU") {
+  const auto chosen = [](bool has_vnni, const FilterShape& shape, int64_t size, int64_t remainders = 0) {
+    Layer layer = {.shape = shape, .output = {Element::kInt8}, .allows_winograd = true, .is_pruned = shape.blocks > 0};
+    layer.facts = {.is_known = 1, .largest = 127, .heaviest_output = 9000, .remainders = {remainders, 3 * remainders}};
+    layer.window.axes[1] = layer.window.axes[2] = {size, size, shape.kernel[2], 1, 1, shape.kernel[2] / 2};
+    const Cpu cpu = {.isa = Isa::kAvx2, .has_dot_product = has_vnni, .l2_bytes = int64_t{512} * 1024};
+    return runtime::cheapest(runtime::integer_methods(), cpu, layer);
+  };
+  CHECK(chosen(false, {256, 256}, 28, 300) == &kClippedMethod);
+  CHECK(chosen(true, {256, 256}, 28) == &kIntegerGemmMethod);
+  CHECK(chosen(false, {256, 256}, 1, 300) == &kIntegerGemmMethod);
+  CHECK(chosen(false, {256, 256}, 28, 16000) == &kIntegerGemmMethod);
+  CHECK(chosen(false, {64, 64, 1, {1, 3, 3}}, 56) == &kIntegerWinograd4Method);
+  CHECK(chosen(false, {512, 512, 1, {1, 3, 3}}, 7) == &kIntegerWinograd2Method);
+  CHECK(chosen(false, {96, 1, 96, {1, 3, 3}}, 28) == &kIntegerDepthwiseMethod);
+  CHECK(chosen(false, {256, 256, 1, {1, 1, 1}, 4, 1600}, 28) == &kIntegerSparseMethod);
+  CHECK(chosen(false, {128, 8, 16, {1, 3, 3}}, 28) == &kWidenedGemmMethod);
 }
 
 TEST_CASE("quantizing rounds halves to even and clips, whatever the zero") {
