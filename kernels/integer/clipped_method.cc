@@ -15,7 +15,7 @@ namespace {
 // In instructions for a vector of pixels. On a Zen 3, those of four products reach 2.6 a cycle and the others 2.9.
 double product_steps(const Layer& layer, Span span) {
   constexpr double kOctetSteps[] = {6, 5.5};
-  constexpr double kRemainderSteps = 4;
+  constexpr double kRemainderSteps = 6;
   const auto octets =
       static_cast<double>(round_up(layer.shape.outputs, kClippedRows) * divide_up(layer.shape.depth(), kOctet));
   const auto index = static_cast<size_t>(span);
@@ -188,8 +188,8 @@ bool is_sound(const Layer& layer, const std::byte* packed) {
 
 // Weights that outgrow the cache are read less often.
 int64_t tile_slabs(const Cpu& cpu, const FilterShape& shape) {
-  const bool streams = shape.outputs * shape.depth() > cpu.l2_bytes / 2;
-  return std::clamp<int64_t>((streams ? cpu.l2_bytes / 2 : 16384) / slab_bytes(cpu, shape, kForm), 2, streams ? 16 : 4);
+  if (shape.outputs * shape.depth() <= cpu.l2_bytes / 2) return std::max<int64_t>(2, nearby_slabs(cpu, shape, kForm));
+  return std::clamp<int64_t>(cpu.l2_bytes / 2 / slab_bytes(cpu, shape, kForm), 2, 16);
 }
 
 int64_t scratch_bytes(const Machine& machine, const Layer& layer) {

@@ -22,6 +22,19 @@ class RowWriter {
   HWY_INLINE void copy(const uint8_t* from, int64_t count) {
     append(count, [&](int64_t i) HWY_ATTR { return hn::LoadU(kBytes, from + i); });
   }
+  // The same place in several rows. A first layer's pieces are so short that a loop for each would be most of the work.
+  HWY_INLINE void copy_to_rows(const uint8_t* from, int64_t step, int64_t count, std::byte* row, int64_t stride,
+                               int64_t rows) {
+    constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(kTarget));
+    const auto copy_all = [&](int64_t each) HWY_ATTR {
+      HWY_UNROLL(1)
+      for (int64_t i = 0; i < rows; ++i) {
+        start(row + i * stride);
+        copy(from + i * step, each);
+      }
+    };
+    count <= kWidth ? copy_all(kWidth) : copy_all(count);
+  }
   HWY_INLINE void pad(int64_t count) {
     append(count, [&](int64_t) HWY_ATTR { return hn::Set(kBytes, zero_); });
   }
@@ -66,6 +79,7 @@ void gather(const LayerRun& job, const uint8_t* input, RowForm form, int64_t pix
     return;
   }
   const bool taps_touch = length == channels && across.dilation == 1;
+  const int64_t end_of_inside = divide_up(across.input - across.position(0, across.kernel - 1), across.stride);
   for (int64_t done = 0, run = 0; done < count; done += run) {
     const Window::Line line = window.line((pixel + done) / across.output);
     const int64_t first_x = (pixel + done) % across.output;
@@ -75,13 +89,17 @@ void gather(const LayerRun& job, const uint8_t* input, RowForm form, int64_t pix
       const int64_t y = taps_row % down.kernel;
       const bool is_inside = deep.contains(deep.position(line.z, z)) && down.contains(down.position(line.y, y));
       const uint8_t* source = is_inside ? input + window.input_row(line, z, y) * channels : nullptr;
+      std::byte* target = rows + done * stride + taps_row * across.kernel * length * int64_t{sizeof(Quantized)};
       for (int64_t i = 0; i < run; ++i) {
         const int64_t start = across.position(first_x + i);
-        row.start(rows + (done + i) * stride + taps_row * across.kernel * length * int64_t{sizeof(Quantized)});
-        if (is_inside && taps_touch && start >= 0 && start + across.kernel <= across.input) {
-          row.copy(source + start * channels, across.kernel * length);
+        if (is_inside && taps_touch && start >= 0 && first_x + i < end_of_inside) {
+          const int64_t inside = std::min(run - i, end_of_inside - first_x - i);
+          row.copy_to_rows(source + start * channels, across.stride * channels, across.kernel * length,
+                           target + i * stride, stride, inside);
+          i += inside - 1;
           continue;
         }
+        row.start(target + i * stride);
         for (int64_t tap = 0, at = start; tap < across.kernel; ++tap, at += across.dilation)
           is_inside&& across.contains(at) ? row.copy(source + at * channels, length) : row.pad(length);
       }

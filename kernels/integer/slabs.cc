@@ -32,18 +32,17 @@ namespace {
 
 constexpr int64_t kSlabPixels = 2 * kLanes;
 
-// Fills a slab with quads, from `count` rows of bytes. Missing rows repeat the last.
-void transpose_in(const uint8_t* rows, int64_t stride, int64_t count, int64_t depth, int32_t offset, int32_t* slab) {
+// Fills a slab with quads, from a row of bytes for each of its pixels.
+HWY_NOINLINE void transpose_in(const uint8_t* rows, int64_t stride, int64_t depth, int32_t offset, int32_t* slab) {
   const Integers flip = hn::BitCast(kIntegers, hn::Set(ByteTag(), static_cast<uint8_t>(offset)));
   HWY_UNROLL(1)
   for (int64_t first = 0; first < kSlabPixels; first += kLanes) {
-    const uint8_t* starts[kLanes];
-    for (int64_t i = 0; i < kLanes; ++i) starts[i] = rows + std::min(first + i, count - 1) * stride;
+    const uint8_t* from = rows + first * stride;
     int32_t* target = slab + first;
     HWY_UNROLL(1)
     for (int64_t k = 0; k < depth; k += 16, target += 4 * kSlabPixels) {
       Vec quads[4];
-      load_columns([&](int64_t i) HWY_ATTR { return reinterpret_cast<const float*>(starts[i] + k); }, quads);
+      load_columns([&](int64_t i) HWY_ATTR { return reinterpret_cast<const float*>(from + i * stride + k); }, quads);
       for (int i = 0; i < 4; ++i)
         store_integers(hn::Xor(hn::BitCast(kIntegers, quads[i]), flip), target + i * kSlabPixels);
     }
@@ -51,7 +50,7 @@ void transpose_in(const uint8_t* rows, int64_t stride, int64_t count, int64_t de
 }
 
 // Turns a slab's quads into words, in place.
-void spread_quads(int64_t depth, int32_t* slab) {
+HWY_NOINLINE void spread_quads(int64_t depth, int32_t* slab) {
   const Words low = hn::Set(WordTag(), 255);
   for (int64_t step = divide_up(depth, 4); step-- > 0;) {
     const Integers a = load_integers(slab + step * kSlabPixels);
@@ -189,17 +188,22 @@ void fold_quantization(const LayerRun& job, const SlabOutputs& factors) {
   }
 }
 
-void fill_slab(const LayerRun& job, SlabKernel::Form form, int64_t pixel, int64_t count, std::byte* rows,
-               int32_t* slab) {
+// A last slab's missing pixels are whatever `rows` held, and their results are dropped.
+void fill_slabs(const LayerRun& job, SlabKernel::Form form, const SlabTile& tile, std::byte* rows, int64_t pitch,
+                int32_t* slab) {
   const int64_t depth = job.layer.shape.depth();
+  const bool is_pointwise = job.layer.window.is_pointwise();
   const auto* input = static_cast<const uint8_t*>(job.input);
-  if (job.layer.window.is_pointwise()) {
-    transpose_in(input + pixel * depth, depth, count, depth, job.from.offset(), slab);
-  } else {
-    gather_rows(job, input, RowForm::kUnsigned, pixel, count, rows);
-    transpose_in(reinterpret_cast<const uint8_t*>(rows), row_stride(RowForm::kUnsigned, depth), count, depth, 0, slab);
+  const int64_t end = tile.first_pixel + tile.pixels;
+  for (int64_t pixel = tile.first_pixel; pixel < end; pixel += kSlabPixels, slab += pitch) {
+    if (is_pointwise && end - pixel >= kSlabPixels) {
+      transpose_in(input + pixel * depth, depth, depth, job.from.offset(), slab);
+    } else {
+      gather_rows(job, input, RowForm::kUnsigned, pixel, std::min(kSlabPixels, end - pixel), rows);
+      transpose_in(reinterpret_cast<const uint8_t*>(rows), row_stride(RowForm::kUnsigned, depth), depth, 0, slab);
+    }
+    if (form == SlabKernel::Form::kWords) spread_quads(depth, slab);
   }
-  if (form == SlabKernel::Form::kWords) spread_quads(depth, slab);
 }
 
 void run_slab_tile(const LayerRun& job, const SlabKernel& kernel, const SlabOutputs& factors, const SlabTile& tile,
@@ -207,10 +211,7 @@ void run_slab_tile(const LayerRun& job, const SlabKernel& kernel, const SlabOutp
   const Layer& layer = job.layer;
   const int64_t pitch = slab_bytes(job.machine.cpu, layer.shape, kernel.form) / 4;
   auto* slabs = take<int32_t>(scratch, kernel.tile_slabs * pitch);
-  for (int64_t pixel = 0; pixel < tile.pixels; pixel += kSlabPixels) {
-    fill_slab(job, kernel.form, tile.first_pixel + pixel, std::min(kSlabPixels, tile.pixels - pixel), scratch,
-              slabs + pixel / kSlabPixels * pitch);
-  }
+  fill_slabs(job, kernel.form, tile, scratch, pitch, slabs);
   const SlabWriter write(job, factors);
   alignas(kAlignment) int32_t sums[kSlabGroup * kSlabPixels] = {};
   for (int64_t first = tile.first_output; first < tile.end_output; first += kSlabGroup) {
@@ -258,6 +259,11 @@ int64_t slab_bytes(const Cpu& cpu, const FilterShape& shape, SlabKernel::Form fo
   return round_up(shape.depth(), 16) * cpu.lanes() * (form == SlabKernel::Form::kWords ? 4 : 2);
 }
 
+int64_t nearby_slabs(const Cpu& cpu, const FilterShape& shape, SlabKernel::Form form) {
+  constexpr int64_t kNearbyBytes = 24576;
+  return std::clamp<int64_t>(kNearbyBytes / (slab_bytes(cpu, shape, form) + 2 * cpu.lanes() * shape.outputs), 1, 16);
+}
+
 int64_t slab_scratch_bytes(const Machine& machine, const Layer& layer, SlabKernel::Form form, int64_t tile_slabs) {
   return SlabOutputs::bytes(layer.shape) +
          machine.threads->count() * thread_bytes(machine.cpu, layer.shape, form, tile_slabs);
@@ -266,7 +272,7 @@ int64_t slab_scratch_bytes(const Machine& machine, const Layer& layer, SlabKerne
 double slab_cost(const Cpu& cpu, const Layer& layer, SlabKernel::Form form) {
   // Instructions for each vector of pixels.
   const double each_input = form == SlabKernel::Form::kWords ? 3 : 1.25;
-  const double each_output = layer.output.is_quantized() ? 9 : 11;
+  const double each_output = layer.output.is_quantized() ? 11 : 13;
   const double steps = each_input * static_cast<double>(layer.shape.depth()) +
                        each_output * static_cast<double>(round_up(layer.shape.outputs, kSlabGroup));
   return static_cast<double>(divide_up(layer.window.output_pixels(), cpu.lanes())) * steps *

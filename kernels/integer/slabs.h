@@ -56,6 +56,8 @@ struct SlabKernel {
 };
 
 int64_t slab_bytes(const Cpu& cpu, const FilterShape& shape, SlabKernel::Form form);
+// How many fit the first-level cache together with their results, but at least one.
+int64_t nearby_slabs(const Cpu& cpu, const FilterShape& shape, SlabKernel::Form form);
 int64_t slab_scratch_bytes(const Machine& machine, const Layer& layer, SlabKernel::Form form, int64_t tile_slabs);
 // Of all but the kernel's products.
 double slab_cost(const Cpu& cpu, const Layer& layer, SlabKernel::Form form);

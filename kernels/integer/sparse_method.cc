@@ -155,20 +155,15 @@ bool is_sound(const Layer& layer, const std::byte* packed) {
   return is_within;
 }
 
-// Rows are read in no order, so the slabs should stay in the first-level cache.
-int64_t tile_slabs(const Cpu& cpu, const FilterShape& shape) {
-  return std::clamp<int64_t>(16384 / slab_bytes(cpu, shape, kForm), 1, 4);
-}
-
 int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
-  return slab_scratch_bytes(machine, layer, kForm, tile_slabs(machine.cpu, layer.shape));
+  return slab_scratch_bytes(machine, layer, kForm, nearby_slabs(machine.cpu, layer.shape, kForm));
 }
 
 void run(const LayerRun& job) {
   const Cpu& cpu = job.machine.cpu;
   const FilterShape& shape = job.layer.shape;
   const SparseSteps own(shape, job.packed);
-  run_slabs(job, {kForm, tile_slabs(cpu, shape),
+  run_slabs(job, {kForm, nearby_slabs(cpu, shape, kForm),
                   PITH_WORD_SIMD(cpu, sparse_kernel)(shape.block_rows, cpu.has_dot_product), &own});
 }
 

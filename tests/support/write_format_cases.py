@@ -203,6 +203,7 @@ def repack(folder, case, **options):
     pith.pack(CASES / case / "model.onnx", folder / "model.pith", **options)
 
 
+QUANTSIM = "sparse/aimet_example_quantsim"
 PICTURE = {"fit": "letterbox", "mean": 0.5, "meta": {"key": "value"}}
 VOXELS = {
     "voxel_size": [0.5] * 3,
@@ -223,7 +224,8 @@ WRITERS = {
 VERSIONS = {
     "format1": WRITERS,
     "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical)}
-    | {b.__name__: lambda folder, b=b: write(folder, b) for b in (narrow_weights, defaults, eight_bits)},
+    | {b.__name__: lambda folder, b=b: write(folder, b) for b in (narrow_weights, defaults, eight_bits)}
+    | {"integer_voxels": lambda folder: repack(folder, QUANTSIM, encodings=CASES / QUANTSIM / "model.encodings")},
 }
 
 if __name__ == "__main__":
