@@ -25,6 +25,10 @@ kernels::FilterShape filter_shape(const Call& call, int groups);
 Status describe_conv(const Call& call, bool sized, kernels::Layer& layer);
 Status describe_conv_transpose(const Call& call, bool sized, kernels::Layer& layer);
 Status describe_linear(const Call& call, bool sized, kernels::Layer& layer);
+Status describe_sparse_conv(const Call& call, bool sized, kernels::Layer& layer);
+
+// The first input has a row for each input of the map. A map's shape does not tell, so this is checked at each run.
+Status check_voxel_rows(const Call& call, const Tensor& map);
 
 struct LayerKind {
   Status (*describe)(const Call& call, bool sized, kernels::Layer& layer);
@@ -35,9 +39,11 @@ struct LayerKind {
 Status load_layer(Call& call, Loading& loading, const LayerKind& kind);
 Status prepare_layer(Call& call, const LayerKind& kind);
 Status run_float_layer(Call& call);
-void run_layer(const Call& call, const kernels::Quantization& from, const float* residual);
+void run_layer(const Call& call, const kernels::Quantization& from, const float* residual,
+               const kernels::NeighbourMap* map = nullptr);
 bool layer_bands(const Call& call, Bands& bands);
-void run_layer_band(const Call& call, const Band& band);
+void run_float_band(const Call& call, const Band& band);
+void run_layer_band(const Call& call, const Band& band, const kernels::Quantization& from, const float* residual);
 
 struct LayerState {
   kernels::Layer layer;

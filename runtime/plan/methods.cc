@@ -15,8 +15,15 @@ Methods float_methods() {
 
 Methods integer_methods() {
   using namespace kernels;
-  static constexpr const Method* kRows[] = {&kIntegerGemmMethod, &kIntegerDepthwiseMethod, &kIntegerSparseMethod,
-                                            &kIntegerTransposedMethod};
+  static constexpr const Method* kRows[] = {
+      &kIntegerGemmMethod,      &kClippedMethod,       &kIntegerWinograd2Method,  &kIntegerWinograd4Method,
+      &kIntegerDepthwiseMethod, &kIntegerSparseMethod, &kIntegerTransposedMethod, &kWidenedDepthwiseMethod,
+      &kWidenedGemmMethod,      &kWidenedSparseMethod};
+  return kRows;
+}
+
+Methods integer_voxel_methods() {
+  static constexpr const kernels::Method* kRows[] = {&kernels::kIntegerVoxelMethod};
   return kRows;
 }
 
