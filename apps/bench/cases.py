@@ -34,7 +34,7 @@ def read_data_sets(folder: Path) -> list[tuple[Tensors, Tensors]]:
     return [(read(path, "input"), read(path, "output")) for path in numbered(list(folder.glob("test_data_set_*")))]
 
 
-def one_thread_onnxruntime(model: Path, optimize: bool = True) -> onnxruntime.InferenceSession:
+def one_thread_onnxruntime(model: Path | bytes, optimize: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

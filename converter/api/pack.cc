@@ -57,6 +57,7 @@ void pack(pith_packer& packer, std::string_view onnx_bytes, onnx::Files& files) 
   optimize(model.graph, [&](double share) { packer.options.report_progress("Optimizing", share); });
   if (packer.options.sparse != SparseMode::kOff) remove_channels(model.graph);
   mark_exact(model.graph);
+  fuse_elementwise(model.graph);
   packer.graph_text = print(model.graph);
   packer.sources = files.paths();
   if (!packer.options.encodings_path.empty()) packer.sources.push_back(packer.options.encodings_path);

@@ -30,6 +30,12 @@ void recognize_softmax(Graph& graph);
 // convolutional network channels-last from end to end.
 void sink_transposes(Graph& graph);
 
+// Spells out the normalization of a 1-D convolution's result over time, which then needs no transposes around it.
+void normalize_channels_last(Graph& graph);
+
+// Turns a 1-D transposed convolution with few outputs, as in an inverse STFT, into one ordinary convolution.
+void lower_overlap_add(Graph& graph);
+
 // Lets Densify write the layout and the type that are wanted of it, and applies functions to its rows instead.
 void fold_into_densify(Graph& graph);
 
@@ -81,10 +87,14 @@ void repeat_channels(Graph& graph);
 // it forgets that zero times infinity is NaN.
 void remove_channels(Graph& graph);
 
-// Marks the nodes that may neither use Winograd nor flush denormals, in the bodies too. It comes last.
+// Marks the nodes that may neither use Winograd nor flush denormals, in the bodies too.
 void mark_exact(Graph& graph);
 
-// All of the above but the last two, in a good order.
+// Makes a run of element-wise ops one Elementwise, and a sum of squares one Reduce, in the bodies too. It comes last,
+// so that no other pass has to look inside them.
+void fuse_elementwise(Graph& graph);
+
+// All of the above but the last three, in a good order.
 void optimize(Graph& graph);
 void optimize(Graph& graph, const std::function<void(double share)>& report_progress);
 

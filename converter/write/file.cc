@@ -116,6 +116,12 @@ class Writer {
       features_.insert(text("Unary.", format::EnumNameUnaryKind(unary->kind)));
     }
     if (op.AsBinary() != nullptr) features_.insert(text("Binary.", format::EnumNameBinaryKind(op.AsBinary()->kind)));
+    if (op.AsElementwise() != nullptr) {
+      for (const auto& step : op.AsElementwise()->steps) {
+        if (step->function) features_.insert(text("Unary.", format::EnumNameUnaryKind(step->function->kind)));
+        if (step->operands.size() == 2) features_.insert(text("Binary.", format::EnumNameBinaryKind(step->kind)));
+      }
+    }
     if (op.AsReduce() != nullptr) features_.insert(text("Reduce.", format::EnumNameReduceKind(op.AsReduce()->kind)));
   }
 

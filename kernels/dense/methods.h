@@ -7,6 +7,7 @@ namespace pith::kernels {
 
 extern const Method kGemmMethod;
 extern const Method kDepthwiseMethod;
+extern const Method kSmallGroupsMethod;
 // On tiles of 2x2 or 4x4 outputs. A NaN or an infinity spreads over its tiles.
 extern const Method kWinograd2Method;
 extern const Method kWinograd4Method;

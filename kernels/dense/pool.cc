@@ -8,8 +8,9 @@
 
 #include "kernels/base/simd-inl.h"
 
-HWY_BEFORE_NAMESPACE();
-namespace pith::kernels::HWY_NAMESPACE {
+#ifndef PITH_KERNELS_POOL_ONCE_
+#define PITH_KERNELS_POOL_ONCE_
+namespace pith::kernels {
 namespace {
 
 int64_t divisor_along(const Pooling& pooling, size_t i, int64_t output) {
@@ -21,48 +22,77 @@ int64_t divisor_along(const Pooling& pooling, size_t i, int64_t output) {
   return taps.end - taps.begin;
 }
 
-// Each row of taps is combined into the output line in turn, which keeps the inner loops short and regular.
-template <typename Combine>
-HWY_INLINE void combine_line(const Pooling& pooling, const Window::Line& line, float identity, const float* input,
-                             float* output, Combine combine) {
-  const Window& window = pooling.window;
-  const WindowAxis across = window.axes[2];
-  const int64_t channels = pooling.channels;
-  const auto planes = window.axes[0].taps_inside(line.z);
-  const auto lines = window.axes[1].taps_inside(line.y);
-  std::fill_n(output, across.output * channels, identity);
-  for (int64_t z = planes.begin; z < planes.end; ++z) {
-    for (int64_t y = lines.begin; y < lines.end; ++y) {
-      const float* row = input + window.input_row(line, z, y) * channels;
-      for (int64_t x = 0; x < across.output; ++x) {
-        const auto taps = across.taps_inside(x);
-        for (int64_t c = 0; c < channels; c += kLanes) {
-          Vec result = load(output + x * channels + c);
-          HWY_UNROLL(1)
-          for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-            result = combine(result, load(row + across.position(x, tap) * channels + c));
-          }
-          store_up_to(result, output + x * channels + c, channels - c);
-        }
-      }
+// Some input rows of one output line. A window with more takes several rounds, which meet in the output.
+struct PoolRows {
+  static constexpr int kMost = 16;
+  const float* starts[kMost];
+  int count = 0;
+  bool is_first = true;
+  int64_t divisor = 0;  // For the other two axes. Zero but in the last round of an average.
+};
+
+}  // namespace
+}  // namespace pith::kernels
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace pith::kernels::HWY_NAMESPACE {
+namespace {
+
+// The taps of one output pixel in those rows, `step` floats apart from `offset` on.
+struct PoolTaps {
+  int64_t offset;
+  int64_t count;
+  int64_t step;
+  float divisor;
+};
+
+template <bool kMax, int kVectors>
+HWY_INLINE void pool_vectors(const PoolRows& rows, const PoolTaps& taps, int64_t channel, int64_t channels,
+                             float* output) {
+  Vec results[kVectors];
+  for (int i = 0; i < kVectors; ++i)
+    results[i] = rows.is_first ? splat(kMax ? lowest<float>() : 0) : load(output + channel + i * kLanes);
+  HWY_UNROLL(1)
+  for (int row = 0; row < rows.count; ++row) {
+    HWY_UNROLL(1)
+    for (int64_t tap = 0; tap < taps.count; ++tap) {
+      const float* from = rows.starts[row] + (taps.offset + tap * taps.step + channel);
+      for (int i = 0; i < kVectors; ++i)
+        results[i] = kMax ? larger(results[i], load(from + i * kLanes)) : results[i] + load(from + i * kLanes);
     }
+  }
+  for (int i = 0; i < kVectors; ++i) {
+    store_up_to(kMax ? results[i] : results[i] / splat(taps.divisor), output + channel + i * kLanes,
+                kVectors > 1 ? kLanes : channels - channel);
   }
 }
 
-void pool_line(const Pooling& pooling, int64_t number, const float* input, float* output) {
-  const Window::Line line = pooling.window.line(number);
-  if (pooling.kind == PoolKind::kMax) {
-    combine_line(pooling, line, lowest<float>(), input, output, [](Vec a, Vec b) HWY_ATTR { return larger(a, b); });
-    return;
+template <bool kMax>
+HWY_NOINLINE void pool_rows(const Pooling& pooling, const PoolRows& rows, float* output) {
+  const WindowAxis across = pooling.window.axes[2];
+  const int64_t channels = pooling.channels;
+  // With a stride of 1, the pixels whose taps are all inside are like the channels of one pixel.
+  const int64_t end_of_inside =
+      across.stride == 1 ? std::min(across.output, across.input - across.position(0, across.kernel - 1)) : 0;
+  for (int64_t x = 0, pixels = 1; x < across.output; x += pixels, output += pixels * channels) {
+    const auto inside = across.taps_inside(x);
+    pixels = inside.end - inside.begin == across.kernel ? std::max<int64_t>(1, end_of_inside - x) : 1;
+    const int64_t floats = pixels * channels;
+    const int64_t divisor =
+        kMax || rows.divisor == 0 ? 1 : std::max<int64_t>(1, rows.divisor * divisor_along(pooling, 2, x));
+    const PoolTaps taps = {across.position(x, inside.begin) * channels, inside.end - inside.begin,
+                           across.dilation * channels, static_cast<float>(divisor)};
+    int64_t c = 0;
+    HWY_UNROLL(1)
+    for (; c + 4 * kLanes <= floats; c += 4 * kLanes) pool_vectors<kMax, 4>(rows, taps, c, floats, output);
+    HWY_UNROLL(1)
+    for (; c < floats; c += kLanes) pool_vectors<kMax, 1>(rows, taps, c, floats, output);
   }
-  combine_line(pooling, line, 0, input, output, [](Vec a, Vec b) HWY_ATTR { return a + b; });
-  const int64_t rows = divisor_along(pooling, 0, line.z) * divisor_along(pooling, 1, line.y);
-  for (int64_t x = 0; x < pooling.window.axes[2].output; ++x, output += pooling.channels) {
-    const Vec divisor = splat(static_cast<float>(std::max<int64_t>(1, rows * divisor_along(pooling, 2, x))));
-    for (int64_t c = 0; c < pooling.channels; c += kLanes) {
-      store_up_to(load(output + c) / divisor, output + c, pooling.channels - c);
-    }
-  }
+}
+
+void pool_some_rows(const Pooling& pooling, const PoolRows& rows, float* output) {
+  (pooling.kind == PoolKind::kMax ? pool_rows<true> : pool_rows<false>)(pooling, rows, output);
 }
 
 }  // namespace
@@ -72,6 +102,26 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace pith::kernels {
 namespace {
+
+void pool_line(const Cpu& cpu, const Pooling& pooling, int64_t number, const float* input, float* output) {
+  const Window& window = pooling.window;
+  const Window::Line line = window.line(number);
+  const auto planes = window.axes[0].taps_inside(line.z);
+  const auto lines = window.axes[1].taps_inside(line.y);
+  PoolRows rows;
+  for (int64_t z = planes.begin; z < planes.end; ++z) {
+    for (int64_t y = lines.begin; y < lines.end; ++y) {
+      if (rows.count == PoolRows::kMost) {
+        PITH_SIMD(cpu, pool_some_rows)(pooling, rows, output);
+        rows.count = 0;
+        rows.is_first = false;
+      }
+      rows.starts[rows.count++] = input + window.input_row(line, z, y) * pooling.channels;
+    }
+  }
+  rows.divisor = divisor_along(pooling, 0, line.z) * divisor_along(pooling, 1, line.y);
+  PITH_SIMD(cpu, pool_some_rows)(pooling, rows, output);
+}
 
 // The spatial part of the index of the first tap that holds `maximum`, or -1 if the window is all padding.
 int64_t locate(const Pooling& pooling, const Window::Line& line, int64_t x, bool column_major, const float* channel,
@@ -100,7 +150,7 @@ void pool(const Machine& machine, const Pooling& pooling, const float* input, fl
   const int64_t line_floats = pooling.window.axes[2].output * pooling.channels;
   machine.threads->for_ranges(pooling.window.output_lines(), line_floats, [&](int, int64_t begin, int64_t end) {
     for (int64_t line = begin; line < end && !machine.is_stopped(); ++line) {
-      PITH_SIMD(machine.cpu, pool_line)(pooling, line, input, output + line * line_floats);
+      pool_line(machine.cpu, pooling, line, input, output + line * line_floats);
     }
   });
 }

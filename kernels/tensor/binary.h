@@ -23,13 +23,13 @@ enum class BinaryKind : uint8_t {
 // The operands are the two inputs and the output, which is dense. Along the columns an input's stride is 0 or 1.
 using BinaryWalk = Walk<3>;
 
-// For the types with arithmetic, and uint64. The output may be an input of the same size. Returns false if an integer
-// was divided by zero.
+// For the types with arithmetic and uint64; And, Or and Xor take bool too. The output may be an input of the same size.
+// Returns false if an integer was divided by zero.
 [[nodiscard]] bool binary(const Machine& machine, BinaryKind kind, Element element, const BinaryWalk& walk,
                           const void* a, const void* b, void* output);
 
 // output = condition ? a : b, with the operands of `walk` in that order: condition, a, b, output.
-void select(const Walk<4>& walk, int64_t element_bytes, const uint8_t* condition, const void* a, const void* b,
-            void* output);
+void select(const Machine& machine, const Walk<4>& walk, int64_t element_bytes, const uint8_t* condition, const void* a,
+            const void* b, void* output);
 
 }  // namespace pith::kernels

@@ -63,15 +63,13 @@ template <typename T>
 struct Row {
   int64_t count;
   const T* a;
-  int64_t a_step;
   const T* b;
-  int64_t b_step;
   void* output;
 
   template <typename Function>
   void map(Function function) const {
     auto* results = static_cast<decltype(function(T{}, T{}))*>(output);
-    for (int64_t i = 0; i < count; ++i) results[i] = function(a[i * a_step], b[i * b_step]);
+    std::transform(a, a + count, b, results, function);
   }
 };
 
@@ -113,18 +111,35 @@ void compute(BinaryKind kind, const Row<T>& row) {
 
 #undef PITH_CASE
 
+void compute(BinaryKind kind, const Row<uint8_t>& row) {
+  if (kind == BinaryKind::kXor)
+    return row.map([](uint8_t a, uint8_t b) { return static_cast<uint8_t>((a != 0) != (b != 0)); });
+  if (kind == BinaryKind::kOr) return row.map([](uint8_t a, uint8_t b) { return static_cast<uint8_t>((a | b) != 0); });
+  row.map([](uint8_t a, uint8_t b) { return static_cast<uint8_t>(std::min(a, b) != 0); });
+}
+
+// An operand that is the same all along a row is repeated in a buffer, so that each function needs only one loop.
 template <typename T>
 bool compute_all(BinaryKind kind, const BinaryWalk& walk, const T* a, const T* b, std::byte* output) {
   using enum BinaryKind;
+  constexpr int64_t kAtOnce = 2048 / sizeof(T);
   const bool divides = std::is_integral_v<T> && (kind == kDiv || kind == kMod || kind == kFmod);
   const int64_t output_bytes = kind == kEqual || kind == kLess || kind == kLessOrEqual ? 1 : sizeof(T);
+  const int64_t columns = walk.columns();
   const auto& steps = walk.axes[0].stride;
+  const bool repeats_a = steps[0] == 0 && steps[1] != 0;
+  const bool repeats_b = steps[1] == 0;
   bool defined = true;
+  T repeated[kAtOnce];
   walk.for_rows(0, walk.rows(), [&](BinaryWalk::Offsets at, int64_t rows) {
     for (; rows > 0 && defined; --rows, walk.move(at, 1, 1)) {
-      const Row<T> row = {walk.columns(), a + at[0], steps[0], b + at[1], steps[1], output + at[2] * output_bytes};
-      for (int64_t i = 0; divides && defined && i < row.count; ++i) defined = row.b[i * row.b_step] != 0;
-      if (defined) compute(kind, row);
+      if (repeats_a || repeats_b) std::fill_n(repeated, std::min(columns, kAtOnce), repeats_a ? a[at[0]] : b[at[1]]);
+      for (int64_t first = 0; first < columns && defined; first += kAtOnce) {
+        const Row<T> row = {std::min(columns - first, kAtOnce), repeats_a ? repeated : a + at[0] + first,
+                            repeats_b ? repeated : b + at[1] + first, output + (at[2] + first) * output_bytes};
+        defined = !divides || std::find(row.b, row.b + row.count, T{}) == row.b + row.count;
+        if (defined) compute(kind, row);
+      }
     }
   });
   return defined;
@@ -137,18 +152,13 @@ bool binary_scalar(BinaryKind kind, Element element, const BinaryWalk& walk, con
   const auto typed = [&]<typename T>(T) {
     return compute_all(kind, walk, static_cast<const T*>(a), static_cast<const T*>(b), static_cast<std::byte*>(output));
   };
-  return element == Element::kUint64 ? typed(uint64_t{}) : with_number(element, typed);
-}
-
-void select(const Walk<4>& walk, int64_t element_bytes, const uint8_t* condition, const void* a, const void* b,
-            void* output) {
-  with_size(element_bytes, [&]<typename T>(T) {
-    walk.for_each([&](const Walk<4>::Offsets& at) {
-      const T if_true = static_cast<const T*>(a)[at[1]];
-      const T if_false = static_cast<const T*>(b)[at[2]];
-      static_cast<T*>(output)[at[3]] = condition[at[0]] != 0 ? if_true : if_false;
-    });
-  });
+  switch (element) {
+    case Element::kBool: return typed(uint8_t{});
+    case Element::kInt32: return typed(int32_t{});
+    case Element::kInt64: return typed(int64_t{});
+    case Element::kUint64: return typed(uint64_t{});
+    default: return typed(double{});
+  }
 }
 
 }  // namespace pith::kernels

@@ -4,7 +4,7 @@
 
 namespace pith::kernels {
 
-// binary() with plain loops, for the types and functions that have no vector form.
+// binary() with plain loops, for all types but float32.
 [[nodiscard]] bool binary_scalar(BinaryKind kind, Element element, const BinaryWalk& walk, const void* a, const void* b,
                                  void* output);
 

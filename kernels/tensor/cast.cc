@@ -15,24 +15,87 @@ HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
-// Both return how many elements they converted. SSE2 has no instruction for float16, and converts none.
-constexpr bool kHasFloat16 = HWY_TARGET != HWY_SSE2;
+// The common casts go through four-byte lanes: floats for the float types, and int32 for the integers and bool. These
+// functions take whole vectors, and give false for a type or a value that they leave to the plain loops.
+constexpr hn::RebindToSigned<Tag> kWords;
+using Words = hn::Vec<decltype(kWords)>;
 constexpr hn::Rebind<hwy::float16_t, Tag> kHalves;
+constexpr bool kHasFloat16 = HWY_TARGET != HWY_SSE2;
 
-int64_t widen_float16(int64_t count, const void* from, float* to) {
-  int64_t i = 0;
-  for (; kHasFloat16 && i + kLanes <= count; i += kLanes) {
-    store(hn::PromoteTo(kTag, hn::LoadU(kHalves, static_cast<const hwy::float16_t*>(from) + i)), to + i);
-  }
-  return i;
+template <typename Visit>
+HWY_INLINE bool for_vectors(int64_t count, const Visit& visit) {
+  HWY_UNROLL(1)
+  for (int64_t i = 0; i < count; i += kLanes) visit(i);
+  return true;
 }
 
-int64_t narrow_to_float16(int64_t count, const float* from, void* to) {
-  int64_t i = 0;
-  for (; kHasFloat16 && i + kLanes <= count; i += kLanes) {
-    hn::StoreU(hn::DemoteTo(kHalves, load(from + i)), kHalves, static_cast<hwy::float16_t*>(to) + i);
+bool load_lanes(int64_t count, Element type, const void* from, bool as_floats, float* to) {
+  const auto give = [=](Words x, int64_t i)
+                        HWY_ATTR { store(as_floats ? hn::ConvertTo(kTag, x) : hn::BitCast(kTag, x), to + i); };
+  const auto widen = [=]<typename T>(T, int32_t most) HWY_ATTR {
+    return for_vectors(count, [=](int64_t i) HWY_ATTR {
+      const Words x = hn::PromoteTo(kWords, hn::LoadU(hn::Rebind<T, Tag>(), static_cast<const T*>(from) + i));
+      give(std::is_same_v<T, uint8_t> ? hn::Min(x, hn::Set(kWords, most)) : x, i);
+    });
+  };
+  const auto* words = static_cast<const int32_t*>(from);
+  switch (type) {
+    case Element::kBool:
+    case Element::kUint8: return widen(uint8_t{}, type == Element::kBool ? 1 : UINT8_MAX);
+    case Element::kInt8: return widen(int8_t{}, 0);
+    case Element::kInt16: return widen(int16_t{}, 0);
+    case Element::kInt32: return for_vectors(count, [=](int64_t i) HWY_ATTR { give(hn::LoadU(kWords, words + i), i); });
+    case Element::kInt64: {
+      Words excess = hn::Zero(kWords);
+      for_vectors(count, [&](int64_t i) HWY_ATTR {
+        Words low;
+        Words high;
+        hn::LoadInterleaved2(kWords, words + 2 * i, low, high);
+        excess = hn::Or(excess, hn::Xor(high, hn::BroadcastSignBit(low)));
+        give(low, i);
+      });
+      return hn::AllTrue(kWords, hn::Eq(excess, hn::Zero(kWords)));
+    }
+    case Element::kFloat32: {
+      auto fits = hn::FirstN(kTag, kLanes);
+      for_vectors(count, [&](int64_t i) HWY_ATTR {
+        const Vec x = load(static_cast<const float*>(from) + i);
+        fits = hn::And(fits, hn::Lt(hn::Abs(x), splat(0x1p31F)));
+        store(hn::BitCast(kTag, hn::ConvertInRangeTo(kWords, x)), to + i);
+      });
+      return hn::AllTrue(kTag, fits);
+    }
+    case Element::kFloat16:
+      return kHasFloat16 && as_floats && for_vectors(count, [=](int64_t i) HWY_ATTR {
+               store(hn::PromoteTo(kTag, hn::LoadU(kHalves, static_cast<const hwy::float16_t*>(from) + i)), to + i);
+             });
+    default: return false;
   }
-  return i;
+}
+
+bool store_lanes(int64_t count, const float* from, Element type, void* to) {
+  constexpr hn::Rebind<uint8_t, Tag> kBytes;
+  const auto words = [=](int64_t i) HWY_ATTR { return hn::BitCast(kWords, load(from + i)); };
+  switch (type) {
+    case Element::kBool:
+    case Element::kUint8:
+    case Element::kInt8:
+      return for_vectors(count, [=](int64_t i) HWY_ATTR {
+        const Words x = type == Element::kBool
+                            ? hn::IfThenZeroElse(hn::Eq(words(i), hn::Zero(kWords)), hn::Set(kWords, 1))
+                            : hn::And(words(i), hn::Set(kWords, UINT8_MAX));
+        hn::StoreU(hn::DemoteTo(kBytes, x), kBytes, static_cast<uint8_t*>(to) + i);
+      });
+    case Element::kInt64:
+      return for_vectors(count, [=](int64_t i) HWY_ATTR {
+        hn::StoreInterleaved2(words(i), hn::BroadcastSignBit(words(i)), kWords, static_cast<int32_t*>(to) + 2 * i);
+      });
+    case Element::kFloat16:
+      return kHasFloat16 && for_vectors(count, [=](int64_t i) HWY_ATTR {
+               hn::StoreU(hn::DemoteTo(kHalves, load(from + i)), kHalves, static_cast<hwy::float16_t*>(to) + i);
+             });
+    default: return false;
+  }
 }
 
 }  // namespace
@@ -114,6 +177,21 @@ void cast_scalar(int64_t count, Element from_type, const void* from, Element typ
   }
 }
 
+constexpr int64_t kCastAtOnce = 1024;  // Elements.
+
+bool cast_vectors(const Cpu& cpu, int64_t count, Element from_type, const void* from, Element to_type, void* to) {
+  using enum Element;
+  const bool as_floats = to_type == kFloat32 || to_type == kFloat16;
+  if (from_type == kFloat32 && as_floats)
+    return PITH_SIMD(cpu, store_lanes)(count, static_cast<const float*>(from), to_type, to);
+  if (to_type == kFloat64 || (from_type == kFloat32 && to_type == kBool)) return false;
+  if (to_type == kFloat32 || to_type == kInt32)
+    return PITH_SIMD(cpu, load_lanes)(count, from_type, from, as_floats, static_cast<float*>(to));
+  alignas(kAlignment) float lanes[kCastAtOnce];
+  return PITH_SIMD(cpu, load_lanes)(count, from_type, from, as_floats, lanes) &&
+         PITH_SIMD(cpu, store_lanes)(count, lanes, to_type, to);
+}
+
 }  // namespace
 
 void cast(const Machine& machine, int64_t count, Element from_type, const void* from, Element to_type, void* to) {
@@ -122,13 +200,12 @@ void cast(const Machine& machine, int64_t count, Element from_type, const void* 
   };
   const auto target = [&](int64_t i) -> void* { return static_cast<std::byte*>(to) + i * element_size(to_type); };
   machine.threads->for_ranges(count, 1, [&](int, int64_t begin, int64_t end) {
-    if (from_type == Element::kFloat16 && to_type == Element::kFloat32) {
-      begin += PITH_SIMD(machine.cpu, widen_float16)(end - begin, source(begin), static_cast<float*>(target(begin)));
-    } else if (from_type == Element::kFloat32 && to_type == Element::kFloat16) {
-      begin += PITH_SIMD(machine.cpu, narrow_to_float16)(end - begin, static_cast<const float*>(source(begin)),
-                                                         target(begin));
+    for (int64_t i = begin; i < end; i += kCastAtOnce) {
+      const int64_t size = std::min(kCastAtOnce, end - i);
+      int64_t done = size & -int64_t{machine.cpu.lanes()};
+      if (done > 0 && !cast_vectors(machine.cpu, done, from_type, source(i), to_type, target(i))) done = 0;
+      if (done < size) cast_scalar(size - done, from_type, source(i + done), to_type, target(i + done));
     }
-    cast_scalar(end - begin, from_type, source(begin), to_type, target(begin));
   });
 }
 

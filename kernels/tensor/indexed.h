@@ -1,12 +1,27 @@
-// The one gather and the one scatter, both over a list of offsets that the caller has checked.
+// Gathering and scattering, over a list of checked offsets.
 #pragma once
 
 #include <cstdint>
 #include <span>
 
 #include "kernels/base/element.h"
+#include "kernels/base/walk.h"
 
 namespace pith::kernels {
+
+struct IndexedAxis {
+  int64_t size;
+  int64_t stride;
+};
+
+// Each step of `bases` has a tuple of indices, one for each axis, which may count from the end. Writes the offsets that
+// they add up to. Gives the position of an index that is out of range, or -1.
+int64_t locate_indices(const Walk<1>& bases, std::span<const IndexedAxis> axes, const int64_t* indices,
+                       int64_t* offsets);
+
+// With one index for each element, the offsets need no list. Gives false if an index is out of range.
+[[nodiscard]] bool gather_elements(const Walk<1>& bases, IndexedAxis axis, const int64_t* indices,
+                                   int64_t element_bytes, const void* input, void* output);
 
 // Copies the `block` elements at each offset, one block after another.
 void gather(std::span<const int64_t> offsets, int64_t block, int64_t element_bytes, const void* input, void* output);

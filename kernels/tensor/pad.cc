@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "kernels/base/sizes.h"
 #include "kernels/tensor/copy.h"
@@ -17,6 +18,19 @@ int64_t source_of(PadMode mode, int64_t position, int64_t size) {
   return phase < size ? phase : period - phase;
 }
 
+constexpr int64_t kBytesAtOnce = 16384;  // Of the output, which then gets its margins while it is in the L1 cache.
+constexpr int64_t kShortMargin = 8;      // Elements. Up to here a margin is filled column by column.
+
+void copy_pieces(int64_t count, int64_t bytes, const std::byte* from, int64_t from_step, std::byte* to,
+                 int64_t to_step) {
+  const auto copy = [&](auto size) {
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, size);
+  };
+  if (bytes == 1) return copy(std::integral_constant<size_t, 1>());
+  if (bytes == 4) return copy(std::integral_constant<size_t, 4>());
+  copy(static_cast<size_t>(bytes));
+}
+
 struct Padder {
   PadMode mode;
   std::span<const PaddedAxis> axes;  // Without the trailing axes that stay as they are.
@@ -25,32 +39,39 @@ struct Padder {
   int64_t input_step[kMaxRank];  // In bytes.
   int64_t output_step[kMaxRank];
 
-  void write(size_t depth, const std::byte* input, std::byte* output) const {
+  // Pads `count` consecutive slices. The last axis takes many at once, since its margins may be single elements.
+  void write(size_t depth, int64_t count, const std::byte* input, std::byte* output) const {
     const PaddedAxis& axis = axes[depth];
     const int64_t step = output_step[depth];
+    const int64_t slice = axis.output() * step;
     const int64_t first = std::clamp<int64_t>(axis.before, 0, axis.output());
     const int64_t end = std::clamp<int64_t>(axis.before + axis.input, first, axis.output());
-    if (depth + 1 < axes.size()) {
-      for (int64_t i = first; i < end; ++i) {
-        write(depth + 1, input + (i - axis.before) * input_step[depth], output + i * step);
+    for (int64_t i = 0; i < count && end > first; ++i) {
+      const std::byte* from = input + (i * axis.input + first - axis.before) * input_step[depth];
+      std::byte* to = output + i * slice + first * step;
+      if (depth + 1 == axes.size()) {
+        std::memcpy(to, from, static_cast<size_t>((end - first) * step));
+        continue;
       }
-    } else if (end > first) {
-      std::memcpy(output + first * step, input + (first - axis.before) * step,
-                  static_cast<size_t>((end - first) * step));
+      const int64_t most = std::max<int64_t>(kBytesAtOnce / step, 1);
+      for (int64_t j = 0; j < end - first; j += most)
+        write(depth + 1, std::min(most, end - first - j), from + j * input_step[depth], to + j * step);
     }
 
-    const auto margin = [&](int64_t from, int64_t to) {
-      if (mode == PadMode::kConstant) {
-        fill(value, element_bytes, (to - from) * step / element_bytes, output + from * step);
-        return;
+    for (const auto& [from, to] : {std::pair<int64_t, int64_t>(0, first), {end, axis.output()}}) {
+      if (mode == PadMode::kConstant && (to - from) * step > kShortMargin * element_bytes) {
+        for (int64_t i = 0; i < count; ++i)
+          fill(value, element_bytes, (to - from) * step / element_bytes, output + i * slice + from * step);
+      } else if (mode == PadMode::kConstant) {
+        for (int64_t at = from * step; at < to * step; at += element_bytes)
+          copy_pieces(count, element_bytes, static_cast<const std::byte*>(value), 0, output + at, slice);
+      } else {
+        for (int64_t i = from; i < to; ++i) {
+          copy_pieces(count, step, output + (first + source_of(mode, i - first, end - first)) * step, slice,
+                      output + i * step, slice);
+        }
       }
-      for (int64_t i = from; i < to; ++i) {
-        std::memcpy(output + i * step, output + (first + source_of(mode, i - first, end - first)) * step,
-                    static_cast<size_t>(step));
-      }
-    };
-    margin(0, first);
-    margin(end, axis.output());
+    }
   }
 };
 
@@ -75,7 +96,7 @@ void pad(PadMode mode, std::span<const PaddedAxis> axes, int64_t element_bytes, 
     input_step *= axes[i].input;
     output_step *= axes[i].output();
   }
-  padder.write(0, static_cast<const std::byte*>(input), static_cast<std::byte*>(output));
+  padder.write(0, 1, static_cast<const std::byte*>(input), static_cast<std::byte*>(output));
 }
 
 }  // namespace pith::kernels

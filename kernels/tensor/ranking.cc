@@ -1,7 +1,5 @@
 #include "kernels/tensor/ranking.h"
 
-#include <numeric>
-
 #include "kernels/base/scalar.h"
 
 namespace pith::kernels {
@@ -27,25 +25,6 @@ bool overlap(const Box& a, const Box& b, float most) {
 }
 
 }  // namespace
-
-void top_k(Element element, AxisView view, int64_t k, bool largest, const void* input, void* values, int64_t* positions,
-           int64_t* scratch) {
-  with_number(element, [&]<typename T>(T) {
-    for (int64_t line = 0; line < view.outer * view.inner; ++line) {
-      const T* x = static_cast<const T*>(input) + line / view.inner * view.length * view.inner + line % view.inner;
-      std::iota(scratch, scratch + view.length, 0);
-      std::partial_sort(scratch, scratch + k, scratch + view.length, [&](int64_t i, int64_t j) {
-        const T a = x[(largest ? i : j) * view.inner];
-        const T b = x[(largest ? j : i) * view.inner];
-        return a == b || (is_nan(a) && is_nan(b)) ? i < j : a > b || is_nan(a);
-      });
-      for (int64_t i = 0, at = line / view.inner * k * view.inner + line % view.inner; i < k; ++i, at += view.inner) {
-        static_cast<T*>(values)[at] = x[scratch[i] * view.inner];
-        positions[at] = scratch[i];
-      }
-    }
-  });
-}
 
 int64_t suppress(const Machine& machine, const Suppression& rule, int64_t count, const float* boxes,
                  const float* scores, int64_t* order) {

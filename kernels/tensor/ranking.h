@@ -1,13 +1,9 @@
-// Choosing the best elements along an axis, and the best boxes.
+// Choosing the best boxes.
 #pragma once
 
-#include "kernels/tensor/reduce.h"
+#include "kernels/base/threads.h"
 
 namespace pith::kernels {
-
-// In order, with ties by position. NaN counts as the largest. `scratch` has room for view.length.
-void top_k(Element element, AxisView view, int64_t k, bool largest, const void* input, void* values, int64_t* positions,
-           int64_t* scratch);
 
 struct Suppression {
   int64_t most_boxes;

@@ -12,6 +12,13 @@ struct AxisView {
   int64_t inner;
 };
 
+// In floats, on any CPU.
+inline constexpr int64_t kWidestVector = kSlack / sizeof(float);
+
+// The most columns that a kernel takes through all their rows at once, so that their running results stay in the L1
+// cache.
+inline constexpr int64_t kColumnsAtOnce = kWidestVector * 32;
+
 // In the order of the file format.
 #define PITH_REDUCE_KINDS(X) X(Sum) X(Mean) X(Max) X(Min) X(Product)
 
@@ -24,7 +31,9 @@ enum class ReduceKind : uint8_t {
 // An empty axis gives the operation's identity.
 void reduce(const Machine& machine, ReduceKind kind, Element element, AxisView view, const void* input, void* output);
 
-// The position of the largest or smallest element, where NaN beats any number. The axis is not empty.
-void arg_extreme(Element element, AxisView view, bool largest, bool last_of_ties, const void* input, int64_t* output);
+// The Sum or Mean of (input - centre)^2. `centre` is laid out like the output, or is null for zeros. The axis is not
+// empty.
+void reduce_squares(const Machine& machine, ReduceKind kind, AxisView view, const float* input, const float* centre,
+                    float* output);
 
 }  // namespace pith::kernels

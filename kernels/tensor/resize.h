@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/tensor/reduce.h"
+#include "kernels/tensor/weighted_sum.h"
 
 namespace pith::kernels {
 
@@ -36,20 +37,9 @@ struct ResizedAxis {
   float crop_end = 1;
 };
 
-// The input elements that make one output element. None means the extrapolation value.
-struct Taps {
-  int64_t first;
-  int64_t count;
-};
-
-// For each output element, its taps and `width` places for their weights.
-struct AxisTaps {
-  const Taps* taps;
-  const float* weights;
-  int64_t width;
-};
-
-int64_t resize_scratch_bytes(const ResizeMethod& method, const ResizedAxis& axis);
+// With the defaults, it is what the taps take.
+int64_t resize_scratch_bytes(const ResizeMethod& method, const ResizedAxis& axis, int64_t outer = 1, int64_t inner = 1,
+                             int threads = 1);
 
 // Takes that many bytes off the front of scratch memory.
 AxisTaps find_axis_taps(const ResizeMethod& method, const ResizedAxis& axis, std::byte*& scratch);

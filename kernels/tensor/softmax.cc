@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/base/scalar.h"
+#include "kernels/tensor/short_lines.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/tensor/softmax.cc"
@@ -38,8 +39,10 @@ void softmax_row(int64_t length, bool logarithm, const float* input, float* outp
   if (logarithm) {
     PowerSum sum = {hn::Zero(kTag), hn::Zero(kTag)};
     sum.add(tail - top);
+    HWY_UNROLL(1)
     for (int64_t i = 0; i < whole; i += kLanes) sum.add(load(input + i) - top);
-    const Vec shift = splat(std::log1p(hn::ReduceSum(kTag, sum.ones) - 1 + hn::ReduceSum(kTag, sum.others)));
+    const Vec shift = log1p(splat(hn::ReduceSum(kTag, sum.ones) - 1 + hn::ReduceSum(kTag, sum.others)));
+    HWY_UNROLL(1)
     for (int64_t i = 0; i < length; i += kLanes) store_up_to(load(input + i) - top - shift, output + i, length - i);
     return;
   }
@@ -55,37 +58,51 @@ void softmax_row(int64_t length, bool logarithm, const float* input, float* outp
   if (whole < length) store_up_to(tail_powers * scale, output + whole, length - whole);
 }
 
-// Up to kLanes neighbouring columns at once.
-void softmax_columns(AxisView view, int64_t columns, bool logarithm, const float* input, float* output) {
-  const int64_t end = view.length * view.inner;
-  Vec top = splat(lowest<float>());
-  for (int64_t i = 0; i < end; i += view.inner) top = hn::Max(top, load(input + i));
-  PowerSum powers = {hn::Zero(kTag), hn::Zero(kTag)};
-  for (int64_t i = 0; i < end; i += view.inner) powers.add(load(input + i) - top);
-  Vec sum = powers.ones + powers.others;
+// Up to kColumnsAtOnce neighbouring lines, row by row.
+void softmax_columns(int64_t rows, int64_t columns, int64_t stride, bool logarithm, const float* input, float* output) {
+  float tops[kColumnsAtOnce];
+  float ones[kColumnsAtOnce];
+  float sums[kColumnsAtOnce];
+  const auto each_column = [=](auto visit) HWY_ATTR {
+    HWY_UNROLL(1)
+    for (int64_t i = 0; i < columns; i += kLanes) visit(i);
+  };
+  const auto each_vector = [=](auto visit) HWY_ATTR {
+    HWY_UNROLL(1)
+    for (int64_t row = 0; row < rows; ++row) each_column([&](int64_t i) HWY_ATTR { visit(i, row * stride + i); });
+  };
+  each_column([&](int64_t i) HWY_ATTR {
+    store(splat(lowest<float>()), tops + i);
+    store(splat(-1.0F), ones + i);
+    store(hn::Zero(kTag), sums + i);
+  });
+  each_vector([&](int64_t i, int64_t at) HWY_ATTR { store(hn::Max(load(tops + i), load(input + at)), tops + i); });
   if (logarithm) {
-    float lanes[kLanes];
-    store(powers.ones - splat(1.0F) + powers.others, lanes);
-    for (float& lane : lanes) lane = std::log1p(lane);
-    sum = load(lanes);
+    each_vector([&](int64_t i, int64_t at) HWY_ATTR {
+      PowerSum sum = {load(ones + i), load(sums + i)};
+      sum.add(load(input + at) - load(tops + i));
+      store(sum.ones, ones + i);
+      store(sum.others, sums + i);
+    });
+  } else {
+    each_vector([&](int64_t i, int64_t at) HWY_ATTR {
+      const Vec powers = exp_of_nonpositive(load(input + at) - load(tops + i));
+      store_up_to(powers, output + at, columns - i);
+      store(load(sums + i) + powers, sums + i);
+    });
   }
-  for (int64_t i = 0; i < end; i += view.inner) {
-    const Vec shifted = load(input + i) - top;
-    store_up_to(logarithm ? shifted - sum : exp_of_nonpositive(shifted) / sum, output + i, columns);
-  }
+  each_column([&](int64_t i) HWY_ATTR {
+    store(logarithm ? log1p(load(ones + i) + load(sums + i)) : splat(1.0F) / load(sums + i), sums + i);
+  });
+  each_vector([&](int64_t i, int64_t at) HWY_ATTR {
+    store_up_to(logarithm ? load(input + at) - load(tops + i) - load(sums + i) : load(output + at) * load(sums + i),
+                output + at, columns - i);
+  });
 }
 
-void softmax_slices(AxisView view, bool logarithm, const float* input, float* output) {
-  const int64_t slice = view.length * view.inner;
-  for (int64_t start = 0; start < view.outer * slice; start += slice) {
-    if (view.inner == 1) {
-      softmax_row(view.length, logarithm, input + start, output + start);
-      continue;
-    }
-    for (int64_t column = 0; column < view.inner; column += kLanes) {
-      softmax_columns(view, view.inner - column, logarithm, input + start + column, output + start + column);
-    }
-  }
+void softmax_rows(int64_t rows, int64_t length, bool logarithm, const float* input, float* output) {
+  for (int64_t start = 0; start < rows * length; start += length)
+    softmax_row(length, logarithm, input + start, output + start);
 }
 
 }  // namespace
@@ -112,9 +129,27 @@ void softmax(AxisView view, bool logarithm, const double* input, double* output)
 
 void softmax(const Machine& machine, AxisView view, bool logarithm, const float* input, float* output) {
   const int64_t slice = view.length * view.inner;
-  machine.threads->for_ranges(view.outer, slice, [&](int, int64_t begin, int64_t end) {
-    PITH_SIMD(machine.cpu, softmax_slices)({end - begin, view.length, view.inner}, logarithm, input + begin * slice,
-                                           output + begin * slice);
+  if (slice == 0) return;
+  const Cpu& cpu = machine.cpu;
+  const int64_t strips = divide_up(view.inner, kColumnsAtOnce);
+  machine.threads->for_ranges(view.outer * strips, slice / strips, [&](int, int64_t begin, int64_t end) {
+    if (has_short_lines(view)) {
+      for_transposed_slices(cpu, {end - begin, view.length, view.inner}, input + begin * slice,
+                            [&](int64_t first, int64_t count, float* block) {
+                              PITH_SIMD(cpu, softmax_columns)(view.length, view.inner * count, view.inner * count,
+                                                              logarithm, block, block);
+                              transpose(cpu, slice, count, block, count, output + (begin + first) * slice, slice);
+                            });
+    } else if (view.inner == 1) {
+      PITH_SIMD(cpu, softmax_rows)(end - begin, slice, logarithm, input + begin * slice, output + begin * slice);
+    } else {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t first = i % strips * kColumnsAtOnce;
+        const int64_t at = i / strips * slice + first;
+        PITH_SIMD(cpu, softmax_columns)(view.length, std::min(kColumnsAtOnce, view.inner - first), view.inner,
+                                        logarithm, input + at, output + at);
+      }
+    }
   });
 }
 

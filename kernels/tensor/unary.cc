@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/tensor/math-inl.h"
+#include "kernels/tensor/trigonometry-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
@@ -33,16 +34,6 @@ HWY_NOINLINE void map(Operands operands, Function function) {
   }
 }
 
-void map_scalar(Operands operands, const Activation& function) {
-  const auto [rows, columns, stride] = operands.block;
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = row * stride; i < row * stride + columns; ++i) {
-      const float x = operands.residual != nullptr ? operands.input[i] + operands.residual[i] : operands.input[i];
-      operands.output[i] = static_cast<float>(evaluate(function, x));
-    }
-  }
-}
-
 HWY_INLINE Vec hard_sigmoid(Vec x, float alpha, float beta) {
   return clamp(hn::MulAdd(x, splat(alpha), splat(beta)), hn::Zero(kTag), splat(1.0F));
 }
@@ -57,6 +48,28 @@ HWY_INLINE Vec gelu_tanh(Vec x) { return x * sigmoid(x * polynomial(x * x, 1.595
 
 HWY_INLINE Vec where_negative(Vec x, Vec replacement) {
   return hn::IfThenElse(hn::Lt(x, hn::Zero(kTag)), replacement, x);
+}
+
+// The functions that few models spend time in share one loop, which calls this for each vector.
+HWY_NOINLINE Vec rare_function(const Activation& function, Vec x) {
+  using enum UnaryKind;
+  const Vec zero = hn::Zero(kTag);
+  switch (function.kind) {
+    case kSign: return hn::IfThenElse(hn::Gt(hn::Abs(x), zero), hn::CopySignToAbs(splat(1.0F), x), x);
+    case kSoftplus: return at_least(x, zero) + log1p(exp_of_nonpositive(hn::Or(x, splat(-0.0F))));
+    case kLog1p: return log1p(x);
+    case kTan: return tan(x);
+    case kSinh:
+    case kCosh: return sinh_or_cosh(x, function.kind == kCosh);
+    case kAsinh: return asinh(x);
+    case kAcosh: return acosh(x);
+    case kAtanh: return atanh(x);
+    case kAffine: return hn::MulAdd(x, splat(function.alpha), splat(function.beta));
+    case kThreshold: return hn::IfThenElseZero(hn::Gt(x, splat(function.alpha)), x);
+    case kScaledTanh: return splat(function.alpha) * tanh(x * splat(function.beta));
+    case kSoftsign: return x / (hn::Abs(x) + splat(1.0F));
+    default: return x;
+  }
 }
 
 void activate_block(const Activation& function, Block block, const float* input, const float* residual, float* output) {
@@ -83,8 +96,30 @@ void activate_block(const Activation& function, Block block, const float* input,
     PITH_CASE(kReciprocal, splat(1.0F) / x);
     PITH_CASE(kAbs, hn::Abs(x));
     PITH_CASE(kNeg, hn::Neg(x));
-    PITH_CASE(kElu, where_negative(x, splat(alpha) * (exp(x) - splat(1.0F))));
-    default: map_scalar(operands, function);
+    PITH_CASE(kRound, hn::CopySign(hn::Round(x), x));
+    PITH_CASE(kLog, log_plus(x, hn::Zero(kTag)));
+    PITH_CASE(kAtan, atan(x));
+    case kFloor:
+    case kCeil:  // It is -floor(-x).
+      map(operands, [flip = function.kind == kCeil ? -0.0F : 0.0F](Vec x)
+                        HWY_ATTR { return hn::CopySign(hn::Floor(hn::Xor(x, splat(flip))), x); });
+      return;
+    case kAsin:
+    case kAcos:
+      map(operands, [is_acos = function.kind == kAcos](Vec x) HWY_ATTR { return asin_or_acos(x, is_acos); });
+      return;
+    case kExpm1:
+    case kElu:
+      map(operands, [alpha, is_elu = function.kind == kElu](Vec x) HWY_ATTR {
+        const Vec y = expm1(x);
+        return is_elu ? where_negative(x, y * splat(alpha)) : y;
+      });
+      return;
+    case kSin:
+    case kCos:
+      map(operands, [is_cos = function.kind == kCos](Vec x) HWY_ATTR { return sin_or_cos(x, is_cos); });
+      return;
+    default: map(operands, [&function](Vec x) HWY_ATTR { return rare_function(function, x); });
   }
 #undef PITH_CASE
 }

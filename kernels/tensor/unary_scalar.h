@@ -4,7 +4,7 @@
 
 namespace pith::kernels {
 
-// The function in double precision: for float64, and for the float32 functions too rare to have a vector form.
+// The function for float64, by way of the C library.
 double evaluate(const Activation& function, double x);
 
 }  // namespace pith::kernels

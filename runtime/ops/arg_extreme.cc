@@ -1,3 +1,4 @@
+#include "kernels/tensor/extremes.h"
 #include "runtime/ops/axes.h"
 
 namespace pith::runtime {
@@ -20,7 +21,7 @@ Status infer(Call& call) {
 Status run(Call& call) {
   const auto& how = call.as<format::ArgExtreme>();
   const Tensor& x = call.input(0);
-  kernels::arg_extreme(x.type, view_along(x.shape, positive_axis(how.axis(), x.rank())), how.largest(),
+  kernels::arg_extreme(*call.machine, x.type, view_along(x.shape, positive_axis(how.axis(), x.rank())), how.largest(),
                        how.last_of_ties(), x.data, call.output().as<int64_t>());
   return Status::kOk;
 }

@@ -15,6 +15,8 @@ Status check(Call& call) {
   const Element type = call.input(0).type;
   PITH_TRY(call.require(is_valid(kind), "its function is unknown"));
   if (kind >= BinaryKind::Equal && kind <= BinaryKind::LessOrEqual) call.output().type = Element::kBool;
+  PITH_TRY(call.require(type != Element::kBool || (kind >= BinaryKind::And && kind <= BinaryKind::Xor),
+                        "takes numbers, not {}", {type}));
   const bool takes_bits = kind >= BinaryKind::And && kind <= BinaryKind::ShiftRight;
   return call.require(!takes_bits || (type != Element::kFloat32 && type != Element::kFloat64), "takes integers, not {}",
                       {type});
@@ -36,7 +38,7 @@ Status run(Call& call) {
   return call.require(defined, "an integer is divided by zero");
 }
 
-constexpr uint32_t kOperand = kNumber | type_bit(Element::kUint64) | kMayOverwrite;
+constexpr uint32_t kOperand = kNumber | type_bit(Element::kUint64) | type_bit(Element::kBool) | kMayOverwrite;
 
 }  // namespace
 

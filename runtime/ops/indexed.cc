@@ -61,7 +61,7 @@ Selection selection_of(const Call& call, Indexing indexing, int given_axis) {
 }
 
 // The offsets that do not come from the indices: those of the other axes of an element, or of a tuple's batch.
-void write_bases(const Call& call, const Selection& selection, std::span<int64_t> offsets) {
+kernels::Walk<1> bases_of(const Call& call, const Selection& selection) {
   const Shape& x = call.input(0).shape;
   const Shape& indices = call.input(1).shape;
   const int axes = selection.indexing == Indexing::Tuples ? indices.rank - 1 : indices.rank;
@@ -72,8 +72,7 @@ void write_bases(const Call& call, const Selection& selection, std::span<int64_t
                             : selection.indexing == Indexing::Tuples && i < selection.axis;
     walk.add_outer(indices[i], {counts ? x.stride(i) : 0});
   }
-  int64_t* next = offsets.data();
-  walk.for_each([&](const kernels::Walk<1>::Offsets& at) { *next++ = at[0]; });
+  return walk;
 }
 
 // Checks every index, and leaves the offsets in scratch memory.
@@ -83,19 +82,13 @@ Status find_offsets(const Call& call, std::span<int64_t>& offsets) {
   const Tensor& indices = call.input(1);
   const int width = selection.indexing == Indexing::Tuples ? static_cast<int>(indices.shape.back()) : 1;
   offsets = {reinterpret_cast<int64_t*>(call.scratch), static_cast<size_t>(selection.count)};
-  write_bases(call, selection, offsets);
-  for (int part = 0; part < width; ++part) {
-    const int axis = selection.axis + part;
-    const int64_t size = x[axis];
-    const int64_t stride = x.stride(axis);
-    for (int64_t i = 0; i < selection.count; ++i) {
-      const int64_t index = indices.as<int64_t>()[i * width + part];
-      if (index < -size || index >= size)
-        return call.fail("index {} is out of range for axis {} of {}", {index, axis, x});
-      offsets[i] += (index < 0 ? index + size : index) * stride;
-    }
-  }
-  return Status::kOk;
+  std::array<kernels::IndexedAxis, kMaxRank> axes{};
+  for (int part = 0; part < width; ++part) axes[part] = {x[selection.axis + part], x.stride(selection.axis + part)};
+  const int64_t wrong = kernels::locate_indices(bases_of(call, selection), std::span(axes).first(width),
+                                                indices.as<int64_t>(), offsets.data());
+  if (wrong < 0) return Status::kOk;
+  return call.fail("index {} is out of range for axis {} of {}",
+                   {indices.as<int64_t>()[wrong], selection.axis + wrong % width, x});
 }
 
 template <typename Table>

@@ -1,3 +1,4 @@
+#include "kernels/tensor/non_zero.h"
 #include "runtime/ops/op.h"
 
 namespace pith::runtime {
@@ -15,14 +16,9 @@ Status infer(Call& call) {
 
 Status run(Call& call) {
   const Tensor& x = call.input(0);
-  const std::span flags(x.as<uint8_t>(), static_cast<size_t>(x.count()));
-  PITH_TRY(call.size_output(0, {std::ssize(flags) - std::ranges::count(flags, 0), x.rank()}));
-  auto* next = call.output().as<int64_t>();
-  Shape position;
-  for (const uint8_t flag : flags) {
-    if (flag != 0) next = std::copy_n(position.begin(), x.rank(), next);
-    for (int axis = x.rank() - 1; axis >= 0 && ++position[axis] == x.shape[axis]; --axis) position[axis] = 0;
-  }
+  PITH_TRY(call.size_output(0, {kernels::count_true(x.count(), x.as<uint8_t>()), x.rank()}));
+  if (call.output().count() > 0)
+    kernels::list_true({x.shape.begin(), x.shape.end()}, x.as<uint8_t>(), call.output().as<int64_t>());
   return Status::kOk;
 }
 

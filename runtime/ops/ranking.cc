@@ -1,6 +1,7 @@
 // TopK and Suppress.
 #include "kernels/tensor/ranking.h"
 
+#include "kernels/tensor/extremes.h"
 #include "runtime/ops/axes.h"
 
 namespace pith::runtime {
@@ -29,14 +30,14 @@ kernels::AxisView top_view(const Call& call) {
 }
 
 Status prepare_top(Call& call) {
-  call.scratch_bytes = kernels::padded_bytes<int64_t>(top_view(call).length);
+  call.scratch_bytes = kernels::top_k_scratch_bytes(top_view(call).length);
   return Status::kOk;
 }
 
 Status run_top(Call& call) {
-  kernels::top_k(call.input(0).type, top_view(call), call.input(1).integers()[0], call.as<format::TopK>().largest(),
-                 call.input(0).data, call.output().data, call.output(1).as<int64_t>(),
-                 reinterpret_cast<int64_t*>(call.scratch));
+  kernels::top_k(call.machine->cpu, call.input(0).type, top_view(call), call.input(1).integers()[0],
+                 call.as<format::TopK>().largest(), call.input(0).data, call.output().data,
+                 call.output(1).as<int64_t>(), call.scratch);
   return Status::kOk;
 }
 

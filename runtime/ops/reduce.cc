@@ -13,7 +13,12 @@ struct Passes {
   size_t count;
 };
 
-Status check(Call& call) { return call.require(is_valid(call.as<format::Reduce>().kind()), "its function is unknown"); }
+Status check(Call& call) {
+  const auto& how = call.as<format::Reduce>();
+  const bool can_square = how.kind() <= format::ReduceKind::Mean && call.input(0).type == Element::kFloat32;
+  PITH_TRY(call.require(is_valid(how.kind()), "its function is unknown"));
+  return call.require(how.squares() ? can_square : call.optional(2) == nullptr, "cannot take squares or a centre");
+}
 
 Status reduced_axes(const Call& call, Shape& axes) {
   return read_axes(call, call.optional(1), call.input(0).rank(), call.input(0).rank(), axes);
@@ -56,6 +61,9 @@ Status prepare(Call& call) {
     axis = end + 1;
   }
   if (passes.count == 0) passes.views[passes.count++] = {1, 1, x.count()};
+  const Tensor* centre = call.optional(2);
+  PITH_TRY(call.require(centre == nullptr || (passes.count == 1 && centre->count() == call.output().count()),
+                        "its centre does not fit its axes"));
   for (size_t i = 0; i + 1 < passes.count; ++i) {
     call.scratch_bytes +=
         kernels::padded_bytes<std::byte>(passes.views[i].outer * passes.views[i].inner * call.input(0).element_bytes());
@@ -73,7 +81,12 @@ Status run(Call& call) {
     const kernels::AxisView view = passes.views[i];
     void* to = i + 1 == passes.count ? call.output().data
                                      : kernels::take<std::byte>(scratch, view.outer * view.inner * x.element_bytes());
-    kernels::reduce(*call.machine, kind, x.type, view, from, to);
+    if (i == 0 && view.length > 0 && call.as<format::Reduce>().squares()) {
+      kernels::reduce_squares(*call.machine, kind, view, x.as<float>(), call.optional_floats(2),
+                              static_cast<float*>(to));
+    } else {
+      kernels::reduce(*call.machine, kind, x.type, view, from, to);
+    }
     from = to;
   }
   return Status::kOk;
@@ -81,7 +94,7 @@ Status run(Call& call) {
 
 }  // namespace
 
-extern const Op kReduceOp = {.operands = {kNumber, kIndex | kOptional | kDecidesShape},
+extern const Op kReduceOp = {.operands = {kNumber, kIndex | kOptional | kDecidesShape, kFloat | kOptional},
                              .state_bytes = sizeof(Passes),
                              .check = check,
                              .infer = infer,

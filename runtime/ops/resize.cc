@@ -126,7 +126,8 @@ Status prepare(Call& call) {
   PITH_TRY(plan_axes(call, call.kept<Axes>()));
   call.scratch_bytes = 0;
   for_passes(call, [&](const kernels::ResizedAxis& axis, int64_t outer, int64_t inner, bool is_last) {
-    call.scratch_bytes += kernels::resize_scratch_bytes(method_of(call.as<format::Resize>()), axis);
+    call.scratch_bytes += kernels::resize_scratch_bytes(method_of(call.as<format::Resize>()), axis, outer, inner,
+                                                        call.machine->threads->count());
     const int64_t elements = capped_product(outer, axis.output * inner);
     if (!is_last) call.scratch_bytes += kernels::padded_bytes<std::byte>(elements * call.output().element_bytes());
   });

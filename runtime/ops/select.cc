@@ -20,7 +20,8 @@ Status run(Call& call) {
   const Tensor& y = call.output();
   const auto walk = broadcast_walk<4>({&call.input(0).shape, &call.input(1).shape, &call.input(2).shape, &y.shape},
                                       y.shape, {1, 1, 1, 1});
-  kernels::select(walk, y.element_bytes(), call.input(0).as<uint8_t>(), call.input(1).data, call.input(2).data, y.data);
+  kernels::select(*call.machine, walk, y.element_bytes(), call.input(0).as<uint8_t>(), call.input(1).data,
+                  call.input(2).data, y.data);
   return Status::kOk;
 }
 

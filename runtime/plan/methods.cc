@@ -8,8 +8,9 @@ namespace pith::runtime {
 
 Methods float_methods() {
   using namespace kernels;
-  static constexpr const Method* kRows[] = {&kDepthwiseMethod, &kNarrowGemmMethod, &kGemmMethod,      &kWinograd2Method,
-                                            &kWinograd4Method, &kPrunedMethod,     &kTransposedMethod};
+  static constexpr const Method* kRows[] = {&kDepthwiseMethod, &kSmallGroupsMethod, &kNarrowGemmMethod,
+                                            &kGemmMethod,      &kWinograd2Method,   &kWinograd4Method,
+                                            &kPrunedMethod,    &kTransposedMethod};
   return kRows;
 }
 

@@ -185,6 +185,11 @@ def defaults(g):
     return (g.Log(g.Clip(g.Mul(x, gain), f32(1e-38))),)
 
 
+def runs(g):
+    x = g.InstanceNormalization(g.input((2, 3, 4, 5)), g.noise(3), g.noise(3))
+    return (g.Where(g.Less(x, f32(0)), g.Sin(x), g.Mul(x, g.Cast(g.input(g.noise(5) > 0), to=1))),)
+
+
 def write(folder, build, **options):
     g = Graph()
     model = g.model(*build(g))
@@ -223,7 +228,7 @@ WRITERS = {
 VERSIONS = {
     "format1": WRITERS,
     "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical)}
-    | {b.__name__: lambda folder, b=b: write(folder, b) for b in (narrow_weights, defaults, eight_bits)},
+    | {b.__name__: lambda folder, b=b: write(folder, b) for b in (narrow_weights, defaults, eight_bits, runs)},
 }
 
 if __name__ == "__main__":
