@@ -199,6 +199,11 @@ def decoder(g):
     )
 
 
+def runs(g):
+    x = g.InstanceNormalization(g.input((2, 3, 4, 5)), g.noise(3), g.noise(3))
+    return (g.Where(g.Less(x, f32(0)), g.Sin(x), g.Mul(x, g.Cast(g.input(g.noise(5) > 0), to=1))),)
+
+
 def write(folder, build, **options):
     g = Graph()
     model = g.model(*build(g))
@@ -239,7 +244,7 @@ VERSIONS = {
     "format1": WRITERS,
     "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical)}
     | {b.__name__: lambda folder, b=b: write(folder, b) for b in (narrow_weights, defaults, eight_bits, decoder)}
-    | {"integer_voxels": lambda folder: repack(folder, QUANTSIM, encodings=CASES / QUANTSIM / "model.encodings")},
+    | {"integer_voxels": lambda folder: repack(folder, QUANTSIM, encodings=CASES / QUANTSIM / "model.encodings", runs)},
 }
 
 if __name__ == "__main__":
