@@ -239,12 +239,12 @@ WRITERS = {
     "sparse_dense": lambda folder: repack(folder, "sparse/aimet_example"),
     "sparse_pool": lambda folder: write(folder, sparse_pool),
 }
+FORMAT2_GRAPHS = [sampling, overhang, matrices, classical, narrow_weights, defaults, eight_bits, decoder, runs]
 # What each version of the format added.
 VERSIONS = {
     "format1": WRITERS,
-    "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical)}
-    | {b.__name__: lambda folder, b=b: write(folder, b) for b in (narrow_weights, defaults, eight_bits, decoder)}
-    | {"integer_voxels": lambda folder: repack(folder, QUANTSIM, encodings=CASES / QUANTSIM / "model.encodings", runs)},
+    "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in FORMAT2_GRAPHS}
+    | {"integer_voxels": lambda folder: repack(folder, QUANTSIM, encodings=CASES / QUANTSIM / "model.encodings")},
 }
 
 if __name__ == "__main__":
