@@ -2,13 +2,14 @@
 
 #include "kernels/dense/methods.h"
 #include "kernels/integer/methods.h"
+#include "kernels/narrow/methods.h"
 #include "kernels/pruned/method.h"
 
 namespace pith::runtime {
 
 Methods float_methods() {
   using namespace kernels;
-  static constexpr const Method* kRows[] = {&kDepthwiseMethod, &kDotMethod,       &kNarrowGemmMethod,
+  static constexpr const Method* kRows[] = {&kDepthwiseMethod, &kDotMethod,       &kRoundedInputMethod, &kNarrowGemmMethod,
                                             &kGemmMethod,      &kWinograd2Method, &kWinograd4Method,
                                             &kPrunedMethod,    &kTransposedMethod};
   return kRows;

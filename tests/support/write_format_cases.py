@@ -155,6 +155,14 @@ def classical(g):
     )
 
 
+def few_bits(g):
+    """A codebook, and a layer that may round its input, which signs survive."""
+    x, codes = g.input((2, 32)), g.rng.integers(0, 256, (40, 1, 16), np.uint8)
+    sizes = {"K": 32, "N": 40, "block_size": 32, "domain": "com.microsoft"}
+    rounded = g.MatMulNBits(g.Sign(x), codes, g.noise(40, 1), accuracy_level=4, **sizes)
+    return rounded, g.MatMulBnb4(x, codes.ravel(), g.noise(40), quant_type=1, **sizes)
+
+
 def write(folder, build, **options):
     g = Graph()
     model = g.model(*build(g))
@@ -192,7 +200,7 @@ WRITERS = {
 # What each version of the format added.
 VERSIONS = {
     "format1": WRITERS,
-    "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical)},
+    "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical, few_bits)},
 }
 
 if __name__ == "__main__":
