@@ -91,7 +91,9 @@ def speed_row(folder: Path, packed: Path, rounds: int) -> list[str]:
     times = race({"Pith": lambda: session.run(None, inputs), **peers, **readers}, rounds)
     cells = [milliseconds(times["Pith"])]
     for name in RACERS:
-        cells.append(milliseconds(times[name + WRONG]) + WRONG if name + WRONG in times else milliseconds(times.get(name)))
+        cells.append(
+            milliseconds(times[name + WRONG]) + WRONG if name + WRONG in times else milliseconds(times.get(name))
+        )
     cells.append(f"{min(times[name] for name in peers) / times['Pith']:.2f}" if peers else "-")
     if not readers:
         return [*cells, "", ""]

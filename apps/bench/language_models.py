@@ -45,7 +45,9 @@ def exact_runtime(path: Path) -> InferenceSession:
     # Without VNNI, unsigned times signed saturates. Unsigned times unsigned does not.
     for tensor in model.graph.initializer:
         if tensor.name in weights_and_zeros and tensor.data_type == onnx.TensorProto.INT8:
-            tensor.CopyFrom(numpy_helper.from_array(np.asarray(numpy_helper.to_array(tensor).view(np.uint8) ^ 128), tensor.name))
+            tensor.CopyFrom(
+                numpy_helper.from_array(np.asarray(numpy_helper.to_array(tensor).view(np.uint8) ^ 128), tensor.name)
+            )
     for attribute in (attribute for node in model.graph.node for attribute in node.attribute):
         if attribute.name == "accuracy_level":
             attribute.i = 1  # Float32 activations, where each kernel would round to eight bits in its own way.
@@ -64,7 +66,9 @@ class WhisperStep(nn.Module):
 
     def forward(self, ids: Tensor, *past: Tensor) -> tuple[Tensor, ...]:
         own, heard = (transformers.DynamicCache(list(zip(past[n::4], past[n + 1 :: 4], strict=True))) for n in (0, 2))
-        hidden = self.whisper.model.decoder(ids, encoder_hidden_states=ids, past_key_values=transformers.EncoderDecoderCache(own, heard))[0]
+        hidden = self.whisper.model.decoder(
+            ids, encoder_hidden_states=ids, past_key_values=transformers.EncoderDecoderCache(own, heard)
+        )[0]
         return self.whisper.proj_out(hidden), *(half for layer in own.layers for half in (layer.keys, layer.values))
 
 
@@ -75,21 +79,49 @@ def whisper_decoder(folder: Path) -> list[Tensors]:
     ids = transformers.AutoTokenizer.from_pretrained(name)(STORY, return_tensors="pt").input_ids
     cache = whisper(0.5 * torch.randn(1, 80, 3000), decoder_input_ids=ids[:, :32]).past_key_values
     sides = {"decoder": cache.self_attention_cache.layers, "encoder": cache.cross_attention_cache.layers}
-    past = {f"past_key_values.{n}.{side}.{half}": getattr(sides[side][n], half + "s") for n in range(4) for side in sides for half in ("key", "value")}
+    past = {
+        f"past_key_values.{n}.{side}.{half}": getattr(sides[side][n], half + "s")
+        for n in range(4)
+        for side in sides
+        for half in ("key", "value")
+    }
     own = [name for name in past if "decoder" in name]
     feeds = [{"input_ids": ids[:, n : n + 1]} | past | {name: past[name][:, :, :n] for name in own} for n in (32, 5)]
-    torch.onnx.export(WhisperStep(whisper).eval(), tuple(feeds[0].values()), folder / "model.onnx", input_names=list(feeds[0]),
-                      output_names=["logits", *(name.replace("past_key_values", "present") for name in own)],
-                      opset_version=17, dynamic_axes={name: {2: "past"} for name in own}, dynamo=False)
+    torch.onnx.export(
+        WhisperStep(whisper).eval(),
+        tuple(feeds[0].values()),
+        folder / "model.onnx",
+        input_names=list(feeds[0]),
+        output_names=["logits", *(name.replace("past_key_values", "present") for name in own)],
+        opset_version=17,
+        dynamic_axes={name: {2: "past"} for name in own},
+        dynamo=False,
+    )
     return [{name: value.numpy() for name, value in feed.items()} for feed in feeds]
 
 
 def build_smollm(precision: str, model: Path) -> None:
     """Runs onnxruntime-genai's model builder with its defaults for CPUs, and joins the weights to the graph."""
     with tempfile.TemporaryDirectory() as work:
-        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", work, "onnxruntime-genai==0.18.0"], check=True)
-        options = ["-i", snapshot_download(SMOLLM), "-o", "out", "-p", precision, "-e", "cpu", "--extra_options", "hf_token=false"]
-        subprocess.run([sys.executable, "onnxruntime_genai/models/builder.py", *options], cwd=work, capture_output=True, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", work, "onnxruntime-genai==0.18.0"],
+            check=True,
+        )
+        options = [
+            "-i",
+            snapshot_download(SMOLLM),
+            "-o",
+            "out",
+            "-p",
+            precision,
+            "-e",
+            "cpu",
+            "--extra_options",
+            "hf_token=false",
+        ]
+        subprocess.run(
+            [sys.executable, "onnxruntime_genai/models/builder.py", *options], cwd=work, capture_output=True, check=True
+        )
         onnx.save(onnx.load(Path(work) / "out" / "model.onnx"), model)
 
 
@@ -110,7 +142,9 @@ def smollm(precision: str, steps: list[tuple[int, int]], folder: Path, home: str
     def feed(past: int, new: int) -> Tensors:
         cache = runtime.run(names, feed(0, past)) if past else [np.zeros((1, 3, 0, 64), np.float32)] * len(names)
         words = {"input_ids": ids[:, past : past + new], "attention_mask": np.ones((1, past + new), np.int64)}
-        return words | {name.replace("present", "past_key_values"): value for name, value in zip(names, cache, strict=True)}
+        return words | {
+            name.replace("present", "past_key_values"): value for name, value in zip(names, cache, strict=True)
+        }
 
     return [feed(*step) for step in steps]
 
@@ -149,7 +183,9 @@ def write(root: Path, names: list[str]) -> None:
         feeds = BUILDERS[name](folder)
         runtime, largest = exact_runtime(folder / "model.onnx"), 0.0
         for number, inputs in enumerate(feeds):
-            outputs = dict(zip((output.name for output in runtime.get_outputs()), runtime.run(None, inputs), strict=True))
+            outputs = dict(
+                zip((output.name for output in runtime.get_outputs()), runtime.run(None, inputs), strict=True)
+            )
             write_data_set(folder, number, inputs, outputs)
             largest = max(largest, *(float(np.abs(value).max()) for value in outputs.values()))
         if name in TOLERANCES:

@@ -70,9 +70,8 @@ void shift(Source& s) {
 int64_t cast_target(Source& s) {
   const onnx::Attribute* given = s.scope().attribute(s.node(), "to");
   if (s.opset >= 6 || given == nullptr || given->strings.empty()) return s.integer("to");
-  return
-      s.choice<int64_t>("to", {"UNDEFINED", "FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64", "STRING",
-                               "BOOL", "FLOAT16", "DOUBLE", "UINT32", "UINT64"});
+  return s.choice<int64_t>("to", {"UNDEFINED", "FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64", "STRING",
+                                  "BOOL", "FLOAT16", "DOUBLE", "UINT32", "UINT64"});
 }
 
 void cast_to(Source& s, int64_t onnx_type) {
@@ -89,7 +88,8 @@ void cast_to(Source& s, int64_t onnx_type) {
 
 void cast_like(Source& s) {
   const Operand& like = s.operand(1);
-  cast_to(s, like.small_type != onnx::SmallType::kNone ? static_cast<int>(like.small_type) : static_cast<int>(like.type));
+  cast_to(s,
+          like.small_type != onnx::SmallType::kNone ? static_cast<int>(like.small_type) : static_cast<int>(like.type));
 }
 
 }  // namespace

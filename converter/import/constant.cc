@@ -24,7 +24,8 @@ Array constant_array(Source& s) {
 // Of the attribute "value", as it is stored.
 Operand value_operand(Source& s, Value* stored) {
   const onnx::Attribute* value = s.scope().attribute(s.node(), "value");
-  return from_stored(s.b, stored, value != nullptr && value->tensor ? onnx::small_type(*value->tensor) : onnx::SmallType::kNone);
+  return from_stored(s.b, stored,
+                     value != nullptr && value->tensor ? onnx::small_type(*value->tensor) : onnx::SmallType::kNone);
 }
 
 void constant_of_shape(Source& s) {

@@ -38,8 +38,8 @@ const Operand& Scope::find(std::string_view name) {
   if (initializer == initializers_.end())
     invalid("nothing in the model is called ", in_quotes(name), suggestion(name, onnx::tensor_names(graph_)));
   const onnx::Tensor& tensor = *initializer->second;
-  const Operand operand = from_stored(builder_, builder_.model_constant(onnx::decode(tensor, context_.files)),
-                                      onnx::small_type(tensor));
+  const Operand operand =
+      from_stored(builder_, builder_.model_constant(onnx::decode(tensor, context_.files)), onnx::small_type(tensor));
   return operands_[name] = with_encoding(*this, name, operand);
 }
 

@@ -28,9 +28,9 @@ struct SmallFloat {
     const int exponent = size >> mantissa_bits;
     const bool is_subnormal = exponent == 0 && mantissa_bits > 0;
     const int mantissa = (size & ((1 << mantissa_bits) - 1)) + (is_subnormal ? 0 : 1 << mantissa_bits);
-    const float result = size > largest ? HUGE_VALF
-                                        : std::ldexp(static_cast<float>(mantissa),
-                                                     (is_subnormal ? 1 : exponent) - bias - mantissa_bits);
+    const float result =
+        size > largest ? HUGE_VALF
+                       : std::ldexp(static_cast<float>(mantissa), (is_subnormal ? 1 : exponent) - bias - mantissa_bits);
     return code >= sign ? -result : result;
   }
 
@@ -62,17 +62,21 @@ Term count_below(Builder& b, const std::vector<float>& list, const Term& x, bool
   });
 }
 
-// As in ONNX Runtime, a float is rounded with halves away from zero. Then the low bits are kept.
-Value* wrapped_integer(Builder& b, Value* x, SmallType type) {
+// An integer keeps its low bits. A float is rounded with halves away from zero, as in ONNX Runtime. ONNX leaves one
+// that is out of range undefined, and its tests expect zero.
+Value* small_integer(Builder& b, Value* x, SmallType type) {
+  const auto [least, most] = range_of(type);
   Term whole(b, x);
   if (is_float(x->type)) {
-    const Term truncated = whole.to(Element::kInt64).to(x->type);
-    whole = truncated + ((whole - truncated) * 2).to(Element::kInt64).to(x->type);
+    const Term fits = whole.number(least - 0.5).below(x).with(BinaryKind::And, whole.below(whole.number(most + 0.5)));
+    const Term doubled = fits.choose(whole * 2, whole.number(0)).to(Element::kInt32);
+    whole = doubled - doubled / 2;
+  } else {
+    whole = whole.to(Element::kInt64);
+    whole = (whole.with(BinaryKind::And, whole.number(255)) - least).with(BinaryKind::And, whole.number(most - least)) +
+            least;
   }
-  whole = whole.to(Element::kInt64);
-  const auto [least, most] = range_of(type);
-  return ((whole - least).with(BinaryKind::And, whole.number(most - least)) + least)
-      .to(is_signed(type) ? Element::kInt8 : Element::kUint8);
+  return whole.to(is_signed(type) ? Element::kInt8 : Element::kUint8);
 }
 
 Term rounded_to_power(Builder& b, const Term& x, const SmallFloat& form, SmallRounding rounding) {
@@ -82,9 +86,12 @@ Term rounded_to_power(Builder& b, const Term& x, const SmallFloat& form, SmallRo
   for (float& limit : limits)
     limit *= rounding.mode == PowerRounding::kUp ? 1.0F : rounding.mode == PowerRounding::kDown ? 2.0F : 1.5F;
   const Term size = x.apply(UnaryKind::Abs);
-  const Term power(b, b.gather(float_list(b, powers), count_below(b, limits, size, rounding.mode != PowerRounding::kUp)));
+  const Term power(b,
+                   b.gather(float_list(b, powers), count_below(b, limits, size, rounding.mode != PowerRounding::kUp)));
   const Term fits = rounding.saturates ? is_number(x)
-                                       : x.number(0).below(size).with(BinaryKind::And, x.number(powers[0]).at_most(size))
+                                       : x.number(0)
+                                             .below(size)
+                                             .with(BinaryKind::And, x.number(powers[0]).at_most(size))
                                              .with(BinaryKind::And, size.at_most(x.number(powers.back())));
   return fits.choose(power, power.number(NAN));
 }
@@ -101,7 +108,8 @@ Term rounded_to_float(const Term& given, const SmallFloat& form, bool saturates)
   const Term subnormal = (x / step).apply(UnaryKind::Round) * step;
   Term result = x.apply(UnaryKind::Abs).below(x.number(form.number(1 << form.mantissa_bits))).choose(subnormal, normal);
   if (!saturates) {
-    result = x.number(largest).below(result.apply(UnaryKind::Abs))
+    result = x.number(largest)
+                 .below(result.apply(UnaryKind::Abs))
                  .choose(result * (form.has_infinity() ? HUGE_VAL : NAN), result);
   }
   if (form.nan == form.sign) result = result.equals(x.number(0)).choose(x.number(0), result);  // It has no minus zero.
@@ -156,7 +164,7 @@ Value* to_stored(Builder& b, const Operand& operand) {
 Operand cast_to_small(Builder& b, Value* x, SmallType type, SmallRounding rounding) {
   Value* value = nullptr;
   if (is_small_integer(type)) {
-    value = wrapped_integer(b, x, type);
+    value = small_integer(b, x, type);
   } else {
     const Term real(b, is_float(x->type) ? x : b.cast(x, Element::kFloat32));
     const SmallFloat form = SmallFloat::of(type);
@@ -190,9 +198,11 @@ Value* split_bytes(Builder& b, Value* bytes, int parts, const std::function<int(
 
 Value* from_codebook(Builder& b, Value* values, const std::vector<float>& codebook) {
   // Fewer numbers would take less room than their codebook.
-  if (values->constant && values->constant->count() > 2 * codebook.size() && std::in_range<int32_t>(values->shape->count()))
+  if (values->constant && values->constant->count() > 2 * codebook.size() &&
+      std::in_range<int32_t>(values->shape->count()))
     return b.model_constant(Array(Narrow{*values->constant, *values->shape, {1}, {0}, codebook}));
-  return b.gather(float_list(b, codebook), Term(b, values).to(Element::kInt64) + static_cast<double>(codebook.size()) / 2);
+  return b.gather(float_list(b, codebook),
+                  Term(b, values).to(Element::kInt64) + static_cast<double>(codebook.size()) / 2);
 }
 
 }  // namespace pith::converter

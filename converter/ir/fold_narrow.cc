@@ -114,8 +114,9 @@ std::vector<Value*> moved(Builder& b, const Node& node) {
   });
   std::vector<Value*> outputs;
   for (size_t i = 0; i < values.size() && numbers.size() == values.size(); ++i) {
-    outputs.push_back(b.constant(Array(scales.size() == 1 ? Narrow{values[i], values[i].shape(), scales, all.zero_points, all.codebook}
-                                                          : regrouped(values[i], numbers[i], all))));
+    outputs.push_back(b.constant(Array(scales.size() == 1
+                                           ? Narrow{values[i], values[i].shape(), scales, all.zero_points, all.codebook}
+                                           : regrouped(values[i], numbers[i], all))));
   }
   return outputs;
 }

@@ -49,7 +49,10 @@ HWY_INLINE void fetch_words_ahead(const std::byte* words) {
 
 // Of the first `count` outputs of a panel.
 HWY_INLINE void store_outputs(const Vec (&results)[2], float* to, int64_t count) {
-  for (int v = 0; v < 2 && v * kLanes < count; ++v) store_up_to(results[v], to + v * kLanes, count - v * kLanes);
+  float all[kPanelWidth];
+  const bool fits = count >= kPanelWidth;
+  for (int v = 0; v < 2; ++v) store(results[v], (fits ? to : all) + v * kLanes);
+  if (HWY_UNLIKELY(!fits)) std::memcpy(to, all, static_cast<size_t>(count) * sizeof(float));
 }
 
 }  // namespace pith::kernels::HWY_NAMESPACE

@@ -1,4 +1,5 @@
-// Narrow weights, packed so that each lane of a vector belongs to one output. A panel has W outputs, two vectors of them:
+// Narrow weights, packed so that each lane of a vector belongs to one output. A panel has W outputs, two vectors of
+// them:
 //
 //   W biases | for each block of the depth:  W scales | [W zero points] | for each word: W words
 //

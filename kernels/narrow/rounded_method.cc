@@ -14,7 +14,7 @@ namespace {
 bool supports(const Cpu& cpu, const Layer& layer) {
   const NarrowForm& form = layer.narrow;
   return form.rounds_input && NarrowPanels::suit(layer) && bits_of(form.type) <= 8 && form.codebook == nullptr &&
-         rounded_kernels(cpu, form.type).multiply != nullptr;
+         rounded_kernels(cpu, form.type).multiply_row != nullptr;
 }
 
 double cost(const Cpu& cpu, const Layer& layer) { return direct_cost(cpu, layer) / costs_of(cpu).int8_speed_up; }
@@ -39,6 +39,29 @@ int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
          machine.threads->count() * room_bytes(panels);
 }
 
+// `tile` is the first of `rows` rows, and has the packed panel.
+void multiply_panel(const RoundedKernels& kernels, const NarrowPanels& panels, RoundedTile tile, int64_t rows,
+                    std::byte* room) {
+  const std::byte* packed = tile.panel;
+  const auto move_down = [&](int64_t count) {
+    tile.input += count * tile.groups;
+    tile.output += count * tile.stride;
+  };
+  if (rows >= kRoundedTileRows) {
+    constexpr int64_t kCacheLine = 64;
+    const int64_t panel_bytes = panels.width * panels.output_bytes();
+    kernels.unpack(panels, packed, room);
+    tile.panel = room;
+    for (int64_t i = 0; i < rows / kRoundedTileRows; ++i, move_down(kRoundedTileRows)) {
+      tile.ahead = reinterpret_cast<uintptr_t>(packed + panel_bytes) +
+                   static_cast<uintptr_t>(std::min(kCacheLine * i * tile.groups, panel_bytes));
+      kernels.multiply_rows(panels, tile);
+    }
+    tile.panel = packed;
+  }
+  for (int64_t i = 0; i < rows % kRoundedTileRows; ++i, move_down(1)) kernels.multiply_row(panels, tile);
+}
+
 void run(const LayerRun& layer_run) {
   Convolution job = Convolution::of(layer_run);
   const Cpu& cpu = job.machine.cpu;
@@ -58,6 +81,7 @@ void run(const LayerRun& layer_run) {
   const int64_t outputs = job.shape.outputs;
   const int64_t output_bytes = panels.output_bytes();
   const int64_t share = panels.task_outputs();
+  const int64_t block_groups = panels.form.block_depth / panels.group;
   const int64_t shares = divide_up(outputs, share);
   job.machine.for_tasks(divide_up(rows, block_rows) * shares, [&](int thread, int64_t task) {
     const int64_t row = task / shares * block_rows;
@@ -66,8 +90,10 @@ void run(const LayerRun& layer_run) {
     const int64_t end = std::min(begin + share, outputs);
     std::byte* room = job.scratch + thread * room_bytes(panels);
     for (int64_t first = begin; first < end; first += panels.width) {
-      kernels.multiply({panels, layer_run.packed + first * output_bytes, input + row * groups, count,
-                        job.output + row * outputs + first, outputs, end - first, room});
+      multiply_panel(kernels, panels,
+                     {layer_run.packed + first * output_bytes, input + row * groups, groups, block_groups,
+                      job.output + row * outputs + first, outputs, end - first, 0},
+                     count, room);
     }
     job.epilogue.apply(cpu, {count, end - begin, outputs}, job.output, row * outputs + begin);
   });

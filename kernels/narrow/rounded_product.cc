@@ -20,9 +20,9 @@ namespace {
 
 #if PITH_HAS_BYTE_PRODUCTS
 
-// kOffset is what the weights are multiplied with, over their values.
-template <int kOffset, bool kStartsInHalves>
-void round_row(const NarrowPanels& panels, const float* row, RoundedGroup* groups) {
+// A group starts at -offset * its sum, within the mask.
+HWY_NOINLINE void round_groups(const NarrowPanels& panels, const float* row, RoundedGroup* groups, uint32_t offset,
+                               uint32_t mask) {
   constexpr int kVectors = NarrowPanels::kLongestGroup / kLanes;
   constexpr float kSmallest = 1e-35F;  // The reciprocal of less could overflow.
   const int64_t depth = panels.depth;
@@ -37,7 +37,8 @@ void round_row(const NarrowPanels& panels, const float* row, RoundedGroup* group
     }
     // As integers, sizes keep their order, and NaN is the largest.
     Words sizes = hn::Zero(kWordTag);
-    for (int v = 0; v < kVectors; ++v) sizes = hn::Max(sizes, hn::BitCast(kWordTag, hn::Abs(load(elements + v * kLanes))));
+    for (int v = 0; v < kVectors; ++v)
+      sizes = hn::Max(sizes, hn::BitCast(kWordTag, hn::Abs(load(elements + v * kLanes))));
     const Vec largest = at_least(hn::BitCast(kTag, hn::MaxOfLanes(kWordTag, sizes)), splat(kSmallest));
     const Vec factor = splat(127) / largest;
     Words sums = hn::Zero(kWordTag);
@@ -48,10 +49,15 @@ void round_row(const NarrowPanels& panels, const float* row, RoundedGroup* group
       sums += whole;
     }
     const auto sum = static_cast<uint32_t>(hn::GetLane(hn::SumOfLanes(kWordTag, sums)));
-    groups->start = static_cast<int32_t>((0U - kOffset * sum) & (kStartsInHalves ? 0xFFFFU : ~0U));
+    groups->start = static_cast<int32_t>((0U - offset * sum) & mask);
     groups->scale = hn::GetLane(hn::MulAdd(largest, splat(1.0F / 127), largest * hn::Zero(kTag)));
     groups->total = groups->scale * static_cast<float>(static_cast<int32_t>(sum));
   }
+}
+
+template <int kOffset, bool kStartsInHalves>
+void round_row(const NarrowPanels& panels, const float* row, RoundedGroup* groups) {
+  round_groups(panels, row, groups, kOffset, kStartsInHalves ? 0xFFFFU : ~0U);
 }
 
 // Reads words of kBits-bit values as vectors of four steps, with kOffset added.
@@ -61,7 +67,8 @@ struct QuadReader {
 
   static HWY_INLINE Words read(const std::byte* words, int quad) {
     Words values = load_words(words);
-    if constexpr (kOffset != 0) values ^= hn::Set(kWordTag, static_cast<int32_t>(kBits == 4 ? 0x88888888U : 0x80808080U));
+    if constexpr (kOffset != 0)
+      values ^= hn::Set(kWordTag, static_cast<int32_t>(kBits == 4 ? 0x88888888U : 0x80808080U));
     if constexpr (kBits == 8) return values;
     return (quad == 0 ? values : hn::ShiftRight<4>(values)) & hn::Set(kWordTag, 0x0F0F0F0F);
   }
@@ -90,16 +97,6 @@ void unpack_panel(const NarrowPanels& shared, const std::byte* next, std::byte* 
   }
 }
 
-// Where a tile is in its panel and its rows.
-struct RoundedTile {
-  const std::byte* panel;
-  const RoundedGroup* input;
-  int64_t groups;        // Of a row.
-  int64_t block_groups;  // Of a block of the weights.
-  float* output;
-  uintptr_t ahead;  // What a tile of several rows fetches meanwhile, a line for each group.
-};
-
 // Adds 16 steps of a group.
 template <typename Products, typename Reader, int kRows>
 HWY_INLINE void add_half_group(const std::byte*& next, const RoundedGroup* const (&rows)[kRows], int first,
@@ -122,10 +119,10 @@ HWY_INLINE void add_half_group(const std::byte*& next, const RoundedGroup* const
 }
 
 template <typename Products, typename Reader, int kRows>
-HWY_NOINLINE void multiply_rounded_tile(const RoundedProduct& job, const RoundedTile& tile) {
-  const NarrowForm& form = job.panels.form;
+void multiply_rounded_tile(const NarrowPanels& panels, const RoundedTile& tile) {
+  const NarrowForm& form = panels.form;
   const bool has_zero_points = form.zero_points.bytes > 0;
-  const bool has_long_groups = job.panels.group == NarrowPanels::kLongestGroup;
+  const bool has_long_groups = panels.group == NarrowPanels::kLongestGroup;
   const std::byte* next = tile.panel;
   const RoundedGroup* rows[kRows];
   Vec totals[kRows][2];
@@ -167,39 +164,13 @@ HWY_NOINLINE void multiply_rounded_tile(const RoundedProduct& job, const Rounded
     for (const RoundedGroup*& row : rows) ++row;
   }
   HWY_UNROLL(1)
-  for (int r = 0; r < kRows; ++r) store_outputs(totals[r], tile.output + r * job.stride, job.outputs);
-}
-
-template <typename Products, typename Reader>
-void multiply_rounded(const RoundedProduct& job) {
-  const NarrowPanels& panels = job.panels;
-  RoundedTile tile = {job.room,
-                      job.input,
-                      divide_up(panels.depth, panels.group),
-                      panels.form.block_depth / panels.group,
-                      job.output,
-                      0};
-  const auto move_down = [&](int64_t rows) {
-    tile.input += rows * tile.groups;
-    tile.output += rows * job.stride;
-  };
-  if (job.rows >= kRoundedTileRows) {
-    unpack_panel<Reader>(panels, job.panel, job.room);
-    const int64_t panel_bytes = kPanelWidth * panels.output_bytes();
-    for (int64_t i = 0; i < job.rows / kRoundedTileRows; ++i, move_down(kRoundedTileRows)) {
-      tile.ahead = reinterpret_cast<uintptr_t>(job.panel + panel_bytes) +
-                   static_cast<uintptr_t>(std::min(64 * i * tile.groups, panel_bytes));
-      multiply_rounded_tile<Products, QuadReader<8, 0>, kRoundedTileRows>(job, tile);
-    }
-  }
-  tile.panel = job.panel;
-  for (int64_t i = 0; i < job.rows % kRoundedTileRows; ++i, move_down(1))
-    multiply_rounded_tile<Products, Reader, 1>(job, tile);
+  for (int r = 0; r < kRows; ++r) store_outputs(totals[r], tile.output + r * tile.stride, tile.outputs);
 }
 
 template <typename Products, int kBits, int kOffset, bool kStartsInHalves = false>
-constexpr RoundedKernels kRoundedKernelsOf = {round_row<kOffset, kStartsInHalves>,
-                                              multiply_rounded<Products, QuadReader<kBits, kOffset>>};
+constexpr RoundedKernels kRoundedKernelsOf = {
+    round_row<kOffset, kStartsInHalves>, multiply_rounded_tile<Products, QuadReader<kBits, kOffset>, 1>,
+    unpack_panel<QuadReader<kBits, kOffset>>, multiply_rounded_tile<Products, QuadReader<8, 0>, kRoundedTileRows>};
 
 RoundedKernels own_rounded_kernels(bool has_dot_product, bool has_nibbles) {
   if (has_dot_product && has_nibbles) return kRoundedKernelsOf<bytes::DotProducts, 4, 8>;

@@ -13,16 +13,16 @@ struct RoundedGroup {
   float total;  // Of the rounded elements, for the weights' zero points.
 };
 
-// Some rows times one panel.
-struct RoundedProduct {
-  const NarrowPanels& panels;
+// One row or kRoundedTileRows of them, times one panel.
+struct RoundedTile {
   const std::byte* panel;
   const RoundedGroup* input;
-  int64_t rows;
+  int64_t groups;        // Of a row.
+  int64_t block_groups;  // Of a block of the weights.
   float* output;
   int64_t stride;   // Of the output, in floats.
   int64_t outputs;  // Those beyond the panel do not count.
-  std::byte* room;  // With kRoundedTileRows rows or more, for a panel of unpacked(panels).
+  uintptr_t ahead;  // What several rows fetch meanwhile, a line for each group.
 };
 
 inline constexpr int kRoundedTileRows = 4;
@@ -38,7 +38,10 @@ inline NarrowPanels unpacked(NarrowPanels panels) {
 struct RoundedKernels {
   // Makes the groups of one row. A NaN or an infinity gives its group a scale of NaN.
   void (*round_row)(const NarrowPanels& panels, const float* row, RoundedGroup* groups);
-  void (*multiply)(const RoundedProduct& product);
+  void (*multiply_row)(const NarrowPanels& panels, const RoundedTile& tile);
+  // Writes a panel of unpacked(panels), which is what multiply_rows() reads.
+  void (*unpack)(const NarrowPanels& panels, const std::byte* panel, std::byte* room);
+  void (*multiply_rows)(const NarrowPanels& panels, const RoundedTile& tile);
 };
 
 // Null ones if this CPU lacks the instructions.

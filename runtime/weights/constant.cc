@@ -74,7 +74,7 @@ uint64_t identity_of(const format::Constant& constant, const StoredConstant& sto
                     blocks != nullptr ? blocks->rows() << 8 | blocks->columns() : 0, static_cast<int64_t>(matrix.type),
                     matrix.columns, matrix.block_rows, matrix.block_columns, code_of(matrix.scales),
                     code_of(matrix.zero_points),
- static_cast<int64_t>(digest_of(std::as_bytes(std::span(matrix.codebook, codes))))});
+                    static_cast<int64_t>(digest_of(std::as_bytes(std::span(matrix.codebook, codes))))});
 }
 
 }  // namespace

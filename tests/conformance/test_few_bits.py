@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from models import Graph, assert_close
+from models import Graph, assert_close, reference
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 from packed import PackedModel
@@ -75,10 +75,16 @@ def test_matmul_n_bits_with_group_indices(kind, tmp_path):
     groups = np.arange(256, dtype=np.int32) // 32
     if kind != "in order":
         groups = g.rng.integers(0, 8, 256, np.int32) if kind == "uneven" else g.rng.permutation(groups)
-    y = n_bits(g, g.input((2, 256)), 256, 256, zeros="packed", more=[g.input(groups) if kind == "fed" else groups])
-    packed = PackedModel(g.model(y), tmp_path)
+    x, indices = g.input((2, 256)), g.input(groups) if kind == "fed" else groups
+    weights, scales, zero_points = random_bytes(g, 256, 8, 16), g.noise(256, 8), random_bytes(g, 256, 4)
+    sizes = {"K": 256, "N": 256, "block_size": 32, **MICROSOFT}
+    outputs = [g.MatMulNBits(x, weights, scales, zeros, indices, **sizes) for zeros in (None, zero_points)]
+    packed = PackedModel(model := g.model(*outputs), tmp_path)
     assert ("narrow gemm" in packed.kernels) == (kind in ("in order", "shuffled"))
-    packed.check(g.feed)
+    # With both g_idx and packed zero points, ONNX Runtime 1.32 departs from its own formula.
+    values, zeros = (np.float32(np.stack([a & 15, a >> 4], -1)).reshape(256, -1) for a in (weights, zero_points))
+    by_formula = g.feed[x] @ ((values - zeros[:, groups]) * scales[:, groups]).T
+    assert_close(packed.session.run(None, g.feed), [reference(model).run(None, g.feed)[0], by_formula], 1e-5)
 
 
 def test_matmul_n_bits_in_float16(tmp_path):
@@ -92,7 +98,9 @@ def test_matmul_n_bits_in_float16(tmp_path):
 def test_matmul_n_bits_may_lack_its_weights(is_fed, tmp_path):
     g = Graph()
     weights = g.input(np.uint8([]).reshape(0, 2, 16), ["N", 2, 16]) if is_fed else np.uint8([]).reshape(0, 2, 16)
-    y = g.MatMulNBits(g.input((3, 64)), weights, g.noise(5, 2), None, None, g.noise(5), K=64, N=5, block_size=32, **MICROSOFT)
+    y = g.MatMulNBits(
+        g.input((3, 64)), weights, g.noise(5, 2), None, None, g.noise(5), K=64, N=5, block_size=32, **MICROSOFT
+    )
     packed = PackedModel(g.model(y), tmp_path)
     packed.check(g.feed)
     if is_fed:
@@ -153,11 +161,15 @@ def test_matmul_bnb4(depth, outputs, block, kind, tmp_path):
         packed.check({x: g.noise(rows, depth)})
 
 
-def test_matmul_bnb4_backwards_on_fed_weights(tmp_path):
+def test_matmul_bnb4_backwards_on_fed_weights():
+    """ONNX Runtime's CPU kernel transposes regardless, so the matrix is taken from its forward product."""
     g = Graph()
-    inputs = [g.input((2, 24)), g.input(random_bytes(g, 24 * 20)), g.input((30,))]
-    y = g.MatMulBnb4(*inputs, K=40, N=24, block_size=32, quant_type=1, transB=0, training_mode=1, **MICROSOFT)
-    PackedModel(g.model(y), tmp_path).check(g.feed)
+    x, parts = g.input((2, 24)), [g.input(random_bytes(g, 24 * 20)), g.input((30,))]
+    sizes = {"K": 40, "N": 24, "block_size": 32, "quant_type": 1, **MICROSOFT}
+    forward = g.MatMulBnb4(np.eye(40, dtype=np.float32), *parts, **sizes)
+    model = g.model(forward, g.MatMulBnb4(x, *parts, transB=0, training_mode=1, **sizes))
+    matrix = reference(model).run([forward], g.feed)[0]
+    assert_close(pith.InferenceSession(model).run(None, g.feed), [matrix, g.feed[x] @ matrix.T], 1e-5)
 
 
 @pytest.mark.parametrize("has_zero_points", [False, True])
@@ -202,7 +214,9 @@ def test_gather_block_quantized_floats(dtype, block, grid, tmp_path):
 def test_a_table_tied_to_a_product_is_stored_once(tmp_path):
     g = Graph()
     weights, scales = g.constant(random_bytes(g, 1000, 4, 16)), g.constant(g.noise(1000, 4))
-    rows = g.GatherBlockQuantized(g.Reshape(weights, [1000, 64]), g.input(np.int64([5, 999])), scales, block_size=32, **MICROSOFT)
+    rows = g.GatherBlockQuantized(
+        g.Reshape(weights, [1000, 64]), g.input(np.int64([5, 999])), scales, block_size=32, **MICROSOFT
+    )
     model = g.model(g.MatMulNBits(rows, weights, scales, K=128, N=1000, block_size=32, **MICROSOFT))
     packed = PackedModel(model, tmp_path)
     assert packed.size <= 1.03 * model.ByteSize()
@@ -259,7 +273,9 @@ def test_casts_to_powers_of_two(mode):
 @pytest.mark.parametrize("source", [np.float32, np.int32])
 def test_casts_to_small_integers(dtype, source):
     g = Graph(25)
-    g.check(g.Cast(g.Cast(g.input(np.arange(-20, 20, 0.25).astype(source)), to=number_of(dtype)), to=TensorProto.INT32))
+    limits = ml_dtypes.iinfo(dtype)
+    x = np.arange(limits.min - 0.25, limits.max + 0.5, 0.25) if source == np.float32 else np.arange(-300, 300)
+    g.check(g.Cast(g.Cast(g.input(x.astype(source)), to=number_of(dtype)), to=TensorProto.INT32))
 
 
 @pytest.mark.parametrize("dtype", [*INTEGERS, *FLOAT8, ml_dtypes.float4_e2m1fn])
@@ -283,7 +299,9 @@ def test_quantize_and_dequantize(dtype, grid, block):
 def test_small_weights_keep_their_size_in_the_file(dtype, grid, block, tmp_path):
     g = Graph(25)
     zero_points = np.zeros(grid, dtype)
-    weights = g.DequantizeLinear(random_numbers(g, dtype, 256, 300), g.noise(*grid), zero_points, axis=0 if block else 1, block_size=block)
+    weights = g.DequantizeLinear(
+        random_numbers(g, dtype, 256, 300), g.noise(*grid), zero_points, axis=0 if block else 1, block_size=block
+    )
     model = g.model(g.MatMul(g.input((2, 256)), weights))
     packed = PackedModel(model, tmp_path)
     assert packed.size <= model.ByteSize() + 2048

@@ -56,7 +56,9 @@ def test_a_product_keeps_its_weights_narrow(kind, tmp_path):
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_table_stays_in_the_file(kind, axis, tmp_path):
     g = Graph()
-    packed = PackedModel(g.model(g.Gather(WEIGHTS[kind](g), g.input(np.int64([[0, -1], [77, 3]])), axis=axis)), tmp_path)
+    packed = PackedModel(
+        g.model(g.Gather(WEIGHTS[kind](g), g.input(np.int64([[0, -1], [77, 3]])), axis=axis)), tmp_path
+    )
     assert packed.kernels == ["narrow table"]
     assert packed.memory < COUNT / 2
     packed.check(g.feed, 1e-7)

@@ -179,8 +179,8 @@ TEST_CASE("convolutions read narrow weights") {
   }
 }
 
-// Makes each run of 16 elements whole multiples of a step, up to 127 of them, so that rounding changes nothing if it goes
-// by groups. The steps differ a thousandfold along a row, which one scale for the row would not survive.
+// Makes each run of 16 elements whole multiples of a step, up to 127 of them, so that rounding changes nothing if it
+// goes by groups. The steps differ a thousandfold along a row, which one scale for the row would not survive.
 void put_on_grids(Random& random, const Floats& input, int64_t depth) {
   float step = 0;
   for (int64_t i = 0; i < std::ssize(input); ++i) {
@@ -214,7 +214,8 @@ TEST_CASE("sums of rounded inputs do not saturate, and keep NaN to its row") {
       values.append(static_cast<uint32_t>(value), bits_of(type));
       weight = static_cast<float>(value);
     }
-    for (int64_t i = 0; i < 7 * 64; ++i) layer.input[i] = i / 64 % 3 == 0 || (i / 64 % 3 == 1 && i % 4 < 2) ? 127 : -127;
+    for (int64_t i = 0; i < 7 * 64; ++i)
+      layer.input[i] = i / 64 % 3 == 0 || (i / 64 % 3 == 1 && i % 4 < 2) ? 127 : -127;
     std::fill_n(&layer.input[32], 32, 0.0F);
     layer.input[3 * 64 + 40] = NAN;
     check_narrow_layer(layer, {type, values.data(), 64, 1, 32}, kernels::kRoundedInputMethod);

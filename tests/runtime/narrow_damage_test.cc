@@ -48,7 +48,8 @@ Status run_narrow_file(const std::function<void(format::ConstantT&, format::Narr
 }
 
 #define RUN_NARROW_WITH(change) \
-  run_narrow_file([&]([[maybe_unused]] format::ConstantT& constant, [[maybe_unused]] format::NarrowT& narrow) { change; })
+  run_narrow_file(              \
+      [&]([[maybe_unused]] format::ConstantT& constant, [[maybe_unused]] format::NarrowT& narrow) { change; })
 
 format::NumberList list_with(uint8_t bits, uint8_t shift) { return {0, bits, shift, true, false}; }
 
@@ -93,7 +94,8 @@ TEST_CASE("narrow fields that change only the numbers are harmless") {
   for (const uint32_t base : {0x7FFFFFFFU, 0x80000000U, 0xFFFFFFFFU}) {
     for (const bool is_float : {false, true}) {
       require_ok(RUN_NARROW_WITH(*narrow.zero_points = format::NumberList(base, 4, 31, is_float, true)));
-      require_ok(RUN_NARROW_WITH(*narrow.scales = format::NumberList(base, narrow.scales->bits(), 31, is_float, false)));
+      require_ok(
+          RUN_NARROW_WITH(*narrow.scales = format::NumberList(base, narrow.scales->bits(), 31, is_float, false)));
     }
   }
 }

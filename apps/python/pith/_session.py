@@ -38,7 +38,9 @@ class ModelMetadata:
 
 def _describe(port: Port) -> NodeArg:
     shape = [port.shape[i] if port.shape[i] >= 0 else decode(port.dimension_names[i]) or None for i in range(port.rank)]
-    return NodeArg(decode(port.name), f"tensor({coded_name(port) or TYPE_NAMES[port.type][1]})", shape if port.rank >= 0 else None)
+    return NodeArg(
+        decode(port.name), f"tensor({coded_name(port) or TYPE_NAMES[port.type][1]})", shape if port.rank >= 0 else None
+    )
 
 
 def _is_packed(model: Path | bytes) -> bool:

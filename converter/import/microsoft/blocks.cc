@@ -43,7 +43,8 @@ Value* input_matrix(Source& s, size_t input, std::string_view what, int64_t rows
     invalid("its ", what, " have ", given, " elements, but its attributes call for ", rows, " rows of ", columns);
   if (given == 0) {
     Value* missing = count_of_axes(b, x, 0).equals(b.integer(0)).to(Element::kInt64) * static_cast<double>(count);
-    x = b.add(format::PadT{}, {b.reshape(b.flatten(x, 0), count_of_axes(b, x, 0)), b.concat({b.integers({0}), missing})});
+    x = b.add(format::PadT{},
+              {b.reshape(b.flatten(x, 0), count_of_axes(b, x, 0)), b.concat({b.integers({0}), missing})});
   }
   return b.reshape(x, b.integers({rows, columns}));
 }
@@ -93,7 +94,8 @@ void product_of_n_bits(Source& s) {
       if (scaling.zero_point != nullptr) scaling.zero_point = b.gather(scaling.zero_point, numbers, 1);
       scaling = {b.gather(scaling.scale, numbers, 1), scaling.zero_point};
     } else if (!std::ranges::is_sorted(*order)) {
-      x = require(b, x, Term(b, b.size_of(x, -1)).equals(b.integer(depth)), text("its input must have ", depth, " columns"));
+      x = require(b, x, Term(b, b.size_of(x, -1)).equals(b.integer(depth)),
+                  text("its input must have ", depth, " columns"));
       x = b.gather(x, b.integers(*order), -1);
       values = b.gather(values, b.integers(*order), 1);
     }
@@ -129,7 +131,8 @@ void bitsandbytes_product(Source& s) {
   const int64_t block = positive_size(s, "block_size");
   const int64_t count = outputs * depth;
   for (const size_t input : {1, 2}) {
-    if (s.input(input)->has_static_shape() && s.input(input)->shape->count() == 0) invalid("its input ", input, " is empty");
+    if (s.input(input)->has_static_shape() && s.input(input)->shape->count() == 0)
+      invalid("its input ", input, " is empty");
   }
   Value* codes = split_bytes(b, input_matrix(s, 1, "weights", 1, runtime::divide_up(count, 2)), 2,
                              [](int byte, int part) { return (part == 0 ? byte >> 4 : byte & 15) - 8; });
@@ -140,7 +143,8 @@ void bitsandbytes_product(Source& s) {
   Value* scales = input_matrix(s, 2, "scales", 1, runtime::divide_up(count, block));
   if (piece != block) {
     const int64_t pieces_of_a_block = block / piece;
-    scales = b.gather(scales, Term(b, b.count_to(b.integer(count / piece))) / static_cast<double>(pieces_of_a_block), 1);
+    scales =
+        b.gather(scales, Term(b, b.count_to(b.integer(count / piece))) / static_cast<double>(pieces_of_a_block), 1);
   }
   Value* weights = dequantized(b, values, {b.reshape(scales, b.integers({outputs, depth / piece})), nullptr, 1, piece});
   s.set(b.add(format::LinearT{}, {s.input(0), s.flag("transB", true) ? weights : b.transpose(weights, {1, 0})}));
