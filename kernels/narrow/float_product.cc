@@ -90,33 +90,50 @@ class CodedWords {
 };
 #endif
 
-template <typename Reader, bool kHasZeroPoints>
-void multiply_float_row(const NarrowPanels& panels, const std::byte* next, const float* input, float* output,
-                        int64_t outputs) {
-  const Reader reader(panels.form);
-  Vec totals[2];
-  take_numbers(kFloatList, next, totals);
-  for (int64_t step = 0; step < panels.depth;) {
-    Vec scales[2];
-    Vec zero_points[2];
-    take_numbers(panels.form.scales, next, scales);
-    if constexpr (kHasZeroPoints) take_numbers(panels.form.zero_points, next, zero_points);
-    Vec sums[2][2] = {{hn::Zero(kTag), hn::Zero(kTag)}, {hn::Zero(kTag), hn::Zero(kTag)}};
-    const int64_t end = std::min(panels.depth, step + panels.form.block_depth);
-    HWY_UNROLL(1)
-    for (; step < end; step += Reader::kSteps, next += 2 * kVectorBytes) {
-      fetch_words_ahead(next);
-      HWY_UNROLL(2)
-      for (int v = 0; v < 2; ++v) {
-        reader.read(next + v * kVectorBytes, [&](int i, Vec values) HWY_ATTR {
-          if constexpr (kHasZeroPoints) values -= zero_points[v];
-          sums[v][i % 2] = hn::MulAdd(splat(input[step + i]), values, sums[v][i % 2]);
-        });
-      }
+// Adds the products of some steps of one block, whose scales and zero points are at `numbers`.
+template <bool kHasZeroPoints, typename Reader>
+HWY_INLINE void add_steps(const Reader& reader, const NarrowForm& form, const std::byte* numbers,
+                          const std::byte* words, const float* input, const float* end, Vec (&totals)[2]) {
+  Vec scales[2];
+  Vec zero_points[2];
+  take_numbers(form.scales, numbers, scales);
+  if constexpr (kHasZeroPoints) take_numbers(form.zero_points, numbers, zero_points);
+  Vec sums[2][2] = {{hn::Zero(kTag), hn::Zero(kTag)}, {hn::Zero(kTag), hn::Zero(kTag)}};
+  HWY_UNROLL(1)
+  for (; input < end; input += Reader::kSteps, words += 2 * kVectorBytes) {
+    fetch_words_ahead(words);
+    HWY_UNROLL(2)
+    for (int v = 0; v < 2; ++v) {
+      reader.read(words + v * kVectorBytes, [&](int i, Vec values) HWY_ATTR {
+        if constexpr (kHasZeroPoints) values -= zero_points[v];
+        sums[v][i % 2] = hn::MulAdd(splat(input[i]), values, sums[v][i % 2]);
+      });
     }
-    for (int v = 0; v < 2; ++v) totals[v] = hn::MulAdd(sums[v][0] + sums[v][1], scales[v], totals[v]);
   }
-  store_outputs(totals, output, outputs);
+  for (int v = 0; v < 2; ++v) totals[v] = hn::MulAdd(sums[v][0] + sums[v][1], scales[v], totals[v]);
+}
+
+template <typename Reader, bool kHasZeroPoints>
+void multiply_float_row(const NarrowPanels& panels, const PanelStreams& streams, const float* input) {
+  constexpr int64_t kTurnWords = 16;  // What a stream reads before the next has its turn.
+  const NarrowForm form = panels.form;
+  const Reader reader(form);
+  StreamTotals totals(streams);
+  const std::byte* next = streams.panel + 4 * kPanelWidth;
+  for (int64_t step = 0; step < panels.depth;) {
+    const std::byte* numbers = next;
+    next += (form.scales.bytes + form.zero_points.bytes) * kPanelWidth;
+    for (const int64_t end = std::min(panels.depth, step + form.block_depth); step < end;) {
+      const int64_t words = std::min(kTurnWords, (end - step + Reader::kSteps - 1) / Reader::kSteps);
+      const float* first = input + step;
+      step += words * Reader::kSteps;
+      HWY_UNROLL(1)
+      for (int64_t i = 0, offset = 0; i < streams.count; ++i, offset += streams.panel_stride)
+        add_steps<kHasZeroPoints>(reader, form, numbers + offset, next + offset, first, input + step, totals[i]);
+      next += words * 2 * kVectorBytes;
+    }
+  }
+  totals.finish();
 }
 
 template <typename Reader>

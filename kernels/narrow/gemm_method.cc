@@ -50,7 +50,7 @@ int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
   return padded_bytes<float>(room_floats(machine, plan)) + gemm_scratch_bytes(machine, layer);
 }
 
-void run_few_rows(const Convolution& job, const Plan& plan, const std::byte* packed) {
+void run_few_rows(const Convolution& job, const Plan& plan) {
   const NarrowPanels& panels = plan.narrow;
   const int64_t rows = job.window.output_pixels();
   const int64_t stride = panels.padded_depth();
@@ -59,19 +59,8 @@ void run_few_rows(const Convolution& job, const Plan& plan, const std::byte* pac
     float* end = std::copy_n(job.input + row * panels.depth, panels.depth, input + row * stride);
     std::fill_n(end, stride - panels.depth, 0.0F);
   }
-  const int64_t outputs = job.shape.outputs;
-  const int64_t output_bytes = panels.output_bytes();
-  const int64_t share = panels.task_outputs();
-  job.machine.for_tasks(divide_up(outputs, share), [&](int, int64_t task) {
-    const int64_t begin = task * share;
-    const int64_t end = std::min(begin + share, outputs);
-    for (int64_t first = begin; first < end; first += panels.width) {
-      for (int64_t row = 0; row < rows; ++row) {
-        plan.kernels.multiply_row(panels, packed + first * output_bytes, input + row * stride,
-                                  job.output + row * outputs + first, end - first);
-      }
-    }
-    job.epilogue.apply(job.machine.cpu, {rows, end - begin, outputs}, job.output, begin);
+  stream_panels(job, panels.width, panels.output_bytes(), [&](int64_t row, const PanelStreams& streams) {
+    plan.kernels.multiply_row(panels, streams, input + row * stride);
   });
 }
 
@@ -89,7 +78,7 @@ void widen_slice(const void* context, const std::byte* packed, int64_t outputs, 
 void run(const LayerRun& layer_run) {
   Convolution job = Convolution::of(layer_run);
   const Plan plan(job.machine.cpu, layer_run.layer);
-  if (has_few_rows(job.window)) return run_few_rows(job, plan, layer_run.packed);
+  if (has_few_rows(job.window)) return run_few_rows(job, plan);
   auto* room = take<float>(job.scratch, room_floats(job.machine, plan));
   run_gemm_layer(job, plan.floats, {layer_run.packed, plan.narrow.output_bytes(), true, widen_slice, &plan, room});
 }

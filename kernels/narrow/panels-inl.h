@@ -8,6 +8,7 @@
 
 #include "kernels/base/simd-inl.h"
 #include "kernels/narrow/panels.h"
+#include "kernels/narrow/streams.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
@@ -42,9 +43,11 @@ inline constexpr ListForm kFloatList = {4};
 
 // For a kernel that streams weights from memory, at each word. The hardware's prefetcher stops at the end of a page.
 HWY_INLINE void fetch_words_ahead(const std::byte* words) {
-  constexpr uintptr_t kAhead = 2048;  // Bytes.
-  for (uintptr_t line = 0; line < 2 * kVectorBytes; line += 64)
-    fetch_to_second_level(reinterpret_cast<uintptr_t>(words) + kAhead + line);
+  constexpr uintptr_t kAhead = 512;  // Bytes. With four streams, Zen 3 is slower from 1024 on.
+  for (uintptr_t line = 0; line < 2 * kVectorBytes; line += 64) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside every object.
+    hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(words) + kAhead + line));
+  }
 }
 
 // Of the first `count` outputs of a panel.
@@ -54,6 +57,30 @@ HWY_INLINE void store_outputs(const Vec (&results)[2], float* to, int64_t count)
   for (int v = 0; v < 2; ++v) store(results[v], (fits ? to : all) + v * kLanes);
   if (HWY_UNLIKELY(!fits)) std::memcpy(to, all, static_cast<size_t>(count) * sizeof(float));
 }
+
+// The results of one row for each stream. They start as the biases.
+class StreamTotals {
+ public:
+  HWY_INLINE explicit StreamTotals(const PanelStreams& streams) : streams_(streams) {
+    HWY_UNROLL(1)
+    for (int64_t i = 0; i < streams.count; ++i) {
+      const std::byte* biases = streams.panel + i * streams.panel_stride;
+      take_numbers(kFloatList, biases, totals_[i]);
+    }
+  }
+
+  HWY_INLINE Vec (&operator[](int64_t stream))[2] { return totals_[stream]; }
+
+  HWY_INLINE void finish() const {
+    HWY_UNROLL(1)
+    for (int64_t i = 0, first = 0; i < streams_.count; ++i, first += streams_.output_stride)
+      store_outputs(totals_[i], streams_.output + first, streams_.outputs - first);
+  }
+
+ private:
+  const PanelStreams& streams_;
+  Vec totals_[kStreams][2];
+};
 
 }  // namespace pith::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -26,11 +26,6 @@ struct NarrowPanels {
     return 4 + divide_up(depth, form.block_depth) * (form.scales.bytes + form.zero_points.bytes) +
            4 * padded_depth() / word_steps();
   }
-  // The outputs that a thread takes at a time. Their weights stay in the cache from one row to the next.
-  [[nodiscard]] int64_t task_outputs() const {
-    constexpr int64_t kTaskBytes = 1 << 16;
-    return round_up(divide_up(kTaskBytes, output_bytes()), width);
-  }
 
   // Writes the panels of `padded_outputs` outputs, a multiple of W, of which the matrix has the first `outputs`.
   void pack(const Weights& weights, int64_t outputs, int64_t padded_outputs, std::byte* packed) const;

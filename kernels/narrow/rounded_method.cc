@@ -1,6 +1,7 @@
 // A fully connected layer with 4-bit or 8-bit weights, in a model that allows its input to be rounded to eight bits.
 //
-//   round all the rows
+// All the rows are rounded first. A few then stream the weights, and more go so:
+//
 //   for each block of rows          it stays in L2
 //     for each share of outputs     a thread's task; the epilogue follows it
 //       for each panel              it stays in L1, for all the block's rows
@@ -39,7 +40,7 @@ int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
          machine.threads->count() * room_bytes(panels);
 }
 
-// `tile` is the first of `rows` rows, and has the packed panel.
+// `tile` is the first of `rows` rows, but has the packed panel.
 void multiply_panel(const RoundedKernels& kernels, const NarrowPanels& panels, RoundedTile tile, int64_t rows,
                     std::byte* room) {
   const std::byte* packed = tile.panel;
@@ -57,9 +58,9 @@ void multiply_panel(const RoundedKernels& kernels, const NarrowPanels& panels, R
                    static_cast<uintptr_t>(std::min(kCacheLine * i * tile.groups, panel_bytes));
       kernels.multiply_rows(panels, tile);
     }
-    tile.panel = packed;
   }
-  for (int64_t i = 0; i < rows % kRoundedTileRows; ++i, move_down(1)) kernels.multiply_row(panels, tile);
+  for (int64_t i = 0; i < rows % kRoundedTileRows; ++i, move_down(1))
+    kernels.multiply_row(panels, {packed, 0, 1, tile.output, 0, tile.outputs}, tile.input);
 }
 
 void run(const LayerRun& layer_run) {
@@ -75,13 +76,19 @@ void run(const LayerRun& layer_run) {
       kernels.round_row(panels, job.input + row * panels.depth, input + row * groups);
   });
 
+  if (rows < kRoundedTileRows) {
+    return stream_panels(job, panels.width, panels.output_bytes(), [&](int64_t row, const PanelStreams& streams) {
+      kernels.multiply_row(panels, streams, input + row * groups);
+    });
+  }
+
+  constexpr int64_t kTaskBytes = 1 << 16;   // Of weights. The task's results are then still in L2 for the epilogue.
   constexpr int64_t kFewestBlockRows = 32;  // With fewer, unpacking the panels would take over a tenth of the time.
   const int64_t most_rows = std::max(kFewestBlockRows, cpu.l2_bytes / 2 / (groups * int64_t{sizeof(RoundedGroup)}));
   const int64_t block_rows = round_up(divide_up(rows, divide_up(rows, most_rows)), kRoundedTileRows);
   const int64_t outputs = job.shape.outputs;
   const int64_t output_bytes = panels.output_bytes();
-  const int64_t share = panels.task_outputs();
-  const int64_t block_groups = panels.form.block_depth / panels.group;
+  const int64_t share = round_up(divide_up(kTaskBytes, output_bytes), panels.width);
   const int64_t shares = divide_up(outputs, share);
   job.machine.for_tasks(divide_up(rows, block_rows) * shares, [&](int thread, int64_t task) {
     const int64_t row = task / shares * block_rows;
@@ -91,7 +98,7 @@ void run(const LayerRun& layer_run) {
     std::byte* room = job.scratch + thread * room_bytes(panels);
     for (int64_t first = begin; first < end; first += panels.width) {
       multiply_panel(kernels, panels,
-                     {layer_run.packed + first * output_bytes, input + row * groups, groups, block_groups,
+                     {layer_run.packed + first * output_bytes, input + row * groups, groups,
                       job.output + row * outputs + first, outputs, end - first, 0},
                      count, room);
     }

@@ -99,11 +99,11 @@ void unpack_panel(const NarrowPanels& shared, const std::byte* next, std::byte* 
 
 // Adds 16 steps of a group.
 template <typename Products, typename Reader, int kRows>
-HWY_INLINE void add_half_group(const std::byte*& next, const RoundedGroup* const (&rows)[kRows], int first,
+HWY_INLINE void add_half_group(const std::byte* half, const RoundedGroup* const (&rows)[kRows], int first,
                                typename Products::Sums (&sums)[kRows][2]) {
   HWY_UNROLL(4)
   for (int quad = 0; quad < 4; ++quad) {
-    const std::byte* words = next + quad / Reader::kQuads * 2 * kVectorBytes;
+    const std::byte* words = half + quad / Reader::kQuads * 2 * kVectorBytes;
     if (kRows == 1 && quad % Reader::kQuads == 0) fetch_words_ahead(words);
     const Words weights[] = {Reader::read(words, quad % Reader::kQuads),
                              Reader::read(words + kVectorBytes, quad % Reader::kQuads)};
@@ -115,62 +115,108 @@ HWY_INLINE void add_half_group(const std::byte*& next, const RoundedGroup* const
       if constexpr (kRows > 1) keep_order();
     }
   }
-  next += 8 * kVectorBytes / Reader::kQuads;
 }
 
-template <typename Products, typename Reader, int kRows>
-void multiply_rounded_tile(const NarrowPanels& panels, const RoundedTile& tile) {
-  const NarrowForm& form = panels.form;
-  const bool has_zero_points = form.zero_points.bytes > 0;
-  const bool has_long_groups = panels.group == NarrowPanels::kLongestGroup;
-  const std::byte* next = tile.panel;
-  const RoundedGroup* rows[kRows];
-  Vec totals[kRows][2];
-  take_numbers(kFloatList, next, totals[0]);
-  for (int r = 0; r < kRows; ++r) {
-    rows[r] = tile.input + r * tile.groups;
-    std::copy_n(totals[0], 2, totals[r]);
-  }
-  const std::byte* numbers = next;
-  for (int64_t group = 0, next_block = 0; group < tile.groups; ++group) {
-    if (group == next_block) {
-      numbers = next;
-      next += (kRows == 1 ? form.scales.bytes + form.zero_points.bytes : has_zero_points ? 8 : 4) * kPanelWidth;
-      next_block += tile.block_groups;
+// Goes through a panel a group at a time.
+template <typename Products, typename Reader>
+class GroupWalk {
+ public:
+  HWY_INLINE GroupWalk(const NarrowPanels& panels, ListForm scales, ListForm zero_points, const std::byte* panel)
+      : scales_(scales),
+        zero_points_(zero_points),
+        depth_(panels.depth),
+        block_depth_(panels.form.block_depth),
+        group_(panels.group),
+        words_(panel + 4 * kPanelWidth) {}
+
+  // Moves to the first group or the next one, if there is one.
+  HWY_INLINE bool advance() {
+    if (done_ >= depth_) return false;
+    if (done_ > 0) words_ += group_ * (kHalfBytes / 16);
+    if (done_ == block_end_) {
+      numbers_ = words_;
+      words_ += (scales_.bytes + zero_points_.bytes) * kPanelWidth;
+      block_end_ += block_depth_;
     }
-    if constexpr (kRows > 1) fetch_to_second_level(tile.ahead + 64 * static_cast<uintptr_t>(group));
+    done_ += group_;
+    return true;
+  }
+
+  // Adds its products with a group of each row. They are those of the panel that lies `offset` bytes further.
+  template <int kRows>
+  HWY_INLINE void add(int64_t offset, const RoundedGroup* const (&rows)[kRows], Vec (*totals)[2]) const {
     typename Products::Sums sums[kRows][2];
     for (int r = 0; r < kRows; ++r) sums[r][0] = sums[r][1] = Products::start(rows[r]->start);
-    add_half_group<Products, Reader>(next, rows, 0, sums);
-    if (HWY_LIKELY(has_long_groups)) add_half_group<Products, Reader>(next, rows, 16, sums);
+    add_half_group<Products, Reader>(words_ + offset, rows, 0, sums);
+    if (HWY_LIKELY(group_ > 16)) add_half_group<Products, Reader>(words_ + offset + kHalfBytes, rows, 16, sums);
 
-    const std::byte* list = numbers;
+    const std::byte* list = numbers_ + offset;
     Vec scales[2];
-    take_numbers(kRows == 1 ? form.scales : kFloatList, list, scales);
+    take_numbers(scales_, list, scales);
     HWY_UNROLL(8)
     for (int i = 0; i < 2 * kRows; ++i) {
       const Vec sum = hn::ConvertTo(kTag, Products::total(sums[i / 2][i % 2])) * splat(rows[i / 2]->scale);
       totals[i / 2][i % 2] = hn::MulAdd(sum, scales[i % 2], totals[i / 2][i % 2]);
     }
-    if (has_zero_points) {
-      Vec zero_points[2];
-      take_numbers(kRows == 1 ? form.zero_points : kFloatList, list, zero_points);
-      HWY_UNROLL(8)
-      for (int i = 0; i < 2 * kRows; ++i) {
-        Vec& total = totals[i / 2][i % 2];
-        total = hn::NegMulAdd(zero_points[i % 2] * scales[i % 2], splat(rows[i / 2]->total), total);
-      }
+    if (zero_points_.bytes == 0) return;
+    Vec zero_points[2];
+    take_numbers(kRows > 1 ? kFloatList : zero_points_, list, zero_points);
+    HWY_UNROLL(8)
+    for (int i = 0; i < 2 * kRows; ++i) {
+      Vec& total = totals[i / 2][i % 2];
+      total = hn::NegMulAdd(zero_points[i % 2] * scales[i % 2], splat(rows[i / 2]->total), total);
     }
+  }
+
+ private:
+  static constexpr int64_t kHalfBytes = 8 * kVectorBytes / Reader::kQuads;
+
+  ListForm scales_;
+  ListForm zero_points_;
+  int64_t depth_;
+  int64_t block_depth_;
+  int64_t group_;
+  const std::byte* words_;
+  const std::byte* numbers_ = nullptr;
+  int64_t done_ = 0;  // Steps, with the present group's.
+  int64_t block_end_ = 0;
+};
+
+template <typename Products, typename Reader>
+void multiply_rounded_row(const NarrowPanels& panels, const PanelStreams& streams, const RoundedGroup* input) {
+  StreamTotals totals(streams);
+  GroupWalk<Products, Reader> walk(panels, panels.form.scales, panels.form.zero_points, streams.panel);
+  for (const RoundedGroup* row[] = {input}; walk.advance(); ++row[0]) {
+    HWY_UNROLL(1)
+    for (int64_t i = 0; i < streams.count; ++i) walk.add(i * streams.panel_stride, row, &totals[i]);
+  }
+  totals.finish();
+}
+
+template <typename Products>
+void multiply_rounded_tile(const NarrowPanels& panels, const RoundedTile& tile) {
+  const RoundedGroup* rows[kRoundedTileRows];
+  Vec totals[kRoundedTileRows][2];
+  for (int r = 0; r < kRoundedTileRows; ++r) {
+    const std::byte* biases = tile.panel;
+    take_numbers(kFloatList, biases, totals[r]);
+    rows[r] = tile.input + r * tile.groups;
+  }
+  GroupWalk<Products, QuadReader<8, 0>> walk(panels, kFloatList,
+                                             panels.form.zero_points.bytes > 0 ? kFloatList : ListForm{}, tile.panel);
+  for (uintptr_t ahead = tile.ahead; walk.advance(); ahead += 64) {
+    fetch_to_second_level(ahead);
+    walk.add(0, rows, totals);
     for (const RoundedGroup*& row : rows) ++row;
   }
   HWY_UNROLL(1)
-  for (int r = 0; r < kRows; ++r) store_outputs(totals[r], tile.output + r * tile.stride, tile.outputs);
+  for (int r = 0; r < kRoundedTileRows; ++r) store_outputs(totals[r], tile.output + r * tile.stride, tile.outputs);
 }
 
 template <typename Products, int kBits, int kOffset, bool kStartsInHalves = false>
 constexpr RoundedKernels kRoundedKernelsOf = {
-    round_row<kOffset, kStartsInHalves>, multiply_rounded_tile<Products, QuadReader<kBits, kOffset>, 1>,
-    unpack_panel<QuadReader<kBits, kOffset>>, multiply_rounded_tile<Products, QuadReader<8, 0>, kRoundedTileRows>};
+    round_row<kOffset, kStartsInHalves>, multiply_rounded_row<Products, QuadReader<kBits, kOffset>>,
+    unpack_panel<QuadReader<kBits, kOffset>>, multiply_rounded_tile<Products>};
 
 RoundedKernels own_rounded_kernels(bool has_dot_product, bool has_nibbles) {
   if (has_dot_product && has_nibbles) return kRoundedKernelsOf<bytes::DotProducts, 4, 8>;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/narrow/panels.h"
+#include "kernels/narrow/streams.h"
 
 namespace pith::kernels {
 
@@ -13,16 +14,15 @@ struct RoundedGroup {
   float total;  // Of the rounded elements, for the weights' zero points.
 };
 
-// One row or kRoundedTileRows of them, times one panel.
+// kRoundedTileRows rows times one unpacked panel.
 struct RoundedTile {
   const std::byte* panel;
   const RoundedGroup* input;
-  int64_t groups;        // Of a row.
-  int64_t block_groups;  // Of a block of the weights.
+  int64_t groups;  // Of a row.
   float* output;
   int64_t stride;   // Of the output, in floats.
   int64_t outputs;  // Those beyond the panel do not count.
-  uintptr_t ahead;  // What several rows fetch meanwhile, a line for each group.
+  uintptr_t ahead;  // What it fetches meanwhile, a line for each group.
 };
 
 inline constexpr int kRoundedTileRows = 4;
@@ -38,7 +38,7 @@ inline NarrowPanels unpacked(NarrowPanels panels) {
 struct RoundedKernels {
   // Makes the groups of one row. A NaN or an infinity gives its group a scale of NaN.
   void (*round_row)(const NarrowPanels& panels, const float* row, RoundedGroup* groups);
-  void (*multiply_row)(const NarrowPanels& panels, const RoundedTile& tile);
+  void (*multiply_row)(const NarrowPanels& panels, const PanelStreams& streams, const RoundedGroup* input);
   // Writes a panel of unpacked(panels), which is what multiply_rows() reads.
   void (*unpack)(const NarrowPanels& panels, const std::byte* panel, std::byte* room);
   void (*multiply_rows)(const NarrowPanels& panels, const RoundedTile& tile);

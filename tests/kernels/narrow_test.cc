@@ -168,6 +168,16 @@ TEST_CASE("layers read narrow weights, for one row and for many") {
   }
 }
 
+TEST_CASE("one row streams float weights that outgrow the cache") {
+  for (int seed = 0; seed < rounds(20); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const RandomLayer layer(random, {random.between(17, 300), random.between(130, 300)}, window_of_rows(1));
+    check_on_every_machine(layer.by_plain_loop(),
+                           [&](const kernels::Machine& machine) { return layer.run(machine, kernels::kGemmMethod); });
+  }
+}
+
 TEST_CASE("convolutions read narrow weights") {
   for (int seed = 0; seed < rounds(6); ++seed) {
     CAPTURE(seed);
