@@ -204,6 +204,14 @@ def runs(g):
     return (g.Where(g.Less(x, f32(0)), g.Sin(x), g.Mul(x, g.Cast(g.input(g.noise(5) > 0), to=1))),)
 
 
+def few_bits(g):
+    """A codebook, and a layer that may round its input, which signs survive."""
+    x, codes = g.input((2, 32)), g.rng.integers(0, 256, (40, 1, 16), np.uint8)
+    sizes = {"K": 32, "N": 40, "block_size": 32, "domain": "com.microsoft"}
+    rounded = g.MatMulNBits(g.Sign(x), codes, g.noise(40, 1), accuracy_level=4, **sizes)
+    return rounded, g.MatMulBnb4(x, codes.ravel(), g.noise(40), quant_type=1, **sizes)
+
+
 def write(folder, build, **options):
     g = Graph()
     model = g.model(*build(g))
@@ -239,7 +247,7 @@ WRITERS = {
     "sparse_dense": lambda folder: repack(folder, "sparse/aimet_example"),
     "sparse_pool": lambda folder: write(folder, sparse_pool),
 }
-FORMAT2_GRAPHS = [sampling, overhang, matrices, classical, narrow_weights, defaults, eight_bits, decoder, runs]
+FORMAT2_GRAPHS = [sampling, overhang, matrices, classical, narrow_weights, defaults, eight_bits, decoder, runs, few_bits]
 # What each version of the format added.
 VERSIONS = {
     "format1": WRITERS,
