@@ -39,7 +39,7 @@ Json picture_of(const Model& model) {
   const pith_picture_options* picture = pith_model_picture_options(model.get());
   if (picture == nullptr) return {};
 
-  constexpr const char* kFits[] = {"stretch", "crop", "letterbox"};
+  constexpr const char* kFits[] = {"stretch", "crop", "letterbox", "top-left"};
   return {{"fit", kFits[picture->fit]},
           {"channels", picture->bgr != 0 ? "bgr" : "rgb"},
           {"scale", shortest(picture->scale)},

@@ -4,27 +4,28 @@
 #include <cctype>
 #include <iostream>
 
+#include "apps/cli/inputs.h"
 #include "apps/cli/progress.h"
+#include "apps/cli/samples.h"
 #include "apps/io/array.h"
 #include "apps/io/text.h"
 
 namespace pith::cli {
-namespace {
 
-bool has_pith_extension(std::string path) {
+bool has_extension(std::string path, std::string_view extension) {
   std::ranges::transform(path, path.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-  return path.ends_with(".pith");
+  return path.ends_with(extension);
 }
-
-}  // namespace
 
 Packed::Packed(const std::string& path, const PackOptions& options)
     : packer_(pith_packer_create(), pith_packer_destroy) {
   if (!packer_) throw std::bad_alloc();
+  std::optional<SampleFolder> samples;
   for (const auto& [name, value] : options) {
     const pith_status outcome = pith_packer_set(packer_.get(), name.c_str(), value.c_str());
     if (outcome == PITH_BAD_ARGUMENT) throw UsageError(pith_packer_message(packer()));
     if (outcome != PITH_OK) io::fail(pith_packer_message(packer()));
+    if (name == "calibrate") samples.emplace(value, packer_.get());
   }
   pith_status status = PITH_OK;
   {
@@ -40,6 +41,8 @@ Packed::Packed(const std::string& path, const PackOptions& options)
     io::fail(status == PITH_IO_ERROR ? "" : io::in_quotes(path) + ": ", pith_packer_message(packer()));
   for (size_t i = 0; const char* warning = pith_packer_warning(packer(), i); ++i)
     std::cerr << "warning: " << io::printable(warning) << '\n';
+  if (samples && samples->lacked_recipe()) note_missing_recipe();
+  std::cerr << io::printable(pith_packer_report(packer()), true);
 }
 
 std::string_view Packed::bytes() const {
@@ -62,7 +65,7 @@ OpenModel::OpenModel(const std::string& path, const Request& request, const std:
     const std::string_view bytes = packed.emplace(path, options).bytes();
     model.open_memory(bytes.data(), bytes.size(), &settings).or_throw();
   };
-  if (status.code() != PITH_BAD_MODEL || has_pith_extension(path)) {
+  if (status.code() != PITH_BAD_MODEL || has_extension(path, ".pith")) {
     status.or_throw();
   } else {
     pack_and_open();
@@ -77,14 +80,9 @@ OpenModel::OpenModel(const std::string& path, const Request& request, const std:
   if (options.size() > request.pack_options.size()) pack_and_open();
 }
 
-const pith_port* any_input(const Model& model, size_t index) {
-  return index < model.input_count() ? model.input(index) : model.optional_input(index - model.input_count());
-}
-
-size_t any_input_count(const Model& model) {
-  size_t count = model.input_count();
-  while (any_input(model, count) != nullptr) ++count;
-  return count;
+const pith_port* any_input(const pith_model* model, size_t index) {
+  const size_t required = pith_model_input_count(model);
+  return index < required ? pith_model_input(model, index) : pith_model_optional_input(model, index - required);
 }
 
 std::string describe(const pith_port& port) {

@@ -34,8 +34,10 @@ struct OpenModel {
 };
 
 // With the optional inputs, as a session numbers them.
-const pith_port* any_input(const Model& model, size_t index);
-size_t any_input_count(const Model& model);
+const pith_port* any_input(const pith_model* model, size_t index);
+
+// In either case. `extension` is in lower case, with its dot.
+bool has_extension(std::string path, std::string_view extension);
 
 // Such as "float32 [N,3,224,224]".
 std::string describe(const pith_port& port);

@@ -2,16 +2,21 @@
 
 #include <iostream>
 
-#include "apps/io/platform/system.h"
 #include "apps/io/text.h"
 
 namespace pith::cli {
 
 void Progress::show(const char* stage, double share) {
   const auto now = std::chrono::steady_clock::now();
-  if (now < next_) return;
-  next_ = now + std::chrono::milliseconds(100);
-  if (io::errors_go_to_a_terminal()) draw(io::text(stage, "... ", static_cast<int>(100 * share), "%"));
+  const auto line = [&] { return io::text(stage, "... ", static_cast<int>(100 * share), "%"); };
+  if (is_terminal_ && now >= next_) {
+    next_ = now + std::chrono::milliseconds(100);
+    draw(line());
+  } else if (!is_terminal_ && std::string_view(stage).starts_with("Calibrating") && (now >= next_ || stage_ != stage)) {
+    next_ = now + std::chrono::seconds(5);
+    stage_ = stage;
+    std::cerr << line() << '\n';
+  }
 }
 
 // Spaces wipe the old line, as older Windows consoles know no escape codes.

@@ -59,7 +59,7 @@ std::vector<io::Array> in_port_order(std::vector<io::Array> arrays, const char* 
 
 // Sets the optional inputs that have a file, restores the others, and gives the files that are left.
 std::vector<io::Array> set_optional_inputs(std::vector<io::Array> arrays, const Model& model, Session& session) {
-  for (size_t i = model.input_count(); const pith_port* port = any_input(model, i); ++i) {
+  for (size_t i = model.input_count(); const pith_port* port = any_input(model.get(), i); ++i) {
     const auto array = std::ranges::find(arrays, port->name, &io::Array::name);
     if (array == arrays.end()) {
       session.restore_input(i).or_throw();

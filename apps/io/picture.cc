@@ -143,6 +143,14 @@ Picture upright(const uint8_t* stored, int width, int height, size_t orientation
 
 }  // namespace
 
+std::string inflated(std::string_view deflated, size_t size) {
+  const auto limited = [](size_t bytes) { return static_cast<int>(std::min<size_t>(bytes, INT_MAX)); };
+  std::string bytes(size, '\0');
+  bytes.resize(std::max(
+      0, stbi_zlib_decode_noheader_buffer(bytes.data(), limited(size), deflated.data(), limited(deflated.size()))));
+  return bytes;
+}
+
 bool is_picture(std::string_view contents) {
   return contents.starts_with("\x89PNG") || contents.starts_with("\xFF\xD8\xFF") || contents.starts_with("BM");
 }

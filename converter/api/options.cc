@@ -131,6 +131,23 @@ void set_point_range(Options& options, std::string_view value) {
     bad_option("the three lowest come first, then the three highest");
 }
 
+void set_calibration(Options& options, std::string_view folder) {
+  if (folder.empty()) bad_option("the folder's name is empty");
+  options.calibration.source = folder;
+}
+
+void set_ranges(Options& options, std::string_view value) {
+  const size_t choice = parse_choice(value, {"minmax", "mse", "auto"});
+  options.calibration.method = choice < 2 ? std::optional(static_cast<RangeMethod>(choice)) : std::nullopt;
+}
+
+void set_max_error(Options& options, std::string_view value) {
+  const bool is_percent = value.ends_with('%');
+  const float number = parse_real(value.substr(0, value.size() - (is_percent ? 1 : 0)), 0);
+  if (!is_percent && number > 1) bad_option("it is a share, from 0 to 1: write ", value, "% for a percentage");
+  options.calibration.max_error = is_percent ? number / 100 : number;
+}
+
 constexpr float kAboveZero = 1e-30F;
 
 struct Option {
@@ -146,10 +163,22 @@ constexpr Option kOptions[] = {
      [](Options& o, std::string_view v) { o.fed_inputs.emplace_back(v); }},
     {{"meta", "KEY=VALUE", "Add to the metadata that an app can read", 1}, set_metadata},
     {{"labels", "FILE", "Store class names, one on each line", 0}, set_labels},
-    {{"fit", "stretch|crop|letterbox", "How a picture of another size fills the input (default: stretch)", 0},
+    {{"fit", "stretch|crop|letterbox|top-left", "How a picture of another size fills the input (default: stretch)", 0},
      [](Options& o, std::string_view v) {
-       picture(o).fit = static_cast<format::Fit>(parse_choice(v, {"stretch", "crop", "letterbox"}));
+       picture(o).fit = static_cast<format::Fit>(parse_choice(v, {"stretch", "crop", "letterbox", "top-left"}));
      }},
+    {{"width", "N", "A picture's width, if the model leaves it free; alone, it keeps the proportions", 0},
+     [](Options& o, std::string_view v) { picture(o).width = parse_count(v); }},
+    {{"height", "N", "A picture's height, likewise", 0},
+     [](Options& o, std::string_view v) { picture(o).height = parse_count(v); }},
+    {{"shortest-side", "N", "Enlarge a picture that has a shorter side", 0},
+     [](Options& o, std::string_view v) { picture(o).shortest_side = parse_count(v); }},
+    {{"longest-side", "N", "Shrink a picture that has a longer side", 0},
+     [](Options& o, std::string_view v) { picture(o).longest_side = parse_count(v); }},
+    {{"multiple", "32", "Round a picture's free sizes to a multiple of this", 0},
+     [](Options& o, std::string_view v) { picture(o).multiple = parse_count(v); }},
+    {{"least-width", "N", "Widen the input to this, for a narrower picture", 0},
+     [](Options& o, std::string_view v) { picture(o).least_width = parse_count(v); }},
     {{"channels", "rgb|bgr", "The order of colours that the model takes (default: rgb)", 0},
      [](Options& o, std::string_view v) { picture(o).bgr = parse_choice(v, {"rgb", "bgr"}) == 1; }},
     {{"scale", "1/255", "What a pixel is multiplied by first (default: 1/255)", 0},
@@ -171,8 +200,14 @@ constexpr Option kOptions[] = {
      [](Options& o, std::string_view v) { o.sparsity_threshold = parse_real(v, 0, 1); }},
     {{"block", "4x1", "The block's outputs by inputs (default: found for each layer)", 0}, set_block},
     {{"encodings", "FILE", "Quantize the model as this file of AIMET's says", 0}, set_encodings},
+    {{"calibrate", "FOLDER", "Make the model int8, from these samples: pictures, .npy, .npz or point clouds", 0},
+     set_calibration},
+    {{"ranges", "auto|minmax|mse", "How --calibrate chooses ranges (default: whichever gives the smaller error)", 0},
+     set_ranges},
+    {{"max-error", "10%", "--calibrate keeps layers in float until the error is at most this (default: 10%)", 0},
+     set_max_error},
     {{"weights", "fp32|fp16|int8|int4",
-      "Keep float weights in fewer bits; the arithmetic stays float32 (default: fp32)", 0},
+      "Keep float weights in fewer bits, in the file and in memory (default: fp32)", 0},
      [](Options& o, std::string_view v) {
        o.weights = static_cast<WeightFormat>(parse_choice(v, {"fp32", "fp16", "int8", "int4"}));
      }},
@@ -195,6 +230,12 @@ constexpr Option kOptions[] = {
 }  // namespace
 
 void Options::check() const {
+  if (!calibration.is_wanted() && (calibration.method || calibration.max_error))
+    bad_option(calibration.method ? "--ranges" : "--max-error", " needs --calibrate");
+  if (calibration.is_wanted() && !encodings_path.empty())
+    bad_option("--calibrate and --encodings both say how to quantize the model: give one");
+  if (calibration.is_wanted() && calibration.samples.feed == nullptr)
+    bad_option("the library reads no folder: give it the samples with pith_packer_set_samples");
   if (!voxels) return;
   const std::pair<const char*, bool> needed[] = {{"voxel-size", voxels->size.empty()},
                                                  {"point-range", voxels->range.empty()},

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pith/pack.h>
+
 #include <functional>
 #include <map>
 #include <optional>
@@ -18,6 +20,27 @@ enum class WeightFormat : uint8_t { kFloat32, kFloat16, kInt8, kInt4 };
 
 constexpr int bits_of(WeightFormat format) { return 32 >> static_cast<int>(format); }
 
+enum class RangeMethod : uint8_t { kMinMax, kLeastError };
+
+// As pith_packer_set_samples was given them.
+struct Samples {
+  std::vector<std::string> names;
+  pith_feed feed = nullptr;
+  void* context = nullptr;
+};
+
+struct CalibrationOptions {
+  static constexpr float kUsualMaxError = 0.1F;
+
+  [[nodiscard]] bool is_wanted() const { return !source.empty(); }
+  [[nodiscard]] double limit() const { return max_error.value_or(kUsualMaxError); }
+
+  std::string source;  // What messages call the samples.
+  Samples samples;
+  std::optional<RangeMethod> method;  // Without one, both are tried.
+  std::optional<float> max_error;
+};
+
 struct Options {
   std::map<std::string, Shape, std::less<>> shapes;  // -1 for a size that is to be free.
   std::vector<std::string> outputs;
@@ -34,6 +57,7 @@ struct Options {
   onnx::Encodings encodings;
   WeightFormat weights = WeightFormat::kFloat32;
   std::optional<std::array<int32_t, 3>> grid;
+  CalibrationOptions calibration;
 
   std::function<void(const char* stage, double share)> report_progress = [](const char*, double) {};
 

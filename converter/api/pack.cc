@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "converter/api/doubts.h"
+#include "converter/calibrate/calibrate.h"
 #include "converter/import/model.h"
 #include "converter/passes/passes.h"
 #include "converter/write/file.h"
@@ -14,6 +15,7 @@ struct pith_packer {
   std::string message;
   std::vector<std::byte> bytes;
   std::string graph_text;
+  std::string report;
   std::vector<std::string> sources;
   Findings findings;
   pith_progress observer = nullptr;
@@ -53,13 +55,18 @@ void pack(pith_packer& packer, std::string_view onnx_bytes, onnx::Files& files) 
     if (packer.is_cancelled.exchange(false)) throw Failure(Status::kCancelled, "the pack was cancelled");
   };
   const std::unique_ptr<ImportedModel> imported = import_model(onnx::parse_model(onnx_bytes), packer.options, files);
-  ImportedModel& model = *imported;
-  optimize(model.graph, [&](double share) { packer.options.report_progress("Optimizing", share); });
-  if (packer.options.sparse != SparseMode::kOff) remove_channels(model.graph);
+  optimize(imported->graph, [&](double share) { packer.options.report_progress("Optimizing", share); });
+  if (packer.options.sparse != SparseMode::kOff) remove_channels(imported->graph);
+  const Calibrated calibrated =
+      packer.options.calibration.is_wanted() ? calibrate(*imported, packer.options) : Calibrated();
+  ImportedModel& model = calibrated.model ? *calibrated.model : *imported;
+  packer.report = calibrated.report;
   mark_exact(model.graph);
   packer.graph_text = print(model.graph);
   packer.sources = files.paths();
   if (!packer.options.encodings_path.empty()) packer.sources.push_back(packer.options.encodings_path);
+  const std::vector<std::string>& samples = packer.options.calibration.samples.names;
+  packer.sources.insert(packer.sources.end(), samples.begin(), samples.end());
   doubt_options(packer.options, model);
   packer.findings = model.findings;
   packer.findings.narrowest_bits = std::min(model.findings.narrowest_bits, bits_of(packer.options.weights));
@@ -76,7 +83,7 @@ void point_out_encodings(pith_packer& packer, const std::string& model_path) {
   const std::string path =
       model_path.substr(0, dot != std::string::npos && model_path[dot] == '.' ? dot : model_path.size()) + ".encodings";
   pith::runtime::Error ignored(nullptr);
-  if (packer.options.encodings_path.empty() &&
+  if (packer.options.encodings_path.empty() && !packer.options.calibration.is_wanted() &&
       pith::runtime::MappedFile().open(path.c_str(), pith::runtime::system_allocator(), ignored) == Status::kOk)
     packer.findings.warnings.push_back(text(
         in_quotes(path), " lies beside the model, but is not used: give it with --encodings to quantize the model"));
@@ -96,6 +103,16 @@ pith_status pith_packer_set(pith_packer* packer, const char* option, const char*
   return guarded(packer->message, [&] {
     if (option == nullptr || value == nullptr) bad_option("`option` or `value` is null");
     packer->options.set(option, value);
+  });
+}
+
+pith_status pith_packer_set_samples(pith_packer* packer, const char* const* names, size_t count, pith_feed feed,
+                                    void* context) {
+  if (packer == nullptr) return PITH_BAD_ARGUMENT;
+  return guarded(packer->message, [&] {
+    if (feed == nullptr || (count > 0 && (names == nullptr || std::count(names, names + count, nullptr) > 0)))
+      bad_option("`feed`, `names` or a name is null");
+    packer->options.calibration.samples = {{names, names + count}, feed, context};
   });
 }
 
@@ -142,6 +159,10 @@ const void* pith_packer_bytes(const pith_packer* packer, size_t* bytes) {
 
 const char* pith_packer_graph_text(const pith_packer* packer) {
   return pith_packer_bytes(packer, nullptr) != nullptr ? packer->graph_text.c_str() : nullptr;
+}
+
+const char* pith_packer_report(const pith_packer* packer) {
+  return pith_packer_bytes(packer, nullptr) != nullptr ? packer->report.c_str() : "";
 }
 
 const char* pith_packer_warning(const pith_packer* packer, size_t index) {

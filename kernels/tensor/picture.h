@@ -4,8 +4,18 @@
 #include <cstdint>
 
 #include "kernels/base/element.h"
+#include "kernels/base/threads.h"
 
 namespace pith::kernels {
+
+// In the last two, a pixel counts as having the three bytes Y, U and V.
+enum class PixelPacking : uint8_t { kWhole, kNv12, kYuyv };
+
+// Four results from four values. rows[i] is what value i adds to each.
+struct ColourMatrix {
+  float rows[4][4];
+  float bias[4];
+};
 
 struct Pixels {
   const uint8_t* top_row;
@@ -13,6 +23,9 @@ struct Pixels {
   int64_t height;
   int64_t row_bytes;  // Negative if rows are stored bottom first.
   int pixel_bytes;
+  PixelPacking packing;
+  const uint8_t* chroma;  // NV12's second plane.
+  ColourMatrix to_rgb;    // From Y, U and V. Its results are clamped to a byte's range.
 };
 
 // Output elements [begin, end) show the picture; element i is centred at picture position origin + (i + 0.5) * step.
@@ -25,24 +38,21 @@ struct PictureAxis {
   double step;
 };
 
-// A channel's value is bias + the sum of weights times a pixel's bytes; where the picture does not reach, it is margin.
-struct PictureChannel {
-  float weights[4];
-  float bias;
-  float margin;
-};
-
 struct PictureTarget {
   PictureAxis x;
   PictureAxis y;
   int channel_count;
   int64_t channel_stride;
-  PictureChannel channels[3];
-  Element element;  // float32, float16 or uint8.
+  ColourMatrix mix;  // From a pixel's bytes, or from its red, green and blue, to the channels.
+  float margins[3];  // Where the picture does not reach.
+  Element element;   // float32, float16 or uint8.
+  // If present, it takes the axes' place: a matrix, row by row, from an element's (x, y, 1) to a multiple of the
+  // picture's. The multiple is above zero wherever the picture is shown.
+  const double* warp;
 };
 
 // Resamples with a triangle filter that widens when shrinking, as Pillow's bilinear does. It uses no memory but the
-// stack, and reads no byte outside the pixels.
-void draw_picture(const Pixels& pixels, const PictureTarget& target, void* output);
+// stack, and reads no byte outside the pixels. Returns false if the machine was stopped.
+[[nodiscard]] bool draw_picture(const Machine& machine, const Pixels& pixels, const PictureTarget& target, void* output);
 
 }  // namespace pith::kernels

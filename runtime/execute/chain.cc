@@ -2,6 +2,7 @@
 
 #include "kernels/base/line_ring.h"
 #include "kernels/dense/depthwise_sliding.h"
+#include "runtime/execute/execution.h"
 
 namespace pith::runtime {
 
@@ -40,7 +41,9 @@ class Chain::Strip {
         band.input = ring.lines;
         band.window.ring = ring.held.from(part.top);
       }
+      layer.call->environment->tracer.tell(*layer.call, Tracer::kStart);
       layer.op->run_band(*layer.call, band);
+      layer.call->environment->tracer.tell(*layer.call, Tracer::kPause);
     }
   }
 

@@ -46,7 +46,8 @@ Status Execution::initialize(const Program& program, Environment& environment, P
                       .state = states,
                       .workspaces = environment.workspaces,
                       .environment = &environment,
-                      .programs = node.bodies};
+                      .programs = node.bodies,
+                      .node = &node};
     std::span<Execution> bodies;
     if (node.op->bodies > 0) PITH_TRY(memory.make(node.op->bodies, bodies, error));
     for (size_t body = 0; body < bodies.size(); ++body)
@@ -110,7 +111,9 @@ Status Execution::run(Observer observer) {
       const Node& node = program_->nodes[i];
       if (node.follows_shapes) continue;
       if (observer.call != nullptr) observer.call(observer.context, i, 0);
+      environment_->tracer.tell(steps_[i].call, Tracer::kStart);
       PITH_TRY(blame(node, run_node(i), environment_->error));
+      environment_->tracer.tell(steps_[i].call, Tracer::kEnd);
       if (observer.call != nullptr) observer.call(observer.context, i, 1);
     }
   }

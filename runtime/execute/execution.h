@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/execute/chain.h"
+#include "runtime/execute/tracer.h"
 #include "runtime/load/program.h"
 #include "runtime/plan/arena.h"
 
@@ -18,6 +19,7 @@ struct Environment {
   std::array<Buffer, kWorkspaces> workspaces;
   Rehearsal rehearsal = Rehearsal::kNone;
   uint64_t random_state = 0;
+  Tracer tracer;
 };
 
 struct Observer {

@@ -141,6 +141,9 @@ class GraphLoader {
     node.layer.rank = has_shape ? node.expected.rank : -1;
     node.layer.shape = node.expected.begin();
     node.layer.flops = node.source->flops();
+    node.layer.origin = text_of(node.source->origin());
+    const format::Unary* unary = node.source->op_as_Unary();
+    node.layer.function = unary != nullptr ? format::EnumNameUnaryKind(unary->kind()) : "";
     node.layer.zeros = node.source->zeros();
     node.layer.note = text_of(node.source->note());
     node.layer.float_reason = text_of(node.source->float_reason());

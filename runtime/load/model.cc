@@ -34,8 +34,13 @@ Status read_ports(const flatbuffers::Vector<flatbuffers::Offset<format::Port>>* 
   return Status::kOk;
 }
 
-Status read_picture(const format::Picture& stored, pith_picture_options& options, Error& error) {
-  if (!is_valid(stored.fit()) || size_of(stored.mean()) != 3 || size_of(stored.deviation()) != 3) {
+Status read_picture(const format::Picture& stored, pith_picture_options& options, pith_picture_sizes& sizes,
+                    Error& error) {
+  sizes = {sizeof(sizes),         stored.width(),    stored.height(),     stored.shortest_side(),
+           stored.longest_side(), stored.multiple(), stored.least_width()};
+  const int32_t least =
+      sizes.width | sizes.height | sizes.shortest_side | sizes.longest_side | sizes.multiple | sizes.least_width;
+  if (!is_valid(stored.fit()) || size_of(stored.mean()) != 3 || size_of(stored.deviation()) != 3 || least < 0) {
     return error.fail(Status::kBadModel, "the model's picture settings are damaged");
   }
   options = {.size = sizeof(options),
@@ -120,7 +125,7 @@ pith::runtime::Status pith_model::load(std::span<const std::byte> bytes, const p
   PITH_TRY(read_inputs(*this, error));
   PITH_TRY(read_ports(container.model->outputs(), memory, outputs, error));
   if (container.model->picture() != nullptr)
-    PITH_TRY(read_picture(*container.model->picture(), picture.emplace(), error));
+    PITH_TRY(read_picture(*container.model->picture(), picture.emplace(), picture_sizes, error));
   if (container.model->voxels() != nullptr) PITH_TRY(read_voxels(*container.model->voxels(), voxels.emplace(), error));
   const char* cache_path = options.cache_path;
   WeightStore store(memory, cache_path != nullptr);

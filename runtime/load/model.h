@@ -32,6 +32,7 @@ struct pith_model {
   std::span<pith_port> outputs;
   pith::runtime::OpSet ops = {};
   std::optional<pith_picture_options> picture;
+  pith_picture_sizes picture_sizes = {};
   std::optional<pith_voxel_options> voxels;
   std::atomic<int> owners = 1;  // The handle, and each session.
 };

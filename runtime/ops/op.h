@@ -25,6 +25,7 @@ class Symbols {
 inline constexpr size_t kWorkspaces = 3;
 
 struct Environment;
+struct Node;
 struct Program;
 class Execution;
 class WeightStore;
@@ -46,6 +47,7 @@ struct Call {
   Environment* environment = nullptr;  // Null in the converter.
   const Program* programs = nullptr;   // As many as the op has bodies.
   Execution* bodies = nullptr;
+  const Node* node = nullptr;  // Null in the converter.
 
   template <typename Table>
   [[nodiscard]] const Table& as() const {

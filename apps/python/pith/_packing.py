@@ -11,8 +11,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Protocol, Union
 
+from pith._calibration import calibrated
 from pith._library import Error, decode, encode, failure, library, listed
 from pith._signals import in_background
+
+INT8_TOLERANCE = 8e-2  # As pith_packer_tolerance gives.
 
 
 class _Proto(Protocol):
@@ -61,9 +64,12 @@ class Packed:
         if not self._packer:
             raise MemoryError
         weakref.finalize(self, library.pith_packer_destroy, self._packer).atexit = False
-        for keyword, value in options.items():
-            name = keyword.replace("_", "-")
-            for text in _flag_values(name, value):
+        samples = options.get("calibrate")
+        named = {keyword.replace("_", "-"): value for keyword, value in options.items() if keyword != "calibrate"}
+        flags = [(name, text) for name, value in named.items() for text in _flag_values(name, value)]
+        # A model that is to be calibrated is first packed as it is, so that its faults raise what they always do.
+        for name, text in flags:
+            if samples is None or name not in ("ranges", "max-error"):
                 self._check(library.pith_packer_set(self._packer, encode(name), encode(text)))
         arguments = (encode(model),) if isinstance(model, Path) else (model, len(model), None)
         function = library.pith_packer_pack_file if isinstance(model, Path) else library.pith_packer_pack_memory
@@ -71,13 +77,18 @@ class Packed:
         self._check(
             in_background(lambda: function(self._packer, *arguments), lambda: library.pith_packer_cancel(self._packer))
         )
-        for warning in listed(library.pith_packer_warning, self._packer):
-            warnings.warn(decode(warning), stacklevel=3)
+        doubts = [decode(warning) for warning in listed(library.pith_packer_warning, self._packer)]
         size = ctypes.c_size_t()
         address = library.pith_packer_bytes(self._packer, ctypes.byref(size))
         self.contents = (ctypes.c_char * size.value).from_address(address)
         self.sources = [Path(os.fsdecode(path)) for path in listed(library.pith_packer_source, self._packer)]
         self.tolerance: float = library.pith_packer_tolerance(self._packer)
+        if samples is not None:
+            contents, doubts = calibrated(model, flags, samples)
+            self.contents = (ctypes.c_char * len(contents)).from_buffer_copy(contents)
+            self.tolerance = INT8_TOLERANCE
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=3)
 
     def _check(self, status: int) -> None:
         if status:
@@ -110,6 +121,8 @@ def pack(model: ModelSource, output: "str | os.PathLike[str] | None" = None, **o
 
     The options are the flags of `pith pack`, with _ for -. Lists and dicts stand for their text:
     `shape={"input": [1, 3, 224, 224]}, outputs=["scores"], mean=(0.485, 0.456, 0.406)`.
+
+    `calibrate` is a folder of samples, or an iterable of feeds as `run` takes them. It is gone through once.
     """
     source = path_or_bytes(model)
     if output is None and not isinstance(source, Path):

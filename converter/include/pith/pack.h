@@ -37,6 +37,15 @@ PITH_API void pith_packer_destroy(pith_packer* packer);
 
 PITH_API pith_status pith_packer_set(pith_packer* packer, const char* option, const char* value);
 
+/* Sets a session's inputs to one sample, with any of the runtime's calls. The model has the inputs, the picture recipe
+ * and the voxel settings of the one being packed. It is called several times for each sample. */
+typedef pith_status (*pith_feed)(void* context, size_t sample, const pith_model* model, pith_session* session,
+                                 pith_error* error);
+/* The samples for the option "calibrate", whose value only names them: the library reads no folder. Their names are for
+ * messages, and are copied. */
+PITH_API pith_status pith_packer_set_samples(pith_packer* packer, const char* const* names, size_t count,
+                                             pith_feed feed, void* context);
+
 /* Is called now and then during a pack, with the name of a stage and how much of it is done, from 0 to 1. */
 typedef void (*pith_progress)(void* context, const char* stage, double share);
 PITH_API void pith_packer_observe(pith_packer* packer, pith_progress progress, void* context);
@@ -57,6 +66,8 @@ PITH_API const void* pith_packer_bytes(const pith_packer* packer, size_t* bytes)
 
 /* What the last pack found doubtful, but could go on with. Null past the last. */
 PITH_API const char* pith_packer_warning(const pith_packer* packer, size_t index);
+/* What the last pack's calibration did, as lines for people, or "". The model's metadata has the figures. */
+PITH_API const char* pith_packer_report(const pith_packer* packer);
 /* The paths of the files that the last pack read. Null past the last. */
 PITH_API const char* pith_packer_source(const pith_packer* packer, size_t index);
 /* How far apart two correct runtimes may be on this model, as a share of an output's largest value. It is larger if

@@ -168,10 +168,16 @@ typedef struct pith_layer {
       flops; /* Two for each multiply-add of a dense layer, with a free batch as one. -1 if it depends on the input. */
   const pith_source* sources; /* Of its operands. */
   size_t source_count;
+  const char* origin;   /* The operator of the ONNX node that it came from, such as "Sin". */
+  const char* function; /* What a "Unary" computes, such as "Gelu", which may have taken many nodes. Otherwise "". */
 } pith_layer;
 
 PITH_API size_t pith_model_layer_count(const pith_model* model);
 PITH_API const pith_layer* pith_model_layer(const pith_model* model, size_t index);
+
+/* A layer of one of an If's two bodies, or of a Loop's one. Null past the last, and for any other `outer`. */
+PITH_API const pith_layer* pith_model_inner_layer(const pith_model* model, const pith_layer* outer, size_t body,
+                                                  size_t index);
 
 /* Each op that the model uses, in its branches and loops too. Null past the last. */
 PITH_API const char* pith_model_op(const pith_model* model, size_t index);
@@ -245,6 +251,11 @@ typedef struct pith_tensor {
  * passes an input straight to this output, setting that input ends it too.) Null if there is none. */
 PITH_API const pith_tensor* pith_session_output(const pith_session* session, size_t index);
 
+/* Shows an input that has been set, such as what a recipe made of a picture. It is valid until the next call that
+ * changes the session. */
+PITH_API pith_status pith_session_get_input(pith_session* session, size_t index, pith_tensor* tensor,
+                                            pith_error* error);
+
 /* From now on, each run starts with the input holding what the output held after the last run that succeeded. They
  * exchange memory, so nothing is copied. The first run gets what was set; an input of fixed shape that was not set
  * starts as zeros. Setting the input later overrides the carried value once. */
@@ -259,6 +270,16 @@ PITH_API void pith_session_seed(pith_session* session, uint64_t seed);
  * Layers that run together, a few lines at a time, do all their work in the turn of the last. */
 typedef void (*pith_observer)(void* context, size_t layer, int finished);
 PITH_API void pith_session_observe(pith_session* session, pith_observer observer, void* context);
+
+/* Like an observer, but it also sees into bodies, and each turn of layers that run together. Those events lie between
+ * the two of the If, the Loop or the last of those layers. It is called only on the thread that set it. */
+typedef struct pith_trace_event {
+  const pith_layer* layer;
+  int32_t finished;
+  double flops; /* When a layer has finished as a whole: its arithmetic at the present shapes. Otherwise 0. */
+} pith_trace_event;
+typedef void (*pith_tracer)(void* context, const pith_trace_event* event);
+PITH_API void pith_session_trace(pith_session* session, pith_tracer tracer, void* context);
 
 /* ---- Memory */
 
@@ -293,7 +314,9 @@ typedef enum pith_pixel_format {
   PITH_PIXELS_RGBA = 1,
   PITH_PIXELS_RGB = 2,
   PITH_PIXELS_BGR = 3,
-  PITH_PIXELS_GREY = 4
+  PITH_PIXELS_GREY = 4,
+  PITH_PIXELS_NV12 = 5, /* A plane of Y, then one of U and V in turn, for each 2x2 pixels, with the same row stride. */
+  PITH_PIXELS_YUYV = 6  /* Also called YUY2. */
 } pith_pixel_format;
 
 typedef struct pith_picture {
@@ -305,12 +328,15 @@ typedef struct pith_picture {
 } pith_picture;
 
 typedef enum pith_fit {
-  PITH_FIT_STRETCH = 0,  /* Scale each axis on its own. */
-  PITH_FIT_CROP = 1,     /* Keep the proportions, and take the middle. */
-  PITH_FIT_LETTERBOX = 2 /* Keep the proportions, and add margins on both sides. */
+  PITH_FIT_STRETCH = 0,   /* Scale each axis on its own. */
+  PITH_FIT_CROP = 1,      /* Keep the proportions, and take the middle. */
+  PITH_FIT_LETTERBOX = 2, /* Keep the proportions, and add margins on both sides. */
+  PITH_FIT_TOP_LEFT = 3   /* Keep the proportions, and add a margin on the right or below. */
 } pith_fit;
 
-/* A channel's value is (pixel * scale - mean) / deviation. An input of type uint8 takes the pixels as they are. */
+/* A channel's value is (pixel * scale - mean) / deviation. An input of type uint8 takes the pixels as they are.
+ * Zero fields keep what was stored at pack time. But options that have both a scale and a deviation, as a copy of the
+ * stored ones does, are whole: their zeros mean zero. */
 typedef struct pith_picture_options {
   size_t size;
   pith_fit fit;
@@ -327,6 +353,20 @@ typedef struct pith_picture_options {
 /* What was stored at pack time, or null. */
 PITH_API const pith_picture_options* pith_model_picture_options(const pith_model* model);
 
+/* How a picture decides an input's free height and width. The steps are taken in this order; zero skips one. */
+typedef struct pith_picture_sizes {
+  size_t size;
+  int32_t width; /* With only one of these two, the other keeps the proportions. */
+  int32_t height;
+  int32_t shortest_side; /* A picture with a shorter one is enlarged. */
+  int32_t longest_side;  /* A picture with a longer one is shrunk. */
+  int32_t multiple;      /* A stretched or cropped picture goes to the nearest, and one with margins to the next. */
+  int32_t least_width;
+} pith_picture_sizes;
+
+/* What was stored at pack time, or null. */
+PITH_API const pith_picture_sizes* pith_model_picture_sizes(const pith_model* model);
+
 /* Maps a point of the input back onto the picture: picture x = left + input x * x_step, both in pixels. */
 typedef struct pith_placement {
   float left;
@@ -342,6 +382,45 @@ typedef struct pith_placement {
 PITH_API pith_status pith_session_set_picture(pith_session* session, size_t index, const pith_picture* picture,
                                               const pith_picture_options* options, pith_placement* placement,
                                               pith_error* error);
+
+/* In pixels. The top left corner of the first pixel is 0, 0. */
+typedef struct pith_point {
+  float x;
+  float y;
+} pith_point;
+
+/* The colours of a camera frame. Y runs from 16 to 235, or in the full ranges from 0 to 255. */
+typedef enum pith_yuv { PITH_YUV_BT601 = 0, PITH_YUV_BT709 = 1, PITH_YUV_BT601_FULL = 2, PITH_YUV_BT709_FULL = 3 } pith_yuv;
+
+/* Zero fields mean the stored recipe, the whole picture, and a batch of one. */
+typedef struct pith_drawing {
+  size_t size;
+  const pith_picture_options* options;
+  const pith_picture_sizes* sizes; /* Its zero fields keep what was stored, and -1 skips a stored step. */
+  /* Four: those of a crop that become its top left, top right, bottom right and bottom left. It is straightened as if
+   * seen in perspective, and then counts as the picture. Beyond the picture's edges, their pixels are repeated. */
+  const pith_point* corners;
+  /* Fills only this slot of a batch. Slot 0 decides the free sizes; the others keep the input's shape and contents. */
+  int32_t slot;
+  int32_t batch; /* The default is the model's, or 1 if that is free. */
+  pith_yuv yuv;
+  const void* chroma; /* NV12's second plane, if it does not follow the first. */
+} pith_drawing;
+
+/* From the input back to the picture, for pith_map_point. */
+typedef struct pith_mapping {
+  float matrix[9]; /* Row by row. It takes (x, y, 1) to a multiple of the picture's (x, y, 1). */
+  int32_t input_width;
+  int32_t input_height;
+} pith_mapping;
+
+/* pith_session_set_picture with more choices. `drawing` and `mapping` may be null. Both calls hear a cancel, and call
+ * the session's poll, after each few million pixels. The input then counts as not set. */
+PITH_API pith_status pith_session_draw_picture(pith_session* session, size_t index, const pith_picture* picture,
+                                               const pith_drawing* drawing, pith_mapping* mapping, pith_error* error);
+PITH_API pith_point pith_map_point(const pith_mapping* mapping, pith_point in_input);
+/* Gives the four corners of a rectangle that is turned clockwise about its centre. */
+PITH_API void pith_rotated_corners(pith_point centre, float width, float height, float degrees, pith_point* corners);
 
 /* ---- Point clouds */
 

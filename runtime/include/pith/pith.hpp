@@ -212,6 +212,13 @@ class Session {
         [&](pith_error* e) { return pith_session_set_picture(get(), index, &picture, options, placement, e); });
   }
 
+  Status draw_picture(size_t index, const pith_picture& picture, pith_drawing drawing = {},
+                      pith_mapping* mapping = nullptr) {
+    drawing.size = sizeof(drawing);
+    return Status::of(
+        [&](pith_error* e) { return pith_session_draw_picture(get(), index, &picture, &drawing, mapping, e); });
+  }
+
   Status set_points(const float* points, size_t count, const pith_voxel_options* options = nullptr) {
     return Status::of([&](pith_error* e) { return pith_session_set_points(get(), points, count, options, e); });
   }
