@@ -115,7 +115,8 @@ class Feeder {
     std::vector<std::string> unnamed;
     for (const std::string& argument : arguments) {
       size_t equals = argument.find('=');
-      while (equals != std::string::npos && find(argument.substr(0, equals)) < 0) equals = argument.find('=', equals + 1);
+      while (equals != std::string::npos && find(argument.substr(0, equals)) < 0)
+        equals = argument.find('=', equals + 1);
       if (equals != std::string::npos) {
         std::string& file = files[find(argument.substr(0, equals))];
         if (!file.empty()) io::fail("input ", io::in_quotes(argument.substr(0, equals)), " is given twice");
@@ -137,8 +138,8 @@ class Feeder {
 
   // A lone array cannot be the several inputs that voxels need.
   [[nodiscard]] bool is_scan(const std::string& path, bool is_alone) const {
-    return has_extension(path, ".bin") ||
-           (pith_model_voxel_options(model_) != nullptr && is_alone && has_extension(path, ".npy") && io::is_file(path));
+    return has_extension(path, ".bin") || (pith_model_voxel_options(model_) != nullptr && is_alone &&
+                                           has_extension(path, ".npy") && io::is_file(path));
   }
 
   void set_scan(const std::string& path, std::string_view contents) {
@@ -156,7 +157,8 @@ class Feeder {
   void set_arrays(std::vector<io::Array> arrays) {
     for (size_t i = 0; i < arrays.size(); ++i) {
       const std::string name = arrays[i].name;
-      const bool goes_by_position = name == io::text("arr_", i) || (arrays.size() == 1 && pith_model_input_count(model_) == 1);
+      const bool goes_by_position =
+          name == io::text("arr_", i) || (arrays.size() == 1 && pith_model_input_count(model_) == 1);
       if (find(name) < 0 && !(goes_by_position && i < pith_model_input_count(model_))) fail_for_name(name);
       const size_t index = find(name) >= 0 ? static_cast<size_t>(find(name)) : i;
       try {
@@ -217,7 +219,9 @@ void set_array(Session& session, size_t index, const io::Array& array) {
 
 pith_tensor input_of(Session& session, size_t index) {
   pith_tensor tensor = {};
-  Status::of([&](pith_error* error) { return pith_session_get_input(session.get(), index, &tensor, error); }).or_throw();
+  Status::of([&](pith_error* error) {
+    return pith_session_get_input(session.get(), index, &tensor, error);
+  }).or_throw();
   return tensor;
 }
 

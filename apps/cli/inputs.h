@@ -17,8 +17,8 @@ struct GivenInputs {
 // Each argument is FILE, NAME=FILE or NAME=VALUE.
 GivenInputs set_inputs(const Model& model, Session& session, const std::vector<std::string>& arguments);
 
-// One file that is a whole sample: a picture, an array, a scan, or an .npz with an array for each input. Its failures do
-// not name it.
+// One file that is a whole sample: a picture, an array, a scan, or an .npz with an array for each input. Its failures
+// do not name it.
 GivenInputs set_sample(const pith_model* model, pith_session* session, const std::string& path);
 
 // Says so on standard error.

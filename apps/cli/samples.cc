@@ -31,7 +31,8 @@ SampleFolder::SampleFolder(const std::string& folder, pith_packer* packer) {
     io::fail(pith_packer_message(packer));
 }
 
-void SampleFolder::search(const std::string& folder, std::vector<std::string>& above, std::vector<std::string>& others) {
+void SampleFolder::search(const std::string& folder, std::vector<std::string>& above,
+                          std::vector<std::string>& others) {
   constexpr std::string_view kExtensions[] = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".npy", ".npz", ".pb", ".bin"};
   const auto is_this = [&](const std::string& other) { return io::is_same_file(folder, other); };
   if (std::ranges::any_of(above, is_this)) return;  // A link leads back.

@@ -16,7 +16,8 @@ bool append_number(const std::string& word, std::vector<T>& numbers) {
 }
 
 template <typename T>
-std::optional<Array> array_of(pith_type type, const std::vector<int64_t>& shape, const std::vector<std::string>& words) {
+std::optional<Array> array_of(pith_type type, const std::vector<int64_t>& shape,
+                              const std::vector<std::string>& words) {
   std::vector<T> numbers;
   if (!std::ranges::all_of(words, [&](const std::string& word) { return append_number(word, numbers); })) return {};
   return Array::copy_of({type, static_cast<int32_t>(shape.size()), shape.data(), numbers.data(), numbers.size()});

@@ -202,12 +202,11 @@ constexpr Option kOptions[] = {
     {{"encodings", "FILE", "Quantize the model as this file of AIMET's says", 0}, set_encodings},
     {{"calibrate", "FOLDER", "Make the model int8, from these samples: pictures, .npy, .npz or point clouds", 0},
      set_calibration},
-    {{"ranges", "auto|minmax|mse", "How --calibrate chooses ranges (default: whichever gives the smaller error)", 0},
-     set_ranges},
-    {{"max-error", "10%", "--calibrate keeps layers in float until the error is at most this (default: 10%)", 0},
+    {{"ranges", "auto|minmax|mse", "How --calibrate chooses ranges (default: both are tried)", 0}, set_ranges},
+    {{"max-error", "5%", "--calibrate keeps layers in float until the error is at most this (default: 5%)", 0},
      set_max_error},
-    {{"weights", "fp32|fp16|int8|int4",
-      "Keep float weights in fewer bits, in the file and in memory (default: fp32)", 0},
+    {{"weights", "fp32|fp16|int8|int4", "Keep float weights in fewer bits, in the file and in memory (default: fp32)",
+      0},
      [](Options& o, std::string_view v) {
        o.weights = static_cast<WeightFormat>(parse_choice(v, {"fp32", "fp16", "int8", "int4"}));
      }},

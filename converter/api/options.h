@@ -30,7 +30,7 @@ struct Samples {
 };
 
 struct CalibrationOptions {
-  static constexpr float kUsualMaxError = 0.1F;
+  static constexpr float kUsualMaxError = 0.05F;
 
   [[nodiscard]] bool is_wanted() const { return !source.empty(); }
   [[nodiscard]] double limit() const { return max_error.value_or(kUsualMaxError); }

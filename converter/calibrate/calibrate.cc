@@ -11,8 +11,10 @@
 namespace pith::converter {
 namespace {
 
-constexpr size_t kFewSamples = 8;     // Below this, other inputs are likely to be clipped.
+constexpr size_t kFewSamples = 8;      // Below this, other inputs are likely to be clipped.
 constexpr size_t kRankingSamples = 4;  // Each costs a run for each layer.
+// Clipped ranges leave less room for inputs unlike the samples, so their error must be below this share of min-max's.
+constexpr double kClearGain = 0.9;
 
 std::string significant(double number, int digits) {
   std::ostringstream stream;
@@ -46,7 +48,7 @@ class Calibrator {
     std::vector<Candidate> candidates = make_candidates();
     Runner exact = float_runner(survey_.measured);
     const std::vector<double> errors = measure("measuring the error", exact, candidates, {});
-    const auto best = static_cast<size_t>(std::ranges::min_element(errors) - errors.begin());
+    const size_t best = errors.back() < kClearGain * errors.front() ? errors.size() - 1 : 0;
     const Candidate& chosen = candidates[best];
     Held held = {{}, errors[best]};
     if (held.error > options_.calibration.limit()) {
@@ -114,7 +116,8 @@ class Calibrator {
   std::unordered_map<const Value*, ChannelRanges> find_ranges() {
     std::unordered_map<const Value*, ChannelRanges> ranges;
     for (const auto& [value, reader] : watched_) {
-      const bool has_channels = value->rank() > 0 && runtime::is_known(value->shape->back()) && value->shape->back() > 0;
+      const bool has_channels =
+          value->rank() > 0 && runtime::is_known(value->shape->back()) && value->shape->back() > 0;
       ranges.emplace(value, has_channels ? static_cast<size_t>(value->shape->back()) : 1);
     }
     Runner runner = watching_runner();
@@ -128,7 +131,7 @@ class Calibrator {
 
   std::vector<Candidate> make_candidates() {
     std::unordered_map<const Value*, ChannelRanges> ranges = find_ranges();
-    if (!getenv("NE")) equalize_channels(model_.graph, survey_.layers, ranges);
+    equalize_channels(model_.graph, survey_.layers, ranges);
     Recipe common;
     for (const Node* layer : survey_.layers) common.weights.emplace(layer, quantized_weights(*layer));
     for (const auto& [value, range] : ranges) common.quantizers[value] = Quantizer(range.whole());
@@ -151,7 +154,8 @@ class Calibrator {
     for (const auto& [value, reader] : watched_) histograms.emplace_back(ranges.at(value).whole());
     watch("clipping ranges", runner, [&](size_t i, std::span<const float> elements) { histograms[i].add(elements); });
     for (size_t i = 0; const auto& [value, reader] : watched_)
-      recipe.quantizers[value] = Quantizer(histograms[i++].best_range(value->readers == 1 ? reader->op.AsUnary() : nullptr));
+      recipe.quantizers[value] =
+          Quantizer(histograms[i++].best_range(value->readers == 1 ? reader->op.AsUnary() : nullptr));
   }
 
   void correct_biases(Runner& runner, std::vector<Candidate>& candidates) {
@@ -179,7 +183,8 @@ class Calibrator {
   std::vector<double> measure(const std::string& stage, Runner& exact, std::span<const Candidate> candidates,
                               const std::vector<size_t>& held) {
     std::vector<Runner> runners;
-    for (const Candidate& candidate : candidates) runners.push_back(optimized_runner(quantized(candidate.recipe, held)));
+    for (const Candidate& candidate : candidates)
+      runners.push_back(optimized_runner(quantized(candidate.recipe, held)));
     std::vector<OutputErrors> errors(candidates.size());
     samples_.for_each(stage, [&] {
       samples_.run(exact);

@@ -6,12 +6,11 @@
 namespace pith::converter {
 namespace {
 
-// A channel that was faint in the samples may not be so in other inputs, and would then be clipped.
-const float kMostGain = getenv("MG") ? atof(getenv("MG")) : 16;
-// The power of its shortfall that a channel gains. A depthwise reader has a scale for each channel and loses nothing.
-// Any other pays with coarser weights, so the two share the loss.
-const float kDepthwisePower = getenv("DP") ? atof(getenv("DP")) : 0.75F;
-const float kDensePower = getenv("NP") ? atof(getenv("NP")) : 0.5F;
+// A channel that was faint in the samples may not be so in other inputs, and would then be clipped. So it keeps twice
+// the room that it needed, and gains only a power of the rest. Chosen on UltraFace and YuNet, with unseen pictures.
+constexpr float kHeadroom = 2;
+constexpr float kGainPower = 0.75F;
+constexpr float kMostGain = 16;
 
 bool commutes_with_scale(const format::UnaryT* function) {
   return function == nullptr || properties_of(*function).commutes_with_scale;
@@ -22,8 +21,9 @@ std::vector<const Value*> path_to(const Value* end, const NodeSet& layers) {
   std::vector<const Value*> path = {end};
   while (const Node* node = path.back()->producer) {
     if (layers.contains(node))
-      return commutes_with_scale(activation_of(node->op)) && node->inputs[1]->readers == 1 ? path
-                                                                                            : std::vector<const Value*>();
+      return commutes_with_scale(activation_of(node->op)) && node->inputs[1]->readers == 1
+                 ? path
+                 : std::vector<const Value*>();
     const bool passes = node->op.AsUnary() != nullptr ? commutes_with_scale(node->op.AsUnary())
                                                       : node->op.type == format::Op::Pool && node->outputs.size() == 1;
     if (!passes || node->inputs[0]->readers != 1) break;
@@ -32,13 +32,13 @@ std::vector<const Value*> path_to(const Value* end, const NodeSet& layers) {
   return {};
 }
 
-std::vector<float> gains_for(const ChannelRanges& ranges, float power) {
+std::vector<float> gains_for(const ChannelRanges& ranges) {
   const Interval whole = ranges.whole();
   std::vector<float> gains(ranges.channels(), 1);
   for (size_t channel = 0; channel < gains.size(); ++channel) {
     const auto [low, high] = ranges.of(channel);
     const float share = std::max(low < 0 ? low / whole.low : 0, high > 0 ? high / whole.high : 0);
-    if (share > 0) gains[channel] = std::min(std::pow(share, -power), kMostGain);
+    if (share > 0) gains[channel] = std::clamp(std::pow(share * kHeadroom, -kGainPower), 1.0F, kMostGain);
   }
   return gains;
 }
@@ -48,9 +48,8 @@ template <typename Factor>
 void scale_weights(const Node& layer, const Factor& factor_of) {
   const Array old = layer.inputs[1]->constant->widened();
   const Array scaled(Element::kFloat32, old.shape());
-  LayerChannels(layer).for_each([&, from = old.as<float>(), to = scaled.as<float>()](int64_t i, int64_t row, int64_t c) {
-    to[i] = from[i] * factor_of(row, c);
-  });
+  LayerChannels(layer).for_each([&, from = old.as<float>(), to = scaled.as<float>()](
+                                    int64_t i, int64_t row, int64_t c) { to[i] = from[i] * factor_of(row, c); });
   layer.inputs[1]->constant = scaled;
 }
 
@@ -70,7 +69,8 @@ void equalize_channels(Graph& graph, std::span<Node* const> layers,
   const NodeSet all(layers.begin(), layers.end());
   std::unordered_map<const Value*, std::vector<const Node*>> readers_of;
   for (const Node* layer : layers) {
-    if (layer->inputs[1]->readers == 1) readers_of[layer->inputs[0]].push_back(layer);
+    if (layer->inputs[1]->readers == 1 && LayerChannels(*layer).of_group == 1)
+      readers_of[layer->inputs[0]].push_back(layer);
   }
   for (const Node* layer : layers) {
     const Value* tensor = layer->inputs[0];
@@ -83,9 +83,7 @@ void equalize_channels(Graph& graph, std::span<Node* const> layers,
     };
     if (std::ssize(readers) != tensor->readers || path.empty() || !std::ranges::all_of(path, has_channels)) continue;
 
-    const auto is_depthwise = [](const Node* reader) { return LayerChannels(*reader).of_group == 1; };
-    const std::vector<float> gains =
-        gains_for(ranges.at(tensor), std::ranges::all_of(readers, is_depthwise) ? kDepthwisePower : kDensePower);
+    const std::vector<float> gains = gains_for(ranges.at(tensor));
     scale_outputs(graph, *path.back()->producer, gains);
     for (const Node* reader : readers) scale_weights(*reader, [&](int64_t, int64_t c) { return 1 / gains[c]; });
     for (const Value* value : path) {

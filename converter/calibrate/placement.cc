@@ -13,7 +13,8 @@ using ValueSet = std::unordered_set<const Value*>;
 
 // The inputs that hold data, as against sizes, axes and weights.
 std::span<Value* const> operands_of(const Node& node) {
-  return std::span(node.inputs).first(node.op.type == Op::Concat || node.op.type == Op::Binary ? node.inputs.size() : 1);
+  return std::span(node.inputs)
+      .first(node.op.type == Op::Concat || node.op.type == Op::Binary ? node.inputs.size() : 1);
 }
 
 bool is_light(const Node& node) {
@@ -62,8 +63,8 @@ struct Reach {
   // A function is one table lookup from its argument on, and a sum applies its activation itself.
   [[nodiscard]] bool is_fused(const Value* operand, const Node& reader) const {
     if (!arguments.contains(reader.output())) return false;
-    return arguments.contains(operand) || (reader.op.type == Op::Unary && operand->readers == 1 &&
-                                           made_by(operand, Op::Binary) != nullptr);
+    return arguments.contains(operand) ||
+           (reader.op.type == Op::Unary && operand->readers == 1 && made_by(operand, Op::Binary) != nullptr);
   }
 
   ValueSet available;

@@ -59,12 +59,13 @@ Array corrected_bias(const Node& layer, const Array& weights, const ChannelMeans
   const Array after = weights.widened();
   std::vector<double> exact_means(channels.count());
   std::vector<double> rounded_means(channels.count());
-  for (size_t c = 0; c < exact_means.size(); ++c) std::tie(exact_means[c], rounded_means[c]) = std::pair(exact[c], rounded[c]);
+  for (size_t c = 0; c < exact_means.size(); ++c)
+    std::tie(exact_means[c], rounded_means[c]) = std::pair(exact[c], rounded[c]);
   std::vector<double> shifts(channels.rows);
   channels.for_each([&, from = before.as<float>(), to = after.as<float>()](int64_t i, int64_t row, int64_t c) {
     shifts[row] += from[i] * exact_means[c] - to[i] * rounded_means[c];
   });
-  const double share = getenv("NB") ? 0 : share_of_taps(layer);
+  const double share = share_of_taps(layer);
   Array bias(Element::kFloat32, {channels.rows});
   for (int64_t row = 0; row < channels.rows; ++row) {
     const float old = layer.input(2) != nullptr ? layer.inputs[2]->constant->as<float>()[row] : 0;

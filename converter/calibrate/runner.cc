@@ -38,7 +38,8 @@ void SampleReader::read(size_t index) {
     return samples_.feed(samples_.context, index, holder_.model_.get(), session.get(), error);
   }));
   for (size_t i = 0; const pith_port* port = holder_.model_.input(i); ++i) {
-    if (!session.has_input(i)) throw Failure(Status::kBadInput, text("it has nothing for input ", in_quotes(port->name)));
+    if (!session.has_input(i))
+      throw Failure(Status::kBadInput, text("it has nothing for input ", in_quotes(port->name)));
   }
   throw_unless(session.run());
 }

@@ -12,7 +12,8 @@ constexpr int kBins = 2048;  // Enough to place a range that is a tenth of the w
 constexpr int kBinsBetweenTries = 8;
 
 // Rounding errors cancel in the next layer's sums. Clipping errors have one sign, and fall on the strongest features.
-const double kClippingWeight = getenv("CW") ? atof(getenv("CW")) : 4;
+// On UltraFace and ResNet-18, counting them four times did as well as once or better on unseen pictures.
+constexpr double kClippingWeight = 4;
 
 // The function at each edge of a bin, or the edges themselves.
 std::vector<float> values_at_edges(Interval whole, const format::UnaryT* function) {

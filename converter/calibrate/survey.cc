@@ -11,7 +11,8 @@ bool is_quantizable(const Node& node) {
   if (!is_layer(node.op) || node.op.type == format::Op::IntegerLayer || node.inputs[0]->constant) return false;
   const std::optional<Array>& weights = node.inputs[1]->constant;
   if (!weights || weights->count() == 0 || weights->shape().rank < 2) return false;
-  if (const Value* bias = node.input(2); bias != nullptr && !(bias->constant && bias->shape == Shape{weights->shape()[0]}))
+  if (const Value* bias = node.input(2);
+      bias != nullptr && !(bias->constant && bias->shape == Shape{weights->shape()[0]}))
     return false;
   return std::ranges::all_of(weights->widened().as<float>(), [](float weight) { return std::isfinite(weight); });
 }

@@ -63,7 +63,8 @@ class Painter {
         if (has_strips) filter_strip(y);
         for (int64_t i = 0; !has_strips && i < count_ && !is_stopped(); ++i) filter_alone(x + i, y, colours_ + 4 * i);
         if (is_stopped()) return false;
-        if (pixels_.packing != PixelPacking::kWhole) mix_colours(machine_.cpu, pixels_.to_rgb, 0, 255, count_, colours_);
+        if (pixels_.packing != PixelPacking::kWhole)
+          mix_colours(machine_.cpu, pixels_.to_rgb, 0, 255, count_, colours_);
         const bool is_byte = target_.element == Element::kUint8;
         mix_colours(machine_.cpu, target_.mix, is_byte ? 0 : -HUGE_VALF, is_byte ? 255 : HUGE_VALF, count_, colours_);
         put(x, y, count_, colours_, 4);
@@ -85,7 +86,8 @@ class Painter {
     for (int c = 0; c < target_.channel_count; ++c) {
       const int64_t at = y * target_.y.stride + x * stride + c * target_.channel_stride;
       const auto put_as = [&]<typename T>(T* output, const auto& convert) {
-        for (int64_t i = 0; i < count; ++i) output[at + i * stride] = static_cast<T>(convert(values[i * value_stride + c]));
+        for (int64_t i = 0; i < count; ++i)
+          output[at + i * stride] = static_cast<T>(convert(values[i * value_stride + c]));
       };
       if (target_.element == Element::kFloat16) {
         put_as(static_cast<uint16_t*>(output_), to_float16);
@@ -119,7 +121,8 @@ class Painter {
       taps_[i] = {static_cast<int16_t>((columns.begin - first_) * pixels_.pixel_bytes),
                   static_cast<int16_t>(columns.end - columns.begin)};
       const float total = columns.total();
-      for (int64_t column = columns.begin; column < columns.end; ++column) weights_[used++] = columns.weight(column) / total;
+      for (int64_t column = columns.begin; column < columns.end; ++column)
+        weights_[used++] = columns.weight(column) / total;
       span_ = columns.end - first_;
     }
   }
@@ -188,7 +191,8 @@ class Painter {
     const double straight[] = {target_.x.step, 0, target_.x.origin, 0, target_.y.step, target_.y.origin, 0, 0, 1};
     const double* m = target_.warp != nullptr ? target_.warp : straight;
     const auto row_times_place = [&](int row) {
-      return m[3 * row] * (static_cast<double>(x) + 0.5) + m[3 * row + 1] * (static_cast<double>(y) + 0.5) + m[3 * row + 2];
+      return m[3 * row] * (static_cast<double>(x) + 0.5) + m[3 * row + 1] * (static_cast<double>(y) + 0.5) +
+             m[3 * row + 2];
     };
     const double nearness = 1 / std::max(1e-9, row_times_place(2));
     const auto footprint = [&](int row, int64_t pixels) {

@@ -53,6 +53,7 @@ struct PictureTarget {
 
 // Resamples with a triangle filter that widens when shrinking, as Pillow's bilinear does. It uses no memory but the
 // stack, and reads no byte outside the pixels. Returns false if the machine was stopped.
-[[nodiscard]] bool draw_picture(const Machine& machine, const Pixels& pixels, const PictureTarget& target, void* output);
+[[nodiscard]] bool draw_picture(const Machine& machine, const Pixels& pixels, const PictureTarget& target,
+                                void* output);
 
 }  // namespace pith::kernels

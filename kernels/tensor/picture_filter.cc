@@ -51,7 +51,8 @@ void mix_pixel_colours(const ColourMatrix& given, float least, float most, int64
   HWY_UNROLL(1)
   for (float* pixel = pixels; pixel != pixels + 4 * count; pixel += 4) {
     auto sum = hn::LoadU(kPixelTag, matrix.bias);
-    for (int i = 0; i < 4; ++i) sum = hn::MulAdd(hn::LoadU(kPixelTag, matrix.rows[i]), hn::Set(kPixelTag, pixel[i]), sum);
+    for (int i = 0; i < 4; ++i)
+      sum = hn::MulAdd(hn::LoadU(kPixelTag, matrix.rows[i]), hn::Set(kPixelTag, pixel[i]), sum);
     hn::StoreU(hn::Clamp(sum, hn::Set(kPixelTag, least), hn::Set(kPixelTag, most)), kPixelTag, pixel);
   }
 }

@@ -46,13 +46,15 @@ Status read_pixels(const pith_picture* picture, const pith_drawing& drawing, ker
   if (format < 0 || format >= std::ssize(kPixelLayouts))
     return error.fail(Status::kBadArgument, "pixel format {} is unknown", {format});
   const int yuv = raw_value(drawing.yuv);
-  if (yuv < PITH_YUV_BT601 || yuv > PITH_YUV_BT709_FULL) return error.fail(Status::kBadArgument, "`yuv` cannot be {}", {yuv});
+  if (yuv < PITH_YUV_BT601 || yuv > PITH_YUV_BT709_FULL)
+    return error.fail(Status::kBadArgument, "`yuv` cannot be {}", {yuv});
   if (picture->width < 1 || picture->height < 1)
     return error.fail(Status::kBadInput, "a picture cannot be {}x{}", {picture->width, picture->height});
   const PixelLayout& layout = kPixelLayouts[format];
   const bool is_nv12 = layout.packing == PixelPacking::kNv12;
-  const int64_t packed = layout.packing == PixelPacking::kWhole ? int64_t{picture->width} * layout.bytes
-                                                                : kernels::round_up(picture->width, 2) * (is_nv12 ? 1 : 2);
+  const int64_t packed = layout.packing == PixelPacking::kWhole
+                             ? int64_t{picture->width} * layout.bytes
+                             : kernels::round_up(picture->width, 2) * (is_nv12 ? 1 : 2);
   const int64_t stride = picture->row_stride != 0 ? picture->row_stride : packed;
   if (stride > -packed && stride < packed)
     return error.fail(Status::kBadInput, "a row has {} bytes, more than the stride of {}", {packed, stride});
@@ -73,9 +75,10 @@ void fill_in(T& field, T fallback) {
 Status read_recipe(const pith_picture_options* given, const pith_picture_options* stored, pith_picture_options& options,
                    Error& error) {
   PITH_TRY(read_options(given, options, error));
-  const auto is_zero = [](const float (&three)[3]) { return std::ranges::count(three, 0.0F) == 3; };
+  const auto is_zero = [](const float(&three)[3]) { return std::ranges::count(three, 0.0F) == 3; };
   const int fit = raw_value(options.fit);
-  if (fit < PITH_FIT_STRETCH || fit > PITH_FIT_TOP_LEFT) return error.fail(Status::kBadArgument, "a picture option is out of range");
+  if (fit < PITH_FIT_STRETCH || fit > PITH_FIT_TOP_LEFT)
+    return error.fail(Status::kBadArgument, "a picture option is out of range");
   if (stored != nullptr && (options.scale == 0 || is_zero(options.deviation))) {
     fill_in(options.fit, stored->fit);
     fill_in(options.bgr, stored->bgr);
@@ -188,7 +191,8 @@ class Drawer {
   Sizing size_for(Extent picture) {
     const auto fixed = [&](int axis, int32_t asked) { return port_->shape[axis] > 0 ? port_->shape[axis] : asked; };
     const Extent given = {fixed(axes_.y + 1, options_.width), fixed(axes_.y, options_.height)};
-    if ((sizes_.width | sizes_.height | sizes_.shortest_side | sizes_.longest_side | sizes_.multiple | sizes_.least_width) == 0)
+    if ((sizes_.width | sizes_.height | sizes_.shortest_side | sizes_.longest_side | sizes_.multiple |
+         sizes_.least_width) == 0)
       return {{given.width > 0 ? given.width : picture.width, given.height > 0 ? given.height : picture.height}, {}};
     if (options_.width > 0) sizes_.width = options_.width;
     if (options_.height > 0) sizes_.height = options_.height;

@@ -42,8 +42,11 @@ std::optional<Crop> straightened(const pith_point* corners) {
   for (int i = 1; i < 4; ++i) {
     if (!(turn_at(i) * turn_at(0) > 0)) return {};
   }
-  const auto side = [&](int a, int b) { return std::sqrt((x[a] - x[b]) * (x[a] - x[b]) + (y[a] - y[b]) * (y[a] - y[b])); };
-  const Extent extent = {whole_pixels(std::max(side(0, 1), side(3, 2))), whole_pixels(std::max(side(0, 3), side(1, 2)))};
+  const auto side = [&](int a, int b) {
+    return std::sqrt((x[a] - x[b]) * (x[a] - x[b]) + (y[a] - y[b]) * (y[a] - y[b]));
+  };
+  const Extent extent = {whole_pixels(std::max(side(0, 1), side(3, 2))),
+                         whole_pixels(std::max(side(0, 3), side(1, 2)))};
   const double skew_x = x[0] - x[1] + x[2] - x[3];
   const double skew_y = y[0] - y[1] + y[2] - y[3];
   const double determinant = (x[1] - x[2]) * (y[3] - y[2]) - (x[3] - x[2]) * (y[1] - y[2]);
@@ -69,10 +72,12 @@ Sizing size_input(const pith_picture_sizes& sizes, pith_fit fit, Extent picture,
   if (sizes.longest_side > 0) scale = std::min(scale, sizes.longest_side / std::max(width, height));
 
   const auto input_side = [&](int64_t given, double length, int64_t least) {
-    return given > 0 ? given : to_multiple(std::max(whole_pixels(length * scale), least), sizes.multiple, has_margins(fit));
+    return given > 0 ? given
+                     : to_multiple(std::max(whole_pixels(length * scale), least), sizes.multiple, has_margins(fit));
   };
   const Extent input = {input_side(fixed.width, width, sizes.least_width), input_side(fixed.height, height, 1)};
-  const Extent shown = {whole_pixels(width * scale + 1 - 2 * kNearlyWhole), whole_pixels(height * scale + 1 - 2 * kNearlyWhole)};
+  const Extent shown = {whole_pixels(width * scale + 1 - 2 * kNearlyWhole),
+                        whole_pixels(height * scale + 1 - 2 * kNearlyWhole)};
   const bool is_scale_decided = sizes.width > 0 || sizes.height > 0 || (fixed.width == 0 && fixed.height == 0);
   if (!is_scale_decided || shown.width > input.width + 1 || shown.height > input.height + 1) return {input, {}};
   return {input, {std::min(shown.width, input.width), std::min(shown.height, input.height)}};

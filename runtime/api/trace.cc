@@ -18,10 +18,13 @@ const Node* find_node(const Program& program, const pith_layer* layer) {
 double flops_at_present(const Call& call) {
   const auto count = [](const Tensor& tensor) { return static_cast<double>(tensor.count()); };
   const auto per = [&](const Tensor& tensor, int axis) {
-    const Dim size = tensor.rank() + axis < 0 || tensor.rank() == 0 ? 0 : tensor.shape[axis < 0 ? tensor.rank() + axis : axis];
+    const Dim size =
+        tensor.rank() + axis < 0 || tensor.rank() == 0 ? 0 : tensor.shape[axis < 0 ? tensor.rank() + axis : axis];
     return size > 0 ? count(tensor) / static_cast<double>(size) : 0;
   };
-  const auto last = [](const Tensor& tensor) { return tensor.rank() > 0 ? static_cast<double>(tensor.shape.back()) : 0; };
+  const auto last = [](const Tensor& tensor) {
+    return tensor.rank() > 0 ? static_cast<double>(tensor.shape.back()) : 0;
+  };
   const format::Node& node = *call.node->source;
   const format::IntegerLayer* integer = node.op_as_IntegerLayer();
   using enum format::Op;

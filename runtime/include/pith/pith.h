@@ -390,7 +390,12 @@ typedef struct pith_point {
 } pith_point;
 
 /* The colours of a camera frame. Y runs from 16 to 235, or in the full ranges from 0 to 255. */
-typedef enum pith_yuv { PITH_YUV_BT601 = 0, PITH_YUV_BT709 = 1, PITH_YUV_BT601_FULL = 2, PITH_YUV_BT709_FULL = 3 } pith_yuv;
+typedef enum pith_yuv {
+  PITH_YUV_BT601 = 0,
+  PITH_YUV_BT709 = 1,
+  PITH_YUV_BT601_FULL = 2,
+  PITH_YUV_BT709_FULL = 3
+} pith_yuv;
 
 /* Zero fields mean the stored recipe, the whole picture, and a batch of one. */
 typedef struct pith_drawing {
