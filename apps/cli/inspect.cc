@@ -1,7 +1,10 @@
+#include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <span>
 
 #include "apps/cli/drawing.h"
+#include "apps/cli/layers.h"
 #include "apps/cli/model.h"
 #include "apps/cli/table.h"
 #include "apps/io/platform/system.h"
@@ -40,13 +43,23 @@ Json picture_of(const Model& model) {
   if (picture == nullptr) return {};
 
   constexpr const char* kFits[] = {"stretch", "crop", "letterbox", "top-left"};
-  return {{"fit", kFits[picture->fit]},
-          {"channels", picture->bgr != 0 ? "bgr" : "rgb"},
-          {"scale", shortest(picture->scale)},
-          {"mean", list_of(picture->mean)},
-          {"std", list_of(picture->deviation)},
-          {"margin", shortest(picture->margin)},
-          {"crop_fraction", shortest(picture->crop_fraction)}};
+  Json recipe = {{"fit", kFits[picture->fit]},
+                 {"channels", picture->bgr != 0 ? "bgr" : "rgb"},
+                 {"scale", shortest(picture->scale)},
+                 {"mean", list_of(picture->mean)},
+                 {"std", list_of(picture->deviation)},
+                 {"margin", shortest(picture->margin)},
+                 {"crop_fraction", shortest(picture->crop_fraction)}};
+  const pith_picture_sizes& sizes = *pith_model_picture_sizes(model.get());
+  for (const auto& [name, size] : {std::pair("width", sizes.width),
+                                   {"height", sizes.height},
+                                   {"shortest_side", sizes.shortest_side},
+                                   {"longest_side", sizes.longest_side},
+                                   {"multiple", sizes.multiple},
+                                   {"least_width", sizes.least_width}}) {
+    if (size > 0) recipe[name] = size;
+  }
+  return recipe;
 }
 
 Json voxels_of(const Model& model) {
@@ -61,9 +74,11 @@ std::string block_of(const pith_layer& layer) {
   return layer.block_rows > 0 ? io::text(layer.block_rows, "x", layer.block_columns) : "";
 }
 
-Json layers_of(const Model& model) {
+Json described(const std::vector<LayerTree>& trees) {
   Json layers = Json::array();
-  for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i) {
+  for (const auto& [layer, bodies] : trees) {
+    Json inner = Json::array();
+    for (const std::vector<LayerTree>& body : bodies) inner.push_back(described(body));
     layers.push_back({{"name", layer->name},
                       {"op", layer->op},
                       {"kernel", layer->kernel},
@@ -72,16 +87,25 @@ Json layers_of(const Model& model) {
                       {"block", layer->block_rows > 0 ? Json(block_of(*layer)) : Json()},
                       {"note", layer->note},
                       {"flops", layer->flops < 0 ? Json() : Json(layer->flops)},
-                      {"float_reason", layer->float_reason}});
+                      {"float_reason", layer->float_reason},
+                      {"onnx_op", onnx_op_of(*layer)},
+                      {"bodies", inner}});
   }
   return layers;
 }
 
-Json flops_of(const Model& model) {
+// An If counts as its heavier branch.
+Json flops_of(const std::vector<LayerTree>& trees) {
   double total = 0;
-  for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i) {
-    if (!(layer->flops >= 0)) return {};
-    total += layer->flops;
+  for (const auto& [layer, bodies] : trees) {
+    double own = layer->flops;
+    for (size_t i = 0; bodies.size() == 2 && i < 2; ++i) {
+      const Json branch = flops_of(bodies[i]);
+      if (branch.is_null()) return {};
+      own = std::max(own, branch.get<double>());
+    }
+    if (!(own >= 0)) return {};
+    total += own;
   }
   return total;
 }
@@ -122,51 +146,110 @@ void print_cost(const Json& summary) {
               "ll");
 }
 
-Json summarize(const Model& model) {
+Json summarize(const Model& model, const std::vector<LayerTree>& layers) {
   Json metadata = Json::object();
   for (size_t i = 0; const char* key = pith_model_metadata_key(model.get(), i); ++i)
     metadata[key] = model.metadata(key);
   Json labels = Json::array();
   for (size_t i = 0; i < model.label_count(); ++i) labels.push_back(model.label(i));
   return {{"inputs", ports_of(model, pith_model_input)},
+          {"optional_inputs", ports_of(model, pith_model_optional_input)},
           {"outputs", ports_of(model, pith_model_output)},
           {"metadata", metadata},
           {"labels", labels},
           {"picture", picture_of(model)},
           {"voxels", voxels_of(model)},
           {"isa", pith_model_isa(model.get())},
-          {"flops", flops_of(model)},
+          {"flops", flops_of(layers)},
           {"memory", memory_of(model)},
-          {"layers", layers_of(model)}};
+          {"layers", described(layers)}};
 }
 
-void print_ports(const char* title, const Model& model, PortAt port_at) {
+// Unless `all` is asked for, only the first few rows, and the start of a long cell.
+void print_section(const std::string& title, std::vector<Row> rows, std::string_view alignment, bool all,
+                   size_t most = 5) {
+  constexpr size_t kLongestCell = 100;
+  if (rows.empty()) return;
+  const size_t hidden = all || rows.size() <= most ? 0 : rows.size() - most + 1;
+  rows.resize(rows.size() - hidden);
+  for (Row& row : rows) {
+    for (std::string& cell : row) {
+      size_t end = kLongestCell;
+      while (end > 0 && end < cell.size() && (cell[end] & 0xC0) == 0x80) --end;
+      if (!all && end < cell.size()) cell = cell.substr(0, end) + "...";
+    }
+  }
+  std::cout << title << '\n';
+  print_table(rows, alignment);
+  if (hidden > 0) std::cout << "  and " << hidden << " more, which --all lists\n";
+}
+
+std::vector<Row> port_rows(const Model& model, PortAt port_at) {
   std::vector<Row> rows;
   for (size_t i = 0; const pith_port* port = port_at(model.get(), i); ++i)
     rows.push_back({port->name, describe(*port)});
-  std::cout << title << '\n';
-  print_table(rows, "ll");
+  return rows;
+}
+
+std::string plain(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
+
+std::vector<Row> metadata_rows(const Json& metadata) {
+  std::vector<Row> rows;
+  for (const auto& [key, value] : metadata.items()) rows.push_back({key, plain(value)});
+  return rows;
 }
 
 void print_settings(const char* title, const Json& settings) {
-  if (settings.empty()) return;
-  std::vector<Row> rows;
-  for (const auto& [key, value] : settings.items())
-    rows.push_back({key, value.is_string() ? value.get<std::string>() : value.dump()});
-  std::cout << title << '\n';
-  print_table(rows, "ll");
+  constexpr size_t kLineLength = 70;
+  std::vector<Row> lines;
+  for (const auto& [key, value] : settings.items()) {
+    if (lines.empty() || lines.back()[0].size() > kLineLength) lines.push_back({""});
+    lines.back()[0] += io::text(key, " ", plain(value), "   ");
+  }
+  print_section(title, lines, "l", true);
 }
 
-void print_layers(const Model& model) {
+std::vector<Row> layer_rows(const std::vector<LayerTree>& layers) {
   std::vector<Row> rows = {
       {"#", "op", "output", "kernel", "FLOPs", "zeros", "block", "name", "why dense", "why float"}};
-  for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i) {
-    rows.push_back({io::text(i), layer->op, shape_text(*layer), layer->kernel, flops_text(layer->flops),
-                    layer->zeros < 0 ? "" : fixed(100 * layer->zeros, 0) + "%", block_of(*layer), layer->name,
-                    layer->note, layer->float_reason});
-  }
-  std::cout << "Layers, with their kernels on " << pith_model_isa(model.get()) << '\n';
-  print_table(rows, "rlllrrllll");
+  for_each_layer(layers, [&](const pith_layer& layer, const std::string& place) {
+    rows.push_back({place, onnx_op_of(layer), shape_text(layer), layer.kernel, flops_text(layer.flops),
+                    layer.zeros < 0 ? "" : fixed(100 * layer.zeros, 0) + "%", block_of(layer), layer.name, layer.note,
+                    layer.float_reason});
+  });
+  return rows;
+}
+
+// A row for each op and kernel, the heaviest first.
+std::vector<Row> kind_rows(const std::vector<LayerTree>& layers) {
+  struct Total {
+    double flops = 0;  // Infinite if they depend on the input.
+    size_t count = 0;
+  };
+  std::map<Row, Total> totals;
+  for_each_layer(layers, [&](const pith_layer& layer, const std::string&) {
+    Total& total = totals[{onnx_op_of(layer), layer.kernel, layer.float_reason}];
+    const bool has_bodies = std::string_view(layer.op) == "If" || std::string_view(layer.op) == "Loop";
+    total = {total.flops + (has_bodies ? 0 : layer.flops < 0 ? HUGE_VAL : layer.flops), total.count + 1};
+  });
+  std::vector<std::pair<Row, Total>> kinds(totals.begin(), totals.end());
+  std::ranges::stable_sort(kinds, std::greater(),
+                           [](const auto& kind) { return std::pair(kind.second.flops, kind.second.count); });
+  const bool has_reasons = std::ranges::any_of(kinds, [](const auto& kind) { return !kind.first[2].empty(); });
+  std::vector<Row> rows = {{"count", "op", "kernel", "FLOPs", has_reasons ? "why float" : ""}};
+  for (const auto& [kind, total] : kinds)
+    rows.push_back(
+        {io::text(total.count), kind[0], kind[1], flops_text(std::isinf(total.flops) ? -1 : total.flops), kind[2]});
+  return rows;
+}
+
+void print_layers(const Model& model, const std::vector<LayerTree>& layers, bool all) {
+  constexpr size_t kScreenful = 12;  // Rows, beside the other sections.
+  std::vector<Row> rows = layer_rows(layers);
+  const std::string kernels = io::text("with their kernels on ", pith_model_isa(model.get()));
+  if (all || rows.size() <= kScreenful) return print_section("Layers, " + kernels, std::move(rows), "llllrrllll", true);
+  print_section(io::text("Layers: ", rows.size() - 1, ", ", kernels, " (--all lists each)"), kind_rows(layers), "rllrl",
+                false, kScreenful);
 }
 
 }  // namespace
@@ -178,20 +261,22 @@ int inspect(const Request& request) {
   const OpenModel opened(request.model, request);
   const Model& model = opened.model;
   if (!request.graph.empty()) io::write_file(request.graph, wants_dot ? draw_as_dot(model) : draw_as_svg(model));
-  const Json summary = summarize(model);
+  const std::vector<LayerTree> layers = layers_of(model);
+  const Json summary = summarize(model, layers);
   if (request.json) {
     print_json(summary);
     return 0;
   }
-  print_ports("Inputs", model, pith_model_input);
-  print_ports("Outputs", model, pith_model_output);
-  print_settings("Metadata", summary["metadata"]);
+  print_section("Inputs", port_rows(model, pith_model_input), "ll", request.all);
+  print_section("Inputs with a default value", port_rows(model, pith_model_optional_input), "ll", request.all);
+  print_section("Outputs", port_rows(model, pith_model_output), "ll", request.all);
+  print_section("Metadata", metadata_rows(summary["metadata"]), "ll", request.all);
   print_settings("Pictures", summary["picture"]);
   print_settings("Voxels", summary["voxels"]);
   if (model.label_count() > 0)
     std::cout << "Labels\n  " << model.label_count() << ", starting with " << io::in_quotes(model.label(0)) << '\n';
   print_cost(summary);
-  print_layers(model);
+  print_layers(model, layers, request.all);
   return 0;
 }
 

@@ -36,6 +36,15 @@ class CommandLine {
     command->add_option("--labels", request_.labels, "Class names, one on each line")->type_name("FILE");
     add_pack_options(command);
 
+    command = add("inputs", save_inputs, "Save the tensors that a model would be given, such as a picture's",
+                  "model.pith -i picture.png -o tensors");
+    add_model_and_inputs(command);
+    command->add_option("-o,--output", request_.output, "Write each input to FOLDER/NAME.npy")
+        ->type_name("FOLDER")
+        ->required();
+    add_json(command);
+    add_pack_options(command);
+
     command = add("verify", verify, "Check a model against the outputs stored in test case folders",
                   "cases/resnet50 cases/unet");
     command->add_option("case", request_.paths, "A folder with model.onnx or model.pith, and test_data_set_N")
@@ -50,6 +59,7 @@ class CommandLine {
     add_model(command);
     command->add_option("--graph", request_.graph, "Draw the packed graph, as SVG or for Graphviz")
         ->type_name("FILE.svg|FILE.dot");
+    command->add_flag("--all", request_.all, "List every layer, input, output and metadata entry");
     add_json(command);
     add_pack_options(command);
 
@@ -59,7 +69,10 @@ class CommandLine {
     command->add_option("--seconds", request_.seconds, "How long to keep running (default: 2)")
         ->type_name("S")
         ->check(CLI::Range(0.0, 86400.0).description(""));
-    command->add_flag("--profile", request_.profile, "Also give the time of each node");
+    command->add_flag("--profile", request_.profile, "Also give the slowest layers, and the total for each op");
+    command->add_flag("--all", request_.all, "With --profile, list every layer");
+    command->add_option("--trace", request_.trace, "Write one run's layers as a trace that Perfetto opens")
+        ->type_name("FILE.json");
     add_json(command);
     add_pack_options(command);
 
@@ -120,12 +133,42 @@ class CommandLine {
         ->check(CLI::Range(1U, 4096U).description(""));
   }
 
+  // The first word is the model, unless it follows -i and a later one has a model's extension.
+  void take_word(const std::string& word) {
+    const auto is_model = [](const std::string& path) {
+      return has_extension(path, ".pith") || has_extension(path, ".onnx");
+    };
+    if (request_.model.empty()) {
+      request_.model = word;
+      inputs_before_model_ = std::ssize(request_.inputs);
+    } else if (is_model(word) && !is_model(request_.model) && inputs_before_model_ > 0) {
+      request_.inputs.insert(request_.inputs.begin() + inputs_before_model_, std::exchange(request_.model, word));
+    } else {
+      request_.inputs.push_back(word);
+    }
+  }
+
   void add_model_and_inputs(CLI::App* command) {
-    add_model(command);
     command
-        ->add_option("-i,--input", request_.inputs,
-                     "An .npy, .pb, PNG, JPEG or BMP file, or a scan (.bin); unnamed ones go by position")
-        ->type_name("[NAME=]FILE")
+        ->add_option("model", CLI::callback_t(),
+                     "A .pith file, or an .onnx file to pack in memory first. Further words are inputs")
+        ->type_name("TEXT")
+        ->required()
+        ->expected(1, -1)
+        ->allow_extra_args()
+        ->trigger_on_parse()
+        ->each([this](const std::string& word) { take_word(word); });
+    add_no_mmap(command);
+    command
+        ->add_option("-i,--input", CLI::callback_t(),
+                     "An .npy, .npz, .pb, PNG, JPEG or BMP file, a scan (.bin), or numbers such as 16000 or 1,2,3; "
+                     "unnamed ones go by position")
+        ->type_name("[NAME=]FILE...")
+        ->expected(1)
+        ->trigger_on_parse()
+        ->each([this](const std::string& input) { request_.inputs.push_back(input); });
+    command->add_option("--dim", request_.dims, "Make up the inputs that are not given, with this free size")
+        ->type_name("NAME=SIZE")
         ->allow_extra_args(false);
     add_threads(command);
     command->add_option("--cache", request_.cache, "Keep the packed weights in this file, for a quicker second start")
@@ -149,6 +192,7 @@ class CommandLine {
   CLI::App app_{"Pith packs ONNX models, and runs them on the CPU.", "pith"};
   Request request_;
   Command command_ = nullptr;
+  ptrdiff_t inputs_before_model_ = 0;
 };
 
 int report(const std::exception& error, int status) {

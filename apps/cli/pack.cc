@@ -1,5 +1,6 @@
 #include <chrono>
 
+#include "apps/cli/layers.h"
 #include "apps/cli/model.h"
 #include "apps/cli/table.h"
 #include "apps/io/platform/system.h"
@@ -14,13 +15,15 @@ std::string default_output(const std::string& model) {
 }
 
 std::string layers_text(const Model& model) {
+  size_t all = 0;
   size_t sparse = 0;
   size_t integer = 0;
-  for (size_t i = 0; const pith_layer* layer = pith_model_layer(model.get(), i); ++i) {
-    sparse += layer->block_rows > 0 ? 1 : 0;
-    integer += std::string_view(layer->kernel).starts_with("int8") ? 1 : 0;
-  }
-  return io::text(pith_model_layer_count(model.get()), " layers", sparse > 0 ? io::text(", ", sparse, " pruned") : "",
+  for_each_layer(layers_of(model), [&](const pith_layer& layer, const std::string&) {
+    ++all;
+    sparse += layer.block_rows > 0 ? 1 : 0;
+    integer += std::string_view(layer.op) == "IntegerLayer" ? 1 : 0;
+  });
+  return io::text(all, " layers", sparse > 0 ? io::text(", ", sparse, " pruned") : "",
                   integer > 0 ? io::text(", ", integer, " in int8") : "");
 }
 

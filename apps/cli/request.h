@@ -13,16 +13,19 @@ using PackOptions = std::vector<std::pair<std::string, std::string>>;
 struct Request {
   std::string model;
   PackOptions pack_options;
-  std::vector<std::string> inputs;  // Each is FILE or NAME=FILE.
-  std::vector<std::string> paths;   // For the commands that take several.
+  std::vector<std::string> inputs;  // Each is FILE, NAME=FILE or NAME=VALUE.
+  std::vector<std::string> dims;
+  std::vector<std::string> paths;  // For the commands that take several.
   std::string output;
   std::string labels;
   std::string graph;
+  std::string trace;
   unsigned threads = 1;
   unsigned top = 0;
   double seconds = 2;
   bool json = false;
   bool profile = false;
+  bool all = false;
   bool print_graph = false;
   bool no_mmap = false;
   std::string cache;
@@ -36,6 +39,7 @@ class UsageError : public std::runtime_error {
 
 int pack(const Request& request);
 int run(const Request& request);
+int save_inputs(const Request& request);
 int verify(const Request& request);
 int inspect(const Request& request);
 int bench(const Request& request);

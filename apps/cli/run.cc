@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <numeric>
 #include <set>
 
 #include "apps/cli/inputs.h"
+#include "apps/cli/made_up.h"
 #include "apps/cli/model.h"
 #include "apps/cli/table.h"
 #include "apps/io/npy.h"
@@ -76,21 +78,70 @@ void print_elements(const pith_tensor& tensor) {
   std::cout << (tensor.count > kShown ? " ...\n" : "\n");
 }
 
-void write_outputs(const Model& model, const Session& session, const std::string& folder) {
+using NamedTensors = std::vector<std::pair<const char*, pith_tensor>>;
+
+// Returns the paths.
+std::vector<std::string> write_tensors(const NamedTensors& tensors, const std::string& folder) {
   io::make_folder(folder);
   std::set<std::string> taken;  // In lower case, because some file systems ignore it.
-  for (size_t i = 0; i < model.output_count(); ++i) {
-    const auto claim = [&](std::string name) {
-      std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-      return taken.insert(name).second;
-    };
-    std::string name = io::safe_file_name(model.output(i)->name);
-    while (!claim(name)) name += io::text("_", i);
-    io::write_file(io::text(folder, "/", name, ".npy"), io::write_npy(*session.output(i).get()));
+  const auto claim = [&](std::string name) {
+    std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+    return taken.insert(name).second;
+  };
+  std::vector<std::string> paths;
+  for (const auto& [port, tensor] : tensors) {
+    std::string name = io::safe_file_name(port);
+    while (!claim(name)) name += io::text("_", paths.size());
+    io::write_file(paths.emplace_back(io::text(folder, "/", name, ".npy")), io::write_npy(tensor));
   }
+  return paths;
+}
+
+GivenInputs set_or_make_up(const Model& model, Session& session, const Request& request) {
+  const GivenInputs given = set_inputs(model, session, request.inputs);
+  const std::string advice = request.dims.empty() ? "" : make_up_inputs(model, session, request.dims);
+  if (!advice.empty()) std::cerr << "note: " << advice << '\n';
+  return given;
+}
+
+// A recipe that leaves a photo's sizes as they come is the usual reason why the layers' sizes disagree.
+void run_or_advise(const Model& model, Session& session, const GivenInputs& given) {
+  const Status status = session.run();
+  const pith_picture_sizes* sizes = pith_model_picture_sizes(model.get());
+  const pith_port* port = model.input(0);
+  if (status.code() == PITH_BAD_INPUT && given.has_picture && (sizes == nullptr || sizes->multiple == 0) &&
+      port != nullptr && port->rank >= 3 && port->shape[port->rank - 2] < 0)
+    io::fail(status.message(),
+             "\nIf the picture's sizes must be multiples of a number, pack the model with --multiple, "
+             "such as --multiple 32 --longest-side 960");
+  status.or_throw();
 }
 
 }  // namespace
+
+int save_inputs(const Request& request) {
+  const std::vector<std::string> named = named_inputs(request.inputs);
+  const OpenModel opened(request.model, request, named);
+  const Model& model = opened.model;
+  Session session;
+  session.create(model).or_throw();
+  set_or_make_up(model, session, request);
+  NamedTensors inputs;
+  for (size_t i = 0; const pith_port* port = any_input(model.get(), i); ++i) {
+    if (i < model.input_count() ? session.has_input(i) : std::ranges::count(named, port->name) > 0)
+      inputs.emplace_back(port->name, input_of(session, i));
+  }
+  const std::vector<std::string> paths = write_tensors(inputs, request.output);
+  nlohmann::ordered_json files = nlohmann::ordered_json::object();
+  for (size_t i = 0; const auto& [name, tensor] : inputs) {
+    files[name] = paths[i++].substr(request.output.size() + 1);
+    if (!request.json)
+      std::cout << io::printable(name) << ": " << pith_type_name(tensor.type) << ' '
+                << io::shape_text(io::shape_of(tensor)) << '\n';
+  }
+  if (request.json) print_json(files);
+  return 0;
+}
 
 int run(const Request& request) {
   const OpenModel opened(request.model, request, named_inputs(request.inputs));
@@ -98,14 +149,17 @@ int run(const Request& request) {
   const std::vector<std::string> labels = read_labels(request, model);
   Session session;
   session.create(model, request.threads).or_throw();
-  const GivenInputs given = set_inputs(model, session, request.inputs);
+  const GivenInputs given = set_or_make_up(model, session, request);
   for (size_t i = 0; i < model.input_count(); ++i) {
     if (!session.has_input(i))
       io::fail("input ", io::in_quotes(model.input(i)->name), " (", describe(*model.input(i)),
                ") is missing: give it with -i");
   }
-  session.run().or_throw();
-  if (!request.output.empty()) write_outputs(model, session, request.output);
+  run_or_advise(model, session, given);
+  NamedTensors outputs;
+  for (size_t i = 0; i < model.output_count(); ++i)
+    outputs.emplace_back(model.output(i)->name, *session.output(i).get());
+  if (!request.output.empty()) write_tensors(outputs, request.output);
 
   const bool classifies = given.has_picture || request.top > 0 || !labels.empty();
   for (size_t i = 0; i < model.output_count(); ++i) {

@@ -3,8 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/inputs.h"
+#include "apps/cli/layers.h"
 #include "apps/cli/model.h"
 #include "apps/cli/noise.h"
+#include "apps/cli/progress.h"
 #include "apps/cli/table.h"
 #include "apps/io/compare.h"
 #include "apps/io/platform/system.h"
@@ -72,7 +74,9 @@ std::vector<io::Array> set_optional_inputs(std::vector<io::Array> arrays, const 
 }
 
 io::Tolerance tolerance_of(const std::string& folder, const OpenModel& opened) {
-  const double of_largest = pith_packer_tolerance(opened.packed ? opened.packed->packer() : nullptr);
+  const bool is_calibrated = opened.model.metadata("calibration.error") != nullptr;
+  const double of_largest =
+      is_calibrated ? kInt8.of_largest : pith_packer_tolerance(opened.packed ? opened.packed->packer() : nullptr);
   const io::Tolerance usual = of_largest >= kInt8.of_largest ? kInt8 : io::Tolerance{.of_largest = of_largest};
   const std::string path = folder + "/data.json";
   if (!io::is_file(path)) return usual;
@@ -97,6 +101,29 @@ std::vector<size_t> compared_outputs(const OpenModel& opened, size_t files) {
     if (!is_map || files == model.output_count()) ports.push_back(i);
   }
   return ports;
+}
+
+bool has_random_layer(const LayerTree& tree) {
+  return std::string_view(tree.layer->op) == "Random" ||
+         std::ranges::any_of(tree.bodies, [](const auto& body) { return std::ranges::any_of(body, has_random_layer); });
+}
+
+// For an output that differs.
+std::string blame_on_chance(const Model& model, const pith_port& output) {
+  const std::vector<LayerTree> layers = layers_of(model);
+  std::vector<bool> leads_to_it(layers.size());
+  if (output.source.layer >= 0) leads_to_it[output.source.layer] = true;
+  for (size_t i = layers.size(); i-- > 0;) {
+    if (!leads_to_it[i]) continue;
+    const pith_layer& layer = *layers[i].layer;
+    if (has_random_layer(layers[i]))
+      return io::text("; it depends on node ", io::in_quotes(layer.name), " (", io::printable(layer.origin),
+                      "), which draws random numbers, and those differ between runtimes");
+    for (const pith_source& source : std::span(layer.sources, layer.source_count)) {
+      if (source.layer >= 0) leads_to_it[source.layer] = true;
+    }
+  }
+  return "";
 }
 
 // Returns the largest error, or throws at a mismatch.
@@ -129,7 +156,8 @@ double check_data_set(const std::string& folder, const OpenModel& opened, Sessio
       }
     }
     if (!comparison.mismatch.empty())
-      io::fail("output ", io::in_quotes(model.output(i)->name), ": ", comparison.mismatch);
+      io::fail("output ", io::in_quotes(model.output(i)->name), ": ", comparison.mismatch,
+               blame_on_chance(model, *model.output(i)));
     error = std::max(error, comparison.errors.worst);
   }
   return error;
@@ -158,7 +186,9 @@ Json check_case(const std::string& folder, const Request& request) {
     Session session;
     session.create(opened.model, request.threads).or_throw();
     double error = 0;
-    for (const std::string& data_set : data_sets) {
+    Progress progress;
+    for (double done = 0; const std::string& data_set : data_sets) {
+      progress.show("Verifying", done++ / static_cast<double>(data_sets.size()));
       place = data_set.substr(folder.size() + 1) + ": ";
       error = std::max(error, check_data_set(data_set, opened, session, tolerance));
     }

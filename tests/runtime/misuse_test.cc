@@ -26,13 +26,15 @@ TEST_CASE("every function takes null for its handle") {
                    pith_session_set_input, pith_session_map_input, pith_session_prepare, pith_session_run,
                    pith_session_tie, pith_session_reset, pith_session_trim, pith_session_set_picture,
                    pith_session_set_points, pith_voxelizer_run, pith_packer_set, pith_packer_pack_file,
-                   pith_packer_pack_memory, pith_onnx_tensor_read));
+                   pith_packer_pack_memory, pith_packer_set_samples, pith_session_draw_picture, pith_session_get_input,
+                   pith_onnx_tensor_read));
   CHECK(all_give_nothing(pith_model_input_count, pith_model_output_count, pith_model_input, pith_model_output,
                          pith_model_metadata_key, pith_model_metadata, pith_model_label_count, pith_model_label,
                          pith_model_layer_count, pith_model_layer, pith_model_op, pith_model_isa, pith_model_memory,
                          pith_model_picture_options, pith_model_voxel_options, pith_session_threads,
                          pith_session_has_input, pith_session_output, pith_session_memory, pith_packer_bytes,
-                         pith_packer_warning, pith_packer_source, pith_packer_graph_text, pith_closest_name));
+                         pith_packer_warning, pith_packer_source, pith_packer_graph_text, pith_closest_name,
+                         pith_model_picture_sizes, pith_model_inner_layer));
   CHECK(call_with(pith_model_find_input) == -1);
   CHECK(call_with(pith_model_find_output) == -1);
   [](auto... functions) {

@@ -189,6 +189,7 @@ def repack(folder, case, **options):
 
 
 PICTURE = {"fit": "letterbox", "mean": 0.5, "meta": {"key": "value"}}
+PICTURE_SIZES = ("width", "height", "shortest_side", "longest_side", "multiple", "least_width")
 VOXELS = {
     "voxel_size": [0.5] * 3,
     "point_range": [0, 0, 0, 4, 4, 4],
@@ -202,6 +203,7 @@ WRITERS = {
     **{name: lambda folder, name=name: write(folder, encoded, weights=name, sparse="on") for name in ("fp16", "int8")},
     "voxels": lambda folder: repack(folder, "sparse/autoware_backbone", **VOXELS),
     "sparse_dense": lambda folder: repack(folder, "sparse/aimet_example"),
+    "picture_sizes": lambda folder: write(folder, layers, fit="top-left", **dict.fromkeys(PICTURE_SIZES, 8)),
     "sparse_pool": lambda folder: write(folder, sparse_pool),
 }
 # What each version of the format added.

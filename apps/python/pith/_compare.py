@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,12 @@ import numpy as np
 
 from pith._arrays import TYPE_NAMES, Array, dtype_of
 from pith._library import Error, decode, library, listed
-from pith._packing import Packed
+from pith._native import run_command
+from pith._packing import INT8_TOLERANCE, Packed
 from pith._session import InferenceSession, NodeArg
 from pith._tolerance import Errors, judge
 
+RANDOM_OPS = ("RandomNormal", "RandomUniform", "Multinomial", "Bernoulli", "Dropout")  # Or their ...Like.
 FREE_SIZES = (32, 64, 224, 1)  # Tried in turn, for a model that is given no inputs.
 
 
@@ -22,15 +25,17 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
     parser = argparse.ArgumentParser(
         "pith verify", description=__doc__, epilog="Example: pith verify model.onnx -i input=x.npy"
     )
-    parser.add_argument("model", type=Path)
+    parser.add_argument("files", nargs="*", metavar="MODEL", help="an .onnx file, a .pith file packed from it, or both")
     parser.add_argument(
         "-i",
         "--input",
-        action="append",
+        action="extend",
+        nargs="+",
         default=[],
         metavar="[NAME=]FILE",
-        help="an .npy or .pb file; others are made up",
+        help="as for pith run: arrays, pictures, scans or numbers; others are made up",
     )
+    parser.add_argument("--dim", action="append", default=[], metavar="NAME=SIZE", help="a free size of made-up inputs")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--json", action="store_true")
     options = [option.contents for option in listed(lambda _, index: library.pith_pack_option_at(index), None)]
@@ -41,7 +46,16 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
             metavar=decode(option.syntax),
             help=decode(option.help),
         )
-    parsed = parser.parse_args(arguments)
+    parsed = parser.parse_intermixed_args(arguments)
+    words = [*parsed.input, *parsed.files]
+    models = {
+        Path(word).suffix.lower(): Path(word) for word in words if Path(word).suffix.lower() in (".onnx", ".pith")
+    }
+    parsed.input = [word for word in words if Path(word).suffix.lower() not in models]
+    if not models or len(words) != len(parsed.input) + len(models):
+        parser.error("give one .onnx file, one .pith file, or one of each")
+    parsed.packed = models.get(".pith")
+    parsed.model = models.get(".onnx") or models[".pith"].with_suffix(".onnx")
     names = [decode(option.name).replace("-", "_") for option in options]
     return parsed, {name: getattr(parsed, name) for name in names if getattr(parsed, name) is not None}
 
@@ -50,41 +64,28 @@ def _dtype_of_port(port: NodeArg) -> np.dtype[Any]:
     return next(dtype_of(number) for number, (_, name) in TYPE_NAMES.items() if port.type == f"tensor({name})")
 
 
-def _converted(array: Array, wanted: np.dtype[Any], file: str) -> Array:
-    """No element may change. The exception is float64, which NumPy makes unless told otherwise, to float32."""
-    if array.dtype.kind not in "biuf":
-        return array  # The session says what is wrong with it.
-    with np.errstate(all="ignore"):
-        result = array.astype(wanted)
-        kept = ((result == array) & (result.astype(array.dtype) == array)) | (np.isnan(array) & np.isnan(result))
-    if kept.all() or (array.dtype.name, wanted.name) == ("float64", "float32"):
-        return result
-    position = np.argwhere(~kept)[0].tolist()
-    raise Error(
-        f'"{file}": it is {array.dtype.name}, but the model takes {wanted.name}, '
-        f"which cannot hold the {array[tuple(position)]} at {position} exactly"
-    )
+def _say(line: str) -> None:
+    print(_printable(line), file=sys.stderr, flush=True)
 
 
-def _read_inputs(arguments: list[str], ports: list[NodeArg]) -> dict[str, Array]:
-    import onnx
-
-    names = [port.name for port in ports]
-    files = {
-        name: argument[len(name) + 1 :] for argument in arguments for name in names if argument.startswith(f"{name}=")
-    }
-    unnamed = [argument for argument in arguments if not any(argument.startswith(f"{name}=") for name in names)]
-    if len(files) + len(unnamed) > len(names):
-        raise Error(f"{len(arguments)} inputs are too many: the model takes {', '.join(names)}")
-    files |= dict(zip([name for name in names if name not in files], unnamed, strict=False))
-    feed = {}
-    for name, file in files.items():
-        try:
-            array = onnx.numpy_helper.to_array(onnx.load_tensor(file)) if file.endswith(".pb") else np.load(file)
-        except Exception as error:
-            raise Error(f'cannot read "{file}" as an .npy or .pb file: {error}') from None
-        feed[name] = _converted(array, _dtype_of_port(ports[names.index(name)]), file)
-    return feed
+def _read_inputs(request: argparse.Namespace, contents: bytes, ports: list[NodeArg]) -> dict[str, Array]:
+    """The native command reads them, as it does for `pith run`. With --dim, it also makes up the rest."""
+    words = [
+        word
+        for flag, values in (("-i", request.input), ("--dim", request.dim))
+        for value in values
+        for word in (flag, value)
+    ]
+    if not words:
+        return {}
+    with tempfile.TemporaryDirectory(prefix="pith-") as name:
+        folder = Path(name)
+        (folder / "model.pith").write_bytes(contents)
+        with (folder / "files.json").open("w+b") as files:
+            run_command(["inputs", folder / "model.pith", *words, "-o", folder, "--json"], _say, files)
+            files.seek(0)
+            feed = {port: np.load(folder / file) for port, file in json.load(files).items()}
+    return feed | {port.name: feed[port.name].astype(_dtype_of_port(port)) for port in ports if port.name in feed}
 
 
 def _made_up(port: NodeArg, free_size: int) -> Array:
@@ -122,6 +123,11 @@ def _by_onnxruntime(path: Path, names: list[str], feed: dict[str, Array]) -> lis
         raise Error(f"ONNX Runtime fails: {error}") from None
 
 
+def _draws_random_numbers(node: Any) -> bool:
+    inner = (other for attribute in node.attribute for other in attribute.g.node)
+    return node.op_type.startswith(RANDOM_OPS) or any(map(_draws_random_numbers, inner))
+
+
 def _first_parting(path: Path, options: dict[str, Any], feed: dict[str, Array], output: str, tolerance: float) -> str:
     import onnx
 
@@ -150,7 +156,11 @@ def _first_parting(path: Path, options: dict[str, Any], feed: dict[str, Array], 
         culprit, output = (None, earlier) if earlier else (output, output)
     if culprit is None:
         return f'output "{output}"'
-    return f'node "{producers[culprit].name or culprit}" ({producers[culprit].op_type})'
+    node = producers[culprit]
+    place = f'node "{node.name or culprit}" ({node.op_type})'
+    if _draws_random_numbers(node):
+        return f"{place}, which draws random numbers. Those differ between runtimes, so this shows no fault"
+    return place
 
 
 def _finite(errors: Errors) -> dict[str, float | None]:
@@ -169,35 +179,55 @@ def _verdict_text(errors: dict[str, Any], bounds: dict[str, Any]) -> str:
     )
 
 
+def _agrees(session: InferenceSession, feed: dict[str, Array], expected: list[Any], tolerance: float) -> bool:
+    inputs = {port.name: feed[port.name] for port in session.get_inputs()}
+    return all(errors.within(bounds) for errors, bounds in judge(session, inputs, expected, tolerance))
+
+
 def _compare(request: argparse.Namespace, options: dict[str, Any]) -> dict[str, Any]:
+    if request.packed and not request.model.is_file():
+        raise Error(
+            f'"{request.packed}" is compared with the model that it came from, but there is no "{request.model}"'
+        )
+    _say("Packing...")
     packed = Packed(request.model, options)
-    session = InferenceSession(bytes(packed.contents), request.threads)
+    session = InferenceSession(request.packed or bytes(packed.contents), request.threads)
+    contents = request.packed.read_bytes() if request.packed else bytes(packed.contents)
+    is_calibrated = "calibration.error" in session.get_modelmeta().custom_metadata_map
+    tolerance = INT8_TOLERANCE if is_calibrated else packed.tolerance
     names = [port.name for port in session.get_outputs()]
-    given = _read_inputs(request.input, session.get_inputs())
+    given = _read_inputs(request, contents, session.get_inputs())
+    _say("Running ONNX Runtime...")
     for free_size in FREE_SIZES:
-        feed = {
-            port.name: given[port.name] if port.name in given else _made_up(port, free_size)
-            for port in session.get_inputs()
-        }
+        feed = given | {port.name: _made_up(port, free_size) for port in session.get_inputs() if port.name not in given}
         try:
             expected = _by_onnxruntime(request.model, names, feed)
             break
         except Error as error:
             if free_size == FREE_SIZES[-1] or len(given) == len(feed):
                 raise Error(f"{error}{'' if len(given) == len(feed) else ' (give real inputs with -i)'}") from None
-    verdicts = dict(zip(names, judge(session, feed, expected, packed.tolerance), strict=True))
+    _say("Running Pith...")
+    verdicts = dict(zip(names, judge(session, feed, expected, tolerance), strict=True))
     wrong = [name for name, (errors, bounds) in verdicts.items() if not errors.within(bounds)]
     report: dict[str, Any] = {
         "passed": not wrong,
-        "tolerance": packed.tolerance,
+        "tolerance": tolerance,
         "errors": {name: _finite(errors)["worst"] for name, (errors, _) in verdicts.items()},
         "outputs": {
             name: {"passed": name not in wrong, "errors": _finite(errors), "bounds": _finite(bounds)}
             for name, (errors, bounds) in verdicts.items()
         },
     }
-    if wrong:
-        report["first_difference"] = _first_parting(request.model, options, feed, wrong[0], packed.tolerance)
+    if not wrong:
+        return report
+    _say("Looking for the first difference...")
+    cut: dict[str, Any] = options | {"outputs": names}
+    if request.packed and _agrees(InferenceSession(request.model, **cut), feed, expected, tolerance):
+        report["first_difference"] = (
+            f'"{request.packed}": a fresh pack agrees, so it came from another model or with other flags'
+        )
+    else:
+        report["first_difference"] = _first_parting(request.model, options, feed, wrong[0], tolerance)
     return report
 
 

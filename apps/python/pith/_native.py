@@ -5,20 +5,23 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import IO
 
 from pith._library import Error, decode
 
 PROGRAM = Path(__file__).with_name("pith.exe" if sys.platform == "win32" else "pith")
 
 
-def run_command(arguments: Sequence["str | os.PathLike[str]"], hear: Callable[[str], object]) -> None:
+def run_command(
+    arguments: Sequence["str | os.PathLike[str]"], hear: Callable[[str], object], output: IO[bytes] | None = None
+) -> None:
     """Passes on each line of its standard error, and raises from the first error on. Ctrl-C ends it."""
     failure: list[str] = []
     try:
         process = subprocess.Popen(
             [PROGRAM, *arguments],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            stdout=output or subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0) if sys.stderr is None else 0,
         )
