@@ -67,6 +67,10 @@ std::vector<int64_t> drawn_shape(Loaded& loaded, int32_t width, int32_t height, 
   return {input.shape + 2, input.shape + 4};
 }
 
+void check_near(const std::vector<float>& actual, const std::vector<double>& expected, double absolute) {
+  check_close(actual, expected, absolute);
+}
+
 std::vector<float> input_floats(Loaded& loaded) {
   require_ok(loaded.session.run());
   return loaded.floats();
@@ -107,12 +111,12 @@ TEST_CASE("options that change one setting keep the others, unless they are whol
     return input_floats(loaded);
   };
   constexpr size_t kSize = sizeof(pith_picture_options);
-  check_close(drawn({.size = kSize, .width = 2}), {19, 19, 29, 29, 26.75, 26.75}, 1e-4);
-  check_close(drawn({.size = kSize, .scale = 2}), {39, 59, 54.25}, 1e-4);
+  check_near(drawn({.size = kSize, .width = 2}), {19, 19, 29, 29, 26.75, 26.75}, 1e-4);
+  check_near(drawn({.size = kSize, .scale = 2}), {39, 59, 54.25}, 1e-4);
   pith_picture_options whole = *pith_model_picture_options(loaded.model.get());
   whole.bgr = 0;
   std::ranges::fill(whole.mean, 0.0F);
-  check_close(drawn(whole), {110, 30, 5}, 1e-4);
+  check_near(drawn(whole), {110, 30, 5}, 1e-4);
 }
 
 TEST_CASE("a call fills one slot of a batch") {
@@ -123,13 +127,13 @@ TEST_CASE("a call fills one slot of a batch") {
   Loaded loaded = mirror({-1, 1, -1, -1}, {{"height", "1"}, {"fit", "top-left"}, {"margin", "7"}});
   require_ok(loaded.session.draw_picture(0, grey(0, 3), {.batch = 3}));
   require_ok(loaded.session.draw_picture(0, grey(1, 2), {.slot = 2}));
-  check_close(input_floats(loaded), {10, 20, 30, 0, 0, 0, 20, 30, 7}, 1e-4);
+  check_near(input_floats(loaded), {10, 20, 30, 0, 0, 0, 20, 30, 7}, 1e-4);
   check_fails(loaded.session.draw_picture(0, grey(0, 1), {.slot = 3}), PITH_BAD_ARGUMENT, "no slot 3 of 3");
 
   Loaded fixed = mirror({2, 1, 1, 1});
   require_ok(fixed.session.draw_picture(0, grey(1, 1), {.slot = 1}));
   require_ok(fixed.session.draw_picture(0, grey(0, 1)));
-  check_close(input_floats(fixed), {10, 20}, 1e-4);
+  check_near(input_floats(fixed), {10, 20}, 1e-4);
   check_fails(fixed.session.draw_picture(0, grey(0, 1), {.batch = 3}), PITH_BAD_INPUT, "[2,1,1,1]");
   check_fails(fixed.session.set_picture(0, grey(0, 1)), PITH_BAD_INPUT, "does not take one picture");
 }
@@ -141,7 +145,7 @@ TEST_CASE("a rotated crop is turned upright") {
   pith_point corners[4];
   pith_rotated_corners({2, 1.5F}, 3, 2, 90, corners);
   require_ok(loaded.session.draw_picture(0, picture, {.corners = corners}));
-  check_close(input_floats(loaded), {3, 7, 11, 2, 6, 10}, 1e-3);
+  check_near(input_floats(loaded), {3, 7, 11, 2, 6, 10}, 1e-3);
   std::swap(corners[0], corners[1]);
   check_fails(loaded.session.draw_picture(0, picture, {.corners = corners}), PITH_BAD_INPUT, "convex");
   corners[0].x = NAN;
@@ -164,7 +168,7 @@ TEST_CASE("a four-cornered crop is seen in perspective, and maps back") {
   };
   const pith_point own[] = {{0, 0}, {61, 0}, {61, 61}, {0, 61}};
   for (int i = 0; i < 4; ++i) check_maps(own[i], corners[i], 1e-2);
-  check_maps({30.5F, 30.5F}, {40 + 140 * 7.0F / 13, 90}, 1e-2);  // Where the diagonals cross.
+  check_maps({30.5F, 30.5F}, {40 + 140 * 99.0F / 182, 20 + 130 * 99.0F / 182}, 1e-2);  // Where the diagonals cross.
   const std::vector<float> input = input_floats(loaded);
   for (int y = 0; y < 61; y += 6) {
     for (int x = 0; x < 61; x += 6) {
@@ -245,7 +249,7 @@ TEST_CASE("pictures are resampled as by a plain loop") {
     for (const auto& [packing, bytes] : {std::pair(kWhole, 3), {kWhole, 4}, {kNv12, 3}, {kYuyv, 3}}) {
       const int64_t stride = packing == kWhole ? width * bytes : (width + width % 2) * (packing == kNv12 ? 1 : 2);
       std::vector<uint8_t> memory(stride * (height + (packing == kNv12 ? (height + 1) / 2 : 0)));
-      std::ranges::generate(memory, [random = Random(1)]() mutable { return static_cast<uint8_t>(random()); });
+      std::ranges::generate(memory, [random = std::minstd_rand()]() mutable { return static_cast<uint8_t>(random()); });
       const kernels::Pixels pixels = {
           memory.data(), width, height, stride, bytes, packing, memory.data() + stride * height, kSame};
       const auto axis = [](int64_t size, int64_t step, int64_t length) {
