@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/execute/chain.h"
+#include "runtime/execute/tracer.h"
 #include "runtime/load/program.h"
 #include "runtime/plan/arena.h"
 
@@ -24,6 +25,7 @@ struct Environment {
   [[nodiscard]] int64_t room_for(int64_t bytes, int64_t had) const;
   // As Tensor::own(), with that much room.
   Status own(Tensor& tensor);
+  Tracer tracer;
 };
 
 struct Observer {
