@@ -2,6 +2,7 @@
 #include "converter/import/formulas.h"
 #include "converter/import/importers.h"
 #include "converter/import/scope.h"
+#include "converter/import/small_types.h"
 
 namespace pith::converter {
 namespace {
@@ -66,24 +67,36 @@ void shift(Source& s) {
 }
 
 // Before opset 6, it may go by its name.
-Element cast_target(Source& s) {
+int64_t cast_target(Source& s) {
   const onnx::Attribute* given = s.scope().attribute(s.node(), "to");
-  if (s.opset >= 6 || given == nullptr || given->strings.empty()) return onnx::element_type(s.integer("to"));
-  return onnx::element_type(
-      s.choice<int64_t>("to", {"UNDEFINED", "FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64", "STRING",
-                               "BOOL", "FLOAT16", "DOUBLE", "UINT32", "UINT64"}));
+  if (s.opset >= 6 || given == nullptr || given->strings.empty()) return s.integer("to");
+  return s.choice<int64_t>("to", {"UNDEFINED", "FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64", "STRING",
+                                  "BOOL", "FLOAT16", "DOUBLE", "UINT32", "UINT64"});
 }
 
-void cast_to(Source& s, Element type) {
-  s.ignore({"saturate", "round_mode"});  // They concern only the eight-bit floats.
-  s.set(0, s.operand(0).type == type ? s.operand(0) : carry(s.b, s.b.cast(s.input(0), type)));
+void cast_to(Source& s, int64_t onnx_type) {
+  const SmallRounding rounding = {s.flag("saturate", true),
+                                  s.choice<PowerRounding>("round_mode", {"up", "down", "nearest"})};
+  const Operand& x = s.operand(0);
+  if (const onnx::SmallType small = onnx::small_type(onnx_type); small != onnx::SmallType::kNone) {
+    if (!s.input(0)->constant) s.scope().note_precision(8);
+    return s.set(0, x.small_type == small ? x : cast_to_small(s.b, x.value, small, rounding));
+  }
+  const Element type = onnx::element_type(onnx_type);
+  s.set(0, x.type == type && x.small_type == onnx::SmallType::kNone ? x : carry(s.b, s.b.cast(s.input(0), type)));
+}
+
+void cast_like(Source& s) {
+  const Operand& like = s.operand(1);
+  cast_to(s,
+          like.small_type != onnx::SmallType::kNone ? static_cast<int>(like.small_type) : static_cast<int>(like.type));
 }
 
 }  // namespace
 
 Importers arithmetic_importers() {
   using enum BinaryKind;
-  constexpr std::string_view kTypes = "No strings, and no types narrower than a byte or floats of one byte.";
+  constexpr std::string_view kTypes = "No strings, and no 6-bit floats.";
   return {
       {"Add", plain<Add>},
       {"And", plain<And>},
@@ -93,7 +106,7 @@ Importers arithmetic_importers() {
       {"BitwiseOr", plain<Or>},
       {"BitwiseXor", plain<Xor>},
       {"Cast", [](Source& s) { cast_to(s, cast_target(s)); }, kTypes},
-      {"CastLike", [](Source& s) { cast_to(s, s.operand(1).type); }, kTypes},
+      {"CastLike", cast_like, kTypes},
       {"Div", plain<Div>},
       {"Equal", plain<Equal>},
       {"Greater", swapped<Less>},

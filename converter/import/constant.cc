@@ -2,6 +2,7 @@
 #include "converter/import/formulas.h"
 #include "converter/import/importers.h"
 #include "converter/import/scope.h"
+#include "converter/import/small_types.h"
 
 namespace pith::converter {
 namespace {
@@ -20,11 +21,19 @@ Array constant_array(Source& s) {
   return Array::of<int64_t>(Element::kInt64, scalar ? Shape{} : Shape{std::ssize(list)}, list);
 }
 
+// Of the attribute "value", as it is stored.
+Operand value_operand(Source& s, Value* stored) {
+  const onnx::Attribute* value = s.scope().attribute(s.node(), "value");
+  return from_stored(s.b, stored,
+                     value != nullptr && value->tensor ? onnx::small_type(*value->tensor) : onnx::SmallType::kNone);
+}
+
 void constant_of_shape(Source& s) {
   const Array value = s.tensor("value").value_or(Array(Element::kFloat32, {}));
   if (value.count() != 1) invalid("its value must be a single number");
-  const Operand element = carry(s.b, s.b.constant(value.viewed_as({})));
-  s.set(0, s.b.expand(element.value, s.indices(0)), element.type);
+  Operand result = value_operand(s, s.b.constant(value.viewed_as({})));
+  result.value = s.b.expand(result.value, s.indices(0));
+  s.set(0, result);
 }
 
 void range(Source& s) {
@@ -78,7 +87,7 @@ Importers constant_importers() {
          const Array array = constant_array(s);
          s.scope().context().nodes_left -=
              std::ssize(array.bytes()) / 4096;  // A function may repeat it any number of times.
-         s.set(0, carry(s.b, s.b.model_constant(array)));
+         s.set(0, value_operand(s, s.b.model_constant(array)));
        }},
       {"ConstantOfShape", constant_of_shape},
       {"Dropout", dropout, "Not in training mode."},

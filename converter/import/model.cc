@@ -3,6 +3,7 @@
 #include "converter/import/defaults.h"
 #include "converter/import/encodings.h"
 #include "converter/import/scope.h"
+#include "converter/import/small_types.h"
 #include "converter/import/sparse/dialects.h"
 #include "converter/onnx/order.h"
 
@@ -51,11 +52,11 @@ void import_inputs(const onnx::Graph& source, const Options& options, Scope& sco
     try {
       if (input.kind == onnx::ValueInfo::Kind::kOther)
         unsupported("Pith takes only tensors, not sequences, maps or optionals");
-      const Element type = onnx::element_type(input.element_type);
-      scope.define(input.name,
-                   carry(builder, builder.input(type, input_shape(input, options, with_voxels.contains(input.name),
-                                                                  *model.graph.symbols))));
-      model.inputs.push_back(port_of(input.name, source.inputs));
+      const Element type = onnx::stored_type(input.element_type);
+      const onnx::SmallType coded_type = onnx::small_type(input.element_type);
+      const auto shape = input_shape(input, options, with_voxels.contains(input.name), *model.graph.symbols);
+      scope.define(input.name, from_stored(builder, builder.input(type, shape), coded_type));
+      model.inputs.emplace_back(port_of(input.name, source.inputs)).coded_type = coded_type;
     } catch (const Failure& failure) {
       const std::string line = text("input ", in_quotes(input.name), ": ", failure.what());
       if (failure.status() != Status::kUnsupported) throw Failure(failure.status(), line);
@@ -74,8 +75,9 @@ void import_optional_inputs(const onnx::Model& source, const std::vector<const o
     std::optional<Shape> shape = input_shape(*input, scope.context().options, false, *model.graph.symbols);
     if (shape && runtime::conflict(*shape, value.shape())) shape = value.shape();
     builder.set_origin(std::string(input->name), "input");
-    scope.define(input->name, carry(builder, builder.input(value.type(), shape)));
-    model.inputs.push_back(port_of(input->name, source.graph.inputs));
+    const onnx::SmallType coded_type = onnx::small_type(input->element_type);
+    scope.define(input->name, from_stored(builder, builder.input(value.type(), shape), coded_type));
+    model.inputs.emplace_back(port_of(input->name, source.graph.inputs)).coded_type = coded_type;
     model.inputs.back().default_value = value;
   }
   for (const onnx::ValueInfo* input : inputs_with_defaults(source)) {
@@ -151,8 +153,8 @@ std::unique_ptr<ImportedModel> import_with(const onnx::Model& source,
     builder.set_origin(std::string(names[i]), "output");
     if (runtime::element_size(results[i].type) == 0)
       unsupported("output ", in_quotes(names[i]), " is private to the sparse layers");
-    model.graph.outputs.push_back(builder.cast(results[i].value, results[i].type));
-    model.outputs.push_back(port_of(names[i], source.graph.outputs));
+    model.graph.outputs.push_back(to_stored(builder, results[i]));
+    model.outputs.emplace_back(port_of(names[i], source.graph.outputs)).coded_type = results[i].small_type;
   }
   if (!options.outputs.empty()) drop_unread_inputs(model);
   for (const onnx::Node& node : source.graph.nodes) {

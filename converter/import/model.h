@@ -10,6 +10,7 @@ struct Port {
   std::string name;
   std::vector<std::string> dimension_names;
   std::optional<Array> default_value;  // Of an optional input.
+  onnx::SmallType coded_type = {};
 };
 
 // What the user should know about a model, beside the packed bytes.

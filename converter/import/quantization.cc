@@ -3,6 +3,7 @@
 
 #include "converter/import/importers.h"
 #include "converter/import/scope.h"
+#include "converter/import/small_types.h"
 #include "converter/ir/fold_narrow.h"
 
 namespace pith::converter {
@@ -31,16 +32,42 @@ std::vector<Value*> operands_of(Builder& b, Value* x, const Scaling& scaling, El
 
 Scaling scaling_of(Source& s) { return {s.input(1), s.optional(2), s.integer("axis", 1), s.integer("block_size", 0)}; }
 
+// x in steps of the scale. Only integers are rounded before the zero point is added.
+Term steps_of(Builder& b, Value* x, const Scaling& scaling, bool is_whole) {
+  Term steps = Term(b, x) / spread(b, scaling.scale, x, scaling);
+  if (is_whole) steps = steps.apply(UnaryKind::Round);
+  return scaling.zero_point != nullptr ? steps + spread(b, scaling.zero_point, x, scaling) : steps;
+}
+
+Operand quantized_to_small(Source& s, onnx::SmallType type) {
+  s.scope().note_precision(8);
+  const bool is_integer = is_small_integer(type);
+  Term steps = steps_of(s.b, s.b.cast(s.input(0), Element::kFloat32), scaling_of(s), is_integer);
+  if (is_integer) {
+    const auto [least, most] = range_of(type);
+    steps = steps.apply(UnaryKind::Clamp, least, most);
+  }
+  return cast_to_small(s.b, steps, type, {.saturates = s.flag("saturate", true)});
+}
+
 void quantize(Source& s) {
   s.ignore({"saturate", "precision"});
   const int64_t type = s.integer("output_dtype", 0);
+  const onnx::SmallType small = s.is_given(2) ? s.operand(2).small_type : onnx::small_type(type);
+  if (small != onnx::SmallType::kNone) return s.set(0, quantized_to_small(s, small));
   s.set(quantized(s, s.input(0), scaling_of(s), type != 0 ? onnx::element_type(type) : Element::kUint8));
 }
 
 void dequantize(Source& s) {
   const int64_t type = s.integer("output_dtype", 0);
   s.b.graph().is_quantized = true;
-  s.set(0, dequantized(s.b, s.input(0), scaling_of(s)), type != 0 ? onnx::element_type(type) : s.operand(1).type);
+  Scaling scaling = scaling_of(s);
+  // A float8 tensor's zero point is zero, and without it the weights stay narrow.
+  const Value* zero = scaling.zero_point;
+  if (zero != nullptr && zero->type == Element::kFloat32 && zero->constant &&
+      std::ranges::all_of(zero->constant->as<float>(), [](float number) { return number == 0; }))
+    scaling.zero_point = nullptr;
+  s.set(0, dequantized(s.b, s.input(0), scaling), type != 0 ? onnx::element_type(type) : s.operand(1).type);
 }
 
 void quantize_dynamically(Source& s) {
@@ -63,16 +90,16 @@ Value* quantized(Source& s, Value* x, const Scaling& scaling, Element type) {
   x = b.cast(x, Element::kFloat32);
   if (suits_the_ops(scaling, type)) return b.add(format::QuantizeT{}, operands_of(b, x, scaling, type));
   const float lowest = type == Element::kInt8 || type == Element::kInt16 ? -std::ldexp(1.0F, bits - 1) : 0;
-  Term whole = (Term(b, x) / spread(b, scaling.scale, x, scaling)).apply(UnaryKind::Round);
-  if (scaling.zero_point != nullptr) whole = whole + spread(b, scaling.zero_point, x, scaling);
-  return whole.apply(UnaryKind::Clamp, lowest, lowest + std::ldexp(1.0F, bits) - 1).to(type);
+  return steps_of(b, x, scaling, true).apply(UnaryKind::Clamp, lowest, lowest + std::ldexp(1.0F, bits) - 1).to(type);
 }
 
 Value* dequantized(Builder& b, Value* x, const Scaling& scaling) {
   if (suits_the_ops(scaling, x->type)) return b.add(format::DequantizeT{}, operands_of(b, x, scaling, x->type));
   if (scaling.block > 0 && x->constant && scaling.scale->rank() == x->rank()) {
     Shape block = *x->shape;
-    block.dims.fill(1);
+    for (int axis = 0; axis < block.rank; ++axis) {
+      if ((*scaling.scale->shape)[axis] != 1) block[axis] = 1;
+    }
     block[resolve_axis(scaling.axis, x->rank())] = scaling.block;
     if (Value* narrow = dequantized_blocks(b, x, scaling.scale, scaling.zero_point, block)) return narrow;
   }
@@ -90,12 +117,11 @@ DynamicQuantization quantized_dynamically(Source& s, Value* x) {
 }
 
 Importers quantization_importers() {
-  constexpr std::string_view kLimits = "8 and 16 bits.";
-  return {{"DequantizeLinear", dequantize, kLimits},
+  return {{"DequantizeLinear", dequantize},
           {"DynamicQuantizeLinear", quantize_dynamically},
-          {"QuantizeLinear", quantize, kLimits},
-          {"com.microsoft.DequantizeLinear", dequantize, kLimits},
-          {"com.microsoft.QuantizeLinear", quantize, kLimits}};
+          {"QuantizeLinear", quantize},
+          {"com.microsoft.DequantizeLinear", dequantize},
+          {"com.microsoft.QuantizeLinear", quantize}};
 }
 
 }  // namespace pith::converter

@@ -2,6 +2,7 @@
 #include "converter/api/suggest.h"
 #include "converter/import/encodings.h"
 #include "converter/import/importers.h"
+#include "converter/import/small_types.h"
 #include "converter/onnx/order.h"
 
 namespace pith::converter {
@@ -36,7 +37,9 @@ const Operand& Scope::find(std::string_view name) {
   if (initializer == initializers_.end() && outer_ != nullptr) return outer_->find(name);
   if (initializer == initializers_.end())
     invalid("nothing in the model is called ", in_quotes(name), suggestion(name, onnx::tensor_names(graph_)));
-  const Operand operand = carry(builder_, builder_.model_constant(onnx::decode(*initializer->second, context_.files)));
+  const onnx::Tensor& tensor = *initializer->second;
+  const Operand operand =
+      from_stored(builder_, builder_.model_constant(onnx::decode(tensor, context_.files)), onnx::small_type(tensor));
   return operands_[name] = with_encoding(*this, name, operand);
 }
 

@@ -209,6 +209,7 @@ void has_element(Source& s) {
 
 Form::Form(const Operand& operand)
     : type(operand.type),
+      small_type(operand.small_type),
       is_sequence(operand.sequence != nullptr),
       is_optional(operand.is_present != nullptr),
       rank(is_sequence ? operand.sequence->rank : -1) {
@@ -234,6 +235,7 @@ Operand Form::rebuild(Builder& b, std::span<Value* const>& values) const {
                                 : Operand{values[0], type};
   values = values.subspan((is_sequence ? 3 : 1) + (is_optional ? 1 : 0));
   if (is_optional) operand.is_present = values.data()[-1];
+  operand.small_type = small_type;
   return operand;
 }
 

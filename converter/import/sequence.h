@@ -25,6 +25,7 @@ struct Form {
   Operand rebuild(Builder& b, std::span<Value* const>& values) const;
 
   Element type;
+  onnx::SmallType small_type;
   bool is_sequence;
   bool is_optional;
   int rank;

@@ -184,6 +184,10 @@ void Source::set(size_t output, const Operand& result) {
 }
 
 void Source::set(size_t output, Value* value, std::optional<Element> type) {
+  // Only the operators that move elements take the small types, and then in their first input.
+  const bool has_first = !type && !inputs_read_.empty() && inputs_read_[0] && is_given(0);
+  if (has_first && operand(0).small_type != onnx::SmallType::kNone && operand(0).type == value->type)
+    return set(output, {.value = value, .type = value->type, .small_type = operand(0).small_type});
   for (size_t i = 0; !type && value->type == Element::kFloat32 && i < std::min(input_count(), inputs_read_.size());
        ++i) {
     if (inputs_read_[i] && operand(i).value->type == Element::kFloat32) type = operand(i).type;

@@ -19,6 +19,7 @@ struct Operand {
   std::shared_ptr<const Sites> sites;        // In the dialects where rows and their sites are one value.
   std::shared_ptr<const Sequence> sequence;  // If it is one. `value` is then only its length.
   Value* is_present = nullptr;               // If it is an optional.
+  onnx::SmallType small_type = {};           // If its numbers are of such a type, which `type` then only carries.
 };
 
 // Gives an operand of that ONNX type for a value of it.

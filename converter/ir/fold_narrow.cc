@@ -86,13 +86,15 @@ Value* from_binary(Builder& b, const Node& node, size_t side) {
 std::vector<Value*> moved(Builder& b, const Node& node) {
   const size_t data_inputs = node.op.type == format::Op::Concat ? node.inputs.size() : 1;
   const Narrow& first = *narrow_of(node.inputs[0]);
-  std::vector<float> scales;
-  std::vector<float> zero_points;
+  Narrow all = {first.values, {}, {}, {}, first.codebook};  // With the lists of every input.
+  std::vector<float>& scales = all.scales;
   for (const Value* input : std::span(node.inputs).first(data_inputs)) {
     const Narrow* narrow = narrow_of(input);
-    if (narrow == nullptr || narrow->values.type() != first.values.type()) return {};
+    if (narrow == nullptr || narrow->values.type() != first.values.type() ||
+        !std::ranges::equal(std::as_bytes(std::span(narrow->codebook)), std::as_bytes(std::span(first.codebook))))
+      return {};
     scales.insert(scales.end(), narrow->scales.begin(), narrow->scales.end());
-    zero_points.insert(zero_points.end(), narrow->zero_points.begin(), narrow->zero_points.end());
+    all.zero_points.insert(all.zero_points.end(), narrow->zero_points.begin(), narrow->zero_points.end());
   }
   const auto run_on = [&](const auto& array_of) {
     std::vector<Value*> inputs = node.inputs;
@@ -112,8 +114,9 @@ std::vector<Value*> moved(Builder& b, const Node& node) {
   });
   std::vector<Value*> outputs;
   for (size_t i = 0; i < values.size() && numbers.size() == values.size(); ++i) {
-    outputs.push_back(b.constant(Array(scales.size() == 1 ? Narrow{values[i], values[i].shape(), scales, zero_points}
-                                                          : regrouped(values[i], numbers[i], scales, zero_points))));
+    outputs.push_back(b.constant(Array(scales.size() == 1
+                                           ? Narrow{values[i], values[i].shape(), scales, all.zero_points, all.codebook}
+                                           : regrouped(values[i], numbers[i], all))));
   }
   return outputs;
 }
@@ -143,10 +146,13 @@ std::vector<Value*> fold_narrow(Builder& b, const Node& node) {
 }
 
 Value* dequantized_blocks(Builder& b, const Value* values, Value* scales, Value* zero_points, const Shape& block) {
-  if (!values->constant || !is_byte(values->type) || !may_be_weights(*values->constant) || scales == nullptr ||
-      !scales->constant || (zero_points != nullptr && !zero_points->constant))
+  const Narrow* coded = narrow_of(values);
+  const bool is_plain_codes = coded != nullptr && !coded->codebook.empty() && coded->scales == std::vector{1.0F} &&
+                              coded->zero_points == std::vector{0.0F};
+  if (!values->constant || !(is_byte(values->type) || is_plain_codes) || !may_be_weights(*values->constant) ||
+      scales == nullptr || !scales->constant || (zero_points != nullptr && !zero_points->constant))
     return nullptr;
-  Narrow narrow = Narrow::of(*values->constant);
+  Narrow narrow = is_plain_codes ? *coded : Narrow::of(*values->constant);
   const float shift = narrow.zero_points[0];
   for (int axis = 0; axis < block.rank; ++axis)
     narrow.block[axis] = std::clamp<Dim>(block[axis], 1, narrow.block[axis]);

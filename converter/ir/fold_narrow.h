@@ -10,7 +10,7 @@ namespace pith::converter {
 std::vector<Value*> fold_narrow(Builder& b, const Node& node);
 
 // (values - zero_points) * scales as a narrow constant, where those two have an element for each block. Null unless all
-// three are constants and the values are 8-bit. `zero_points` may be null.
+// three are constants and the values are 8-bit, or unscaled numbers of a codebook. `zero_points` may be null.
 Value* dequantized_blocks(Builder& b, const Value* values, Value* scales, Value* zero_points, const Shape& block);
 
 }  // namespace pith::converter

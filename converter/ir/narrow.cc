@@ -62,7 +62,7 @@ Narrow Narrow::of(const Array& values) {
 Shape Narrow::grid() const { return grid_of(values.shape(), block); }
 
 Narrow Narrow::with_block(const Shape& smaller) const {
-  Narrow result = {values, smaller, {}, {}};
+  Narrow result = {values, smaller, {}, {}, codebook};
   const Shape own = grid();
   const Shape finer = result.grid();
   for (int64_t i = 0; i < finer.count(); ++i) {
@@ -78,8 +78,8 @@ Narrow Narrow::as_matrix() const {
   const Shape& shape = values.shape();
   if (shape.rank == 2) return *this;
   const Shape matrix = {shape[0], shape.stride(0)};
-  if (grid().stride(0) == 1) return {values.viewed_as(matrix), {block[0], matrix[1]}, scales, zero_points};
-  return regrouped(values.viewed_as(matrix), block_numbers().viewed_as(matrix), scales, zero_points);
+  if (grid().stride(0) == 1) return {values.viewed_as(matrix), {block[0], matrix[1]}, scales, zero_points, codebook};
+  return regrouped(values.viewed_as(matrix), block_numbers().viewed_as(matrix), *this);
 }
 
 Array Narrow::block_numbers(int32_t first) const {
@@ -94,6 +94,9 @@ Array Narrow::block_numbers(int32_t first) const {
 void Narrow::widen(std::span<float> elements) const {
   if (is_integer()) {
     std::ranges::copy(values.as<int8_t>(), elements.begin());
+  } else if (!codebook.empty()) {
+    std::ranges::transform(values.as<int8_t>(), elements.begin(),
+                           [&](int value) { return codebook[value + std::ssize(codebook) / 2]; });
   } else {
     std::ranges::copy(converted(values, Element::kFloat32).as<float>(), elements.begin());
   }
@@ -104,17 +107,16 @@ void Narrow::widen(std::span<float> elements) const {
   });
 }
 
-Narrow regrouped(const Array& values, const Array& numbers, std::span<const float> scales,
-                 std::span<const float> zero_points) {
+Narrow regrouped(const Array& values, const Array& numbers, const Narrow& source) {
   const Shape& shape = values.shape();
-  Narrow result = {values, shape, {}, {}};
+  Narrow result = {values, shape, {}, {}, source.codebook};
   for (int axis = 0; axis < shape.rank; ++axis) result.block[axis] = block_along(numbers, axis);
   const Shape grid = result.grid();
   for (int64_t i = 0; i < grid.count(); ++i) {
     const int32_t number = numbers.as<int32_t>()[mapped_place(
         i, grid, shape, [&](int64_t axis, int64_t at) { return at * result.block[axis]; })];
-    result.scales.push_back(scales[number]);
-    result.zero_points.push_back(zero_points[number]);
+    result.scales.push_back(source.scales[number]);
+    result.zero_points.push_back(source.zero_points[number]);
   }
   return result;
 }

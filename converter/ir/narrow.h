@@ -15,7 +15,7 @@ struct Narrow {
 
   // How many blocks there are along each axis.
   [[nodiscard]] Shape grid() const;
-  [[nodiscard]] bool is_integer() const { return values.type() == Element::kInt8; }
+  [[nodiscard]] bool is_integer() const { return values.type() == Element::kInt8 && codebook.empty(); }
 
   // The same with blocks that divide the present ones, and repeated scales.
   [[nodiscard]] Narrow with_block(const Shape& smaller) const;
@@ -30,11 +30,13 @@ struct Narrow {
   Shape block;                // The last block along an axis may be cut short.
   std::vector<float> scales;  // These two are laid out as grid().
   std::vector<float> zero_points;
+  // Empty, or 16 or 256 numbers that take the place of the values from -8 or from -128 up.
+  std::vector<float> codebook;
 };
 
-// The reverse of block_numbers(), with the largest blocks whose elements all have one number.
-Narrow regrouped(const Array& values, const Array& numbers, std::span<const float> scales,
-                 std::span<const float> zero_points);
+// The reverse of block_numbers(), with the largest blocks whose elements all have one number. The numbers are places in
+// the lists of `source`.
+Narrow regrouped(const Array& values, const Array& numbers, const Narrow& source);
 
 // Weights in the form that integer layers take: a scale and a whole zero point for each place on the first axis.
 struct IntegerWeights {

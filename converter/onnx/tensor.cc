@@ -69,9 +69,7 @@ std::string_view bytes_of(const std::vector<T>& list) {
   return {reinterpret_cast<const char*>(list.data()), list.size() * sizeof(T)};
 }
 
-Array decode_dense(const Stored& stored, Files& files) {
-  const Element type = element_type(stored.type);
-  const Shape shape = checked_shape(stored.sizes);
+Array read_elements(const Stored& stored, Element type, const Shape& shape, Files& files) {
   const auto size = static_cast<size_t>(runtime::element_size(type));
   const auto count = static_cast<size_t>(shape.count());
   std::string_view source = bytes_of(stored.integers);
@@ -98,6 +96,23 @@ Array decode_dense(const Stored& stored, Files& files) {
   return array;
 }
 
+Array decode_dense(const Stored& stored, Files& files) {
+  const Element type = stored_type(stored.type);
+  const Shape shape = checked_shape(stored.sizes);
+  const int bits = bits_of(small_type(stored.type));
+  if (bits == 8) return read_elements(stored, type, shape, files);
+  const int per_byte = 8 / bits;
+  const Array packed = read_elements(stored, type, {runtime::divide_up(shape.count(), per_byte)}, files);
+  const std::span<const uint8_t> bytes = packed.as<uint8_t>();
+  Array codes(type, shape);
+  size_t bit = 0;
+  for (uint8_t& code : codes.as<uint8_t>()) {
+    code = bytes[bit / 8] >> bit % 8 & ((1 << bits) - 1);
+    bit += bits;
+  }
+  return codes;
+}
+
 Array decode_sparse(std::string_view message, Files& files) {
   constexpr int64_t kMostExpandedElements = int64_t{1} << 30;
   std::string_view parts[2];
@@ -106,7 +121,9 @@ Array decode_sparse(std::string_view message, Files& files) {
     if (field.number() <= 2) parts[field.number() - 1] = field.bytes();
     if (field.number() == 3) field.append(sizes);
   }
-  const Array values = decode_dense(parse_stored(parts[0]), files);
+  const Stored listed = parse_stored(parts[0]);
+  element_type(listed.type);  // Refuses the small types.
+  const Array values = decode_dense(listed, files);
   const Array indices = decode_dense(parse_stored(parts[1]), files);
   const Shape shape = checked_shape(sizes);
   const auto count = static_cast<int64_t>(values.count());
@@ -135,6 +152,33 @@ Array decode_sparse(std::string_view message, Files& files) {
 
 }  // namespace
 
+SmallType small_type(int64_t onnx_type) {
+  const bool is_small =
+      onnx_type >= static_cast<int>(SmallType::kFloat8E4M3Fn) && onnx_type <= static_cast<int>(SmallType::kInt2);
+  return is_small ? static_cast<SmallType>(onnx_type) : SmallType::kNone;
+}
+
+SmallType small_type(const Tensor& tensor) {
+  int64_t type = 0;
+  try {
+    for (Fields field(tensor.message); !tensor.sparse && field.next();) {
+      if (field.number() == 2) type = field.integer();
+    }
+  } catch (const protozero::exception&) {
+    invalid("tensor ", in_quotes(tensor.name), " is damaged");
+  }
+  return small_type(type);
+}
+
+int bits_of(SmallType type) {
+  if (type == SmallType::kUint2 || type == SmallType::kInt2) return 2;
+  return type == SmallType::kUint4 || type == SmallType::kInt4 || type == SmallType::kFloat4E2M1 ? 4 : 8;
+}
+
+Element stored_type(int64_t onnx_type) {
+  return small_type(onnx_type) != SmallType::kNone ? Element::kUint8 : element_type(onnx_type);
+}
+
 Element element_type(int64_t onnx_type) {
   const auto type = static_cast<Element>(std::clamp<int64_t>(onnx_type, 0, 255));
   if (runtime::element_size(type) > 0) return type;
@@ -143,6 +187,7 @@ Element element_type(int64_t onnx_type) {
       {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {21, "uint4"},      {22, "int4"},         {23, "float4e2m1"},
       {24, "float8e8m0"}, {25, "uint2"},          {26, "int2"}};
   if (onnx_type <= 0) invalid("it has no element type");
+  if (small_type(onnx_type) != SmallType::kNone) unsupported("Pith cannot give it the type ", kOthers.at(onnx_type));
   unsupported("Pith has no element type ",
               kOthers.contains(onnx_type) ? kOthers.at(onnx_type) : text("number ", onnx_type));
 }

@@ -28,10 +28,31 @@ class Files {
   std::map<std::string, runtime::MappedFile> files_;
 };
 
-// Throws for a type that Pith lacks.
-Element element_type(int64_t onnx_type);
+// The types of up to eight bits that the runtime has no tensors of. Numbered as in ONNX.
+enum class SmallType : uint8_t {
+  kNone,
+  kFloat8E4M3Fn = 17,
+  kFloat8E4M3Fnuz,
+  kFloat8E5M2,
+  kFloat8E5M2Fnuz,
+  kUint4,
+  kInt4,
+  kFloat4E2M1,
+  kFloat8E8M0,
+  kUint2,
+  kInt2
+};
 
-// A sparse tensor comes out dense.
+SmallType small_type(int64_t onnx_type);
+SmallType small_type(const Tensor& tensor);
+int bits_of(SmallType type);
+
+// Throws for a type that the runtime lacks.
+Element element_type(int64_t onnx_type);
+// Likewise, but a small type is stored as uint8, with the code of one number in the low bits of each byte.
+Element stored_type(int64_t onnx_type);
+
+// Gives the stored type. A sparse tensor comes out dense.
 Array decode(const Tensor& tensor, Files& files);
 
 // A whole .pb file, and the name in it.

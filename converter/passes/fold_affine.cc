@@ -47,7 +47,9 @@ Value* fold(Builder& b, const Node& node, size_t side) {
     scales.push_back(affine->scale);
   }
   if (std::ranges::count(scales, 1.0F) != outputs) {
-    if (are_large_and_shared(weights)) return nullptr;  // Each reader would get a copy of its own.
+    // Each reader would get a copy of its own. The other branch of a merged decoder is one that cannot be seen here.
+    const bool is_in_branch = b.graph().outer != nullptr && layer->op.type == format::Op::Linear;
+    if (are_large_and_shared(weights) || (is_in_branch && weights->constant->count() >= kLargeWeights)) return nullptr;
     Integers sizes(weights->rank(), 1);
     sizes[0] = outputs;
     Value* column = float_vector(b, scales);

@@ -72,6 +72,12 @@ format::NarrowType centre(Narrow& matrix) {
   return half == 2 ? format::NarrowType::Int2 : half == 8 ? format::NarrowType::Int4 : format::NarrowType::Int8;
 }
 
+format::NarrowType fixed_type(const Narrow& matrix) {
+  using enum format::NarrowType;
+  if (!matrix.codebook.empty()) return matrix.codebook.size() == 16 ? Int4 : Int8;
+  return matrix.values.type() == Element::kFloat16 ? Float16 : Bfloat16;
+}
+
 }  // namespace
 
 int EncodedNarrow::bits() const {
@@ -93,16 +99,15 @@ std::string EncodedNarrow::dense() const {
 EncodedNarrow encode_narrow(const Narrow& matrix) {
   Narrow centred = matrix;
   format::NarrowT table;
-  table.type = matrix.is_integer()                         ? centre(centred)
-               : matrix.values.type() == Element::kFloat16 ? format::NarrowType::Float16
-                                                           : format::NarrowType::Bfloat16;
+  table.type = matrix.is_integer() ? centre(centred) : fixed_type(matrix);
+  table.codebook = matrix.codebook;
   table.rows = matrix.block[0];
   table.columns = matrix.block[1];
   std::string lists;
   table.scales = append_list(lists, centred.scales);
   table.zero_points = append_list(lists, centred.zero_points);
   return {std::move(table), centred.values, std::move(lists),
-          std::ranges::count(centred.zero_points, 0.0F) == std::ssize(centred.zero_points)};
+          matrix.codebook.empty() && std::ranges::count(centred.zero_points, 0.0F) == std::ssize(centred.zero_points)};
 }
 
 }  // namespace pith::converter

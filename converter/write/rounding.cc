@@ -44,8 +44,9 @@ Narrow rounded_to_int8(const Array& matrix) {
 Narrow rounded_to_int4(const Array& matrix) {
   return rounded(matrix, kInt4Block, -8, 7, [](float low, float high) {
     // Eight significant bits are plenty for a step of four, and the file stores no more than a scale has.
+    // It is rounded up, so that the steps span the block.
     const auto bits = std::bit_cast<uint32_t>(std::max(high / 15 - low / 15, kSmallestScale));
-    const auto scale = std::bit_cast<float>((bits + 0x8000U) & 0xFFFF0000U);
+    const auto scale = std::bit_cast<float>((bits + 0xFFFFU) & 0xFFFF0000U);
     return BlockScaling{scale, std::min(std::floor(-low / scale + 0.5F) - 8, 7.0F)};
   });
 }

@@ -2,6 +2,7 @@
 #include "kernels/dense/gemm.h"
 #include "kernels/dense/methods.h"
 #include "kernels/layer/costs.h"
+#include "kernels/narrow/streams.h"
 
 namespace pith::kernels {
 namespace {
@@ -41,6 +42,9 @@ void run(const LayerRun& layer_run) {
   const Convolution job = Convolution::of(layer_run);
   const Panels panels = group_panels(job.machine.cpu, job.shape);
   if (panels.depth == 0) return write_bias(job, panels);
+  const bool is_one_row = job.window.output_pixels() == 1 && job.window.is_pointwise() && job.shape.groups == 1;
+  if (is_one_row && outgrow_cache(job.machine.cpu, panels.bytes()))
+    return stream_float_panels(job, panels.kernels.columns());
   run_gemm_layer(job, panels,
                  {layer_run.packed, panels.offset(sizeof(float)), outgrow_cache(job.machine.cpu, panels.bytes())});
 }

@@ -10,8 +10,6 @@ extern const Method kDepthwiseMethod;
 // On tiles of 2x2 or 4x4 outputs. A NaN or an infinity spreads over its tiles.
 extern const Method kWinograd2Method;
 extern const Method kWinograd4Method;
-// For weights that stay narrow in memory.
-extern const Method kNarrowGemmMethod;
 extern const Method kTransposedMethod;
 
 }  // namespace pith::kernels

@@ -28,13 +28,6 @@ struct FilterShape {
   [[nodiscard]] bool is_depthwise() const { return groups > 1 && group_inputs == 1 && outputs == groups; }
 };
 
-// How a float layer's weights are held, if not as float32.
-struct NarrowForm {
-  NarrowType type = NarrowType::kInt8;
-  int64_t block_depth = 0;  // The steps of the depth that share a scale. Zero for float32 weights.
-  bool has_zero_points = false;
-};
-
 // Packing reads only the window's kernels, strides and dilations.
 struct Layer {
   FilterShape shape;

@@ -57,11 +57,34 @@ struct NarrowMatrix {
   int64_t block_columns = 1;
   NumberList scales = NumberList::all(1);
   NumberList zero_points;
+  const float* codebook = nullptr;  // If any: the number that takes each value's place, from the lowest value up.
 
   // The place of an element's scale and zero point in their lists.
   [[nodiscard]] int64_t block_of(int64_t row, int64_t column = 0) const {
     return row / block_rows * ((columns + block_columns - 1) / block_columns) + column / block_columns;
   }
+};
+
+// How a layer holds its scales or zero points: not at all, as floats, or in two bytes where that loses nothing. Those
+// are a sign bit and a code, for the float whose other bits are base + (code << shift).
+struct ListForm {
+  static ListForm of(const NumberList& list);
+
+  uint8_t bytes = 0;
+  uint8_t shift = 0;  // At most 16.
+  uint32_t base = 0;
+};
+
+// How a float layer's weights are held, if not as float32.
+struct NarrowForm {
+  static NarrowForm of(const NarrowMatrix& matrix);
+
+  NarrowType type = NarrowType::kInt8;
+  bool rounds_input = false;  // The model allows the layer's input to be rounded to eight bits.
+  int64_t block_depth = 0;    // The steps of the depth that share a scale. Zero for float32 weights.
+  ListForm scales;
+  ListForm zero_points;
+  const float* codebook = nullptr;
 };
 
 // Gives `count` elements as floats. They are counted row by row.

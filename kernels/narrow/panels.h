@@ -1,10 +1,12 @@
-// Narrow weights, packed so that one load gives a step of the depth for a whole vector of outputs. A panel has W
-// outputs, two vectors of them:
+// Narrow weights, packed so that each lane of a vector belongs to one output. A panel has W outputs, two vectors of
+// them:
 //
-//   W biases | for each block of the depth:  W scales | [W zero points] | for each step: W values
+//   W biases | for each block of the depth:  W scales | [W zero points] | for each word: W words
 //
-// Biases, scales and zero points are floats. Four-bit values lie two steps to a byte, the earlier one low, and two-bit
-// ones are held as four-bit ones.
+// A word is four bytes of one output's values: 2, 4 or 8 steps of the depth, which is how a dot product instruction
+// takes them. Four-bit values have the first four steps in the low halves of the bytes, and two-bit ones are held as
+// four-bit ones. float16 is converted from neighbouring halves, so there a vector has all of one step, then the next.
+// Values are signed, and the depth is padded with zeros to whole groups.
 #pragma once
 
 #include "kernels/layer/method.h"
@@ -12,33 +14,28 @@
 namespace pith::kernels {
 
 struct NarrowPanels {
-  NarrowPanels(const Cpu& cpu, const Layer& layer)
-      : type(layer.narrow.type == NarrowType::kInt2 ? NarrowType::kInt4 : layer.narrow.type),
-        width(int64_t{2} * cpu.lanes()),
-        depth(layer.shape.depth()),
-        block_depth(std::min(layer.narrow.block_depth, depth)),
-        has_zero_points(layer.narrow.has_zero_points) {}
+  // Whether the layer's weights can be packed so, and are worth it.
+  static bool suit(const Layer& layer);
 
-  // The size of a panel, over W. Blocks of four-bit values have an even depth, unless they are the last.
+  NarrowPanels(const Cpu& cpu, const Layer& layer);
+
+  [[nodiscard]] int64_t word_steps() const { return 32 / bits_of(form.type); }
+  [[nodiscard]] int64_t padded_depth() const { return round_up(depth, group); }
+  // The size of a panel, over W.
   [[nodiscard]] int64_t output_bytes() const {
-    return round_up(divide_up(depth * bits_of(type), 8), 4) + 4 +
-           divide_up(depth, block_depth) * (has_zero_points ? 8 : 4);
+    return 4 + divide_up(depth, form.block_depth) * (form.scales.bytes + form.zero_points.bytes) +
+           4 * padded_depth() / word_steps();
   }
 
   // Writes the panels of `padded_outputs` outputs, a multiple of W, of which the matrix has the first `outputs`.
   void pack(const Weights& weights, int64_t outputs, int64_t padded_outputs, std::byte* packed) const;
 
-  // Makes XNNPACK's float panels, `columns` wide, of some panels. That is a multiple of W.
-  void widen(const Cpu& cpu, const std::byte* packed, int64_t outputs, int64_t columns, float* floats) const;
+  static constexpr int64_t kLongestGroup = 32;
 
-  // output[outputs] = input[depth] * packed + bias, reading the values as they are.
-  void multiply_row(const Cpu& cpu, const std::byte* packed, int64_t outputs, const float* input, float* output) const;
-
-  NarrowType type;
+  NarrowForm form;  // Its blocks are whole groups.
   int64_t width;
   int64_t depth;
-  int64_t block_depth;
-  bool has_zero_points;
+  int64_t group;  // 32 steps, or 16 if the blocks need that.
 };
 
 }  // namespace pith::kernels

@@ -164,7 +164,8 @@ class GraphLoader {
       read_while_running_[node.inputs[i]] = true;
       PITH_TRY(fetch_if_constant(node.inputs[i]));
     }
-    for (const int32_t input : node.inputs) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const int32_t input = node.inputs[i];
       const StoredConstant* constant = constant_of(input);
       if (constant == nullptr) continue;
       Tensor& tensor = program_.tensors[input];
@@ -172,7 +173,9 @@ class GraphLoader {
         tensor.storage.release();
         tensor.data = nullptr;
       }
-      if (tensor.data != constant->bytes.data()) context_.file.evict(constant->bytes);
+      // Another reader, such as the Gather of a tied embedding, brings back only the pages that it needs.
+      const bool was_packed = i < 32 && (absorbed >> i & 1) != 0;
+      if (was_packed || tensor.data != constant->bytes.data()) context_.file.evict(constant->bytes);
     }
     return Status::kOk;
   }

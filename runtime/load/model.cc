@@ -21,6 +21,8 @@ Status read_ports(const flatbuffers::Vector<flatbuffers::Offset<format::Port>>* 
     if (kernels::element_size(static_cast<Element>(port.type())) == 0 || !read_shape(port.shape(), true, shape)) {
       return error.fail(Status::kBadModel, "\"{}\" has an impossible type or shape", {text_of(port.name())});
     }
+    if (port.coded_type() != 0 && port.type() != format::Type::Uint8)
+      return error.fail(Status::kBadModel, "\"{}\" has codes that are not bytes", {text_of(port.name())});
     for (int axis = 0; axis < kMaxRank; ++axis) {
       names[axis] = axis < size_of(port.dimension_names()) ? text_of(port.dimension_names()->Get(axis)) : "";
     }
@@ -29,7 +31,8 @@ Status read_ports(const flatbuffers::Vector<flatbuffers::Offset<format::Port>>* 
                 port.shape() != nullptr ? shape.rank : -1,
                 shape.begin(),
                 names.data(),
-                {-1, i}};
+                {-1, i},
+                port.coded_type()};
   }
   return Status::kOk;
 }

@@ -118,8 +118,11 @@ Status ConstantWeights::count_blocks(kernels::FilterShape& shape) {
 Status ConstantWeights::examine(kernels::Layer& layer) {
   const StoredConstant& stored = *call_.input(kWeights).stored;
   kernels::FilterShape& shape = layer.shape;
-  if (stored.narrow)
-    layer.narrow = {stored.narrow->type, stored.narrow->block_columns, !stored.narrow->zero_points.is_all_zeros()};
+  if (stored.narrow) {
+    const bool rounds_input = layer.narrow.rounds_input;
+    layer.narrow = kernels::NarrowForm::of(*stored.narrow);
+    layer.narrow.rounds_input = rounds_input;
+  }
   layer.is_pruned = stored.blocks != nullptr && shape.groups == 1 && !layer.is_transposed;
   if (layer.is_pruned) shape.block_rows = std::gcd(int{stored.blocks->rows()}, 4);
   if (!layer.is_pruned && !is_integer(call_)) return Status::kOk;

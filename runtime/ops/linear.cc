@@ -20,6 +20,7 @@ constexpr LayerKind kKind = {describe_linear, float_methods};
 Status describe_linear(const Call& call, bool sized, kernels::Layer& layer) {
   PITH_TRY(check_weights(call, 2, 2, 1));
   layer = {filter_shape(call, 1), {}, activation_of(call.as<format::Linear>().activation())};
+  layer.narrow.rounds_input = call.as<format::Linear>().rounds_input();
   const Shape& input = call.input(0).shape;
   if (sized) layer.window.axes[2].input = layer.window.axes[2].output = input.count(0, input.rank - 1);
   return Status::kOk;

@@ -2,14 +2,16 @@
 
 #include "kernels/dense/methods.h"
 #include "kernels/integer/methods.h"
+#include "kernels/narrow/methods.h"
 #include "kernels/pruned/method.h"
 
 namespace pith::runtime {
 
 Methods float_methods() {
   using namespace kernels;
-  static constexpr const Method* kRows[] = {&kDepthwiseMethod, &kNarrowGemmMethod, &kGemmMethod,      &kWinograd2Method,
-                                            &kWinograd4Method, &kPrunedMethod,     &kTransposedMethod};
+  static constexpr const Method* kRows[] = {&kDepthwiseMethod, &kRoundedInputMethod, &kNarrowGemmMethod,
+                                            &kGemmMethod,      &kWinograd2Method,    &kWinograd4Method,
+                                            &kPrunedMethod,    &kTransposedMethod};
   return kRows;
 }
 

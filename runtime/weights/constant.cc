@@ -24,6 +24,13 @@ bool read_list(const format::NumberList* stored, NumberList& list) {
   return list.bits <= 32 && list.shift < 32;
 }
 
+bool read_codebook(const format::Narrow& narrow, kernels::NarrowMatrix& matrix) {
+  if (size_of(narrow.codebook()) == 0) return true;
+  matrix.codebook = narrow.codebook()->data();
+  const int bits = kernels::bits_of(matrix.type);
+  return (bits == 4 || bits == 8) && size_of(narrow.codebook()) == 1 << bits;
+}
+
 // All but where its parts lie. Returns false if it is impossible.
 bool read_narrow(const format::Constant& constant, const Tensor& tensor, kernels::NarrowMatrix& matrix) {
   if (tensor.type != Element::kFloat32 || tensor.rank() == 0 || tensor.count() == 0) return false;
@@ -42,7 +49,7 @@ bool read_narrow(const format::Constant& constant, const Tensor& tensor, kernels
   return constant.encoding() == format::Encoding::Plain && is_valid(narrow->type()) && matrix.block_rows >= 1 &&
          matrix.block_rows <= tensor.shape[0] && matrix.block_columns >= 1 && matrix.block_columns <= matrix.columns &&
          read_list(narrow->scales(), matrix.scales) && read_list(narrow->zero_points(), matrix.zero_points) &&
-         (constant.blocks() == nullptr || kernels::bits_of(matrix.type) >= 8);
+         read_codebook(*narrow, matrix) && (constant.blocks() == nullptr || kernels::bits_of(matrix.type) >= 8);
 }
 
 // Takes a list off the end of the values. Returns false if they are too short.
@@ -61,11 +68,13 @@ int64_t code_of(const NumberList& list) {
 uint64_t identity_of(const format::Constant& constant, const StoredConstant& stored, const Tensor& tensor) {
   const kernels::NarrowMatrix matrix = stored.narrow.value_or(kernels::NarrowMatrix{.columns = 0});
   const format::Blocks* blocks = stored.blocks;
+  const size_t codes = matrix.codebook != nullptr ? size_t{1} << kernels::bits_of(matrix.type) : 0;
   return digest_of({static_cast<int64_t>(constant.offset()), std::ssize(stored.bytes),
                     static_cast<int64_t>(tensor.type), tensor.count(),
                     blocks != nullptr ? blocks->rows() << 8 | blocks->columns() : 0, static_cast<int64_t>(matrix.type),
                     matrix.columns, matrix.block_rows, matrix.block_columns, code_of(matrix.scales),
-                    code_of(matrix.zero_points)});
+                    code_of(matrix.zero_points),
+                    static_cast<int64_t>(digest_of(std::as_bytes(std::span(matrix.codebook, codes))))});
 }
 
 }  // namespace

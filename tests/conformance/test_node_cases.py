@@ -10,7 +10,7 @@ from onnx.backend.test.case import node
 import pith
 import pith.backend
 
-FEWEST_PASSES = 1902
+FEWEST_PASSES = 2066
 # Their expected values are one particular random draw.
 RANDOM = ("test_bernoulli", "test_training_dropout")
 

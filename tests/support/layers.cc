@@ -67,7 +67,7 @@ std::vector<double> RandomLayer::by_plain_loop() const {
 Floats RandomLayer::run(const kernels::Machine& machine, const kernels::Method& method,
                         const kernels::NarrowMatrix* narrow) const {
   kernels::Layer own = layer();
-  if (narrow != nullptr) own.narrow = {narrow->type, narrow->block_columns, !narrow->zero_points.is_all_zeros()};
+  if (narrow != nullptr) own.narrow = kernels::NarrowForm::of(*narrow);
   const Floats workspace(std::ssize(weights));
   const Floats packed(kernels::divide_up(method.packed_bytes(machine.cpu, own), 4));
   const Floats scratch(method.scratch_bytes(machine, own) / 4);

@@ -185,6 +185,14 @@ def defaults(g):
     return (g.Log(g.Clip(g.Mul(x, gain), f32(1e-38))),)
 
 
+def few_bits(g):
+    """A codebook, and a layer that may round its input, which signs survive."""
+    x, codes = g.input((2, 32)), g.rng.integers(0, 256, (40, 1, 16), np.uint8)
+    sizes = {"K": 32, "N": 40, "block_size": 32, "domain": "com.microsoft"}
+    rounded = g.MatMulNBits(g.Sign(x), codes, g.noise(40, 1), accuracy_level=4, **sizes)
+    return rounded, g.MatMulBnb4(x, codes.ravel(), g.noise(40), quant_type=1, **sizes)
+
+
 def write(folder, build, **options):
     g = Graph()
     model = g.model(*build(g))
@@ -223,7 +231,7 @@ WRITERS = {
 VERSIONS = {
     "format1": WRITERS,
     "format2": {b.__name__: lambda folder, b=b: write(folder, b) for b in (sampling, overhang, matrices, classical)}
-    | {b.__name__: lambda folder, b=b: write(folder, b) for b in (narrow_weights, defaults, eight_bits)},
+    | {b.__name__: lambda folder, b=b: write(folder, b) for b in (narrow_weights, defaults, eight_bits, few_bits)},
 }
 
 if __name__ == "__main__":

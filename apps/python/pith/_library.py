@@ -54,6 +54,8 @@ class Port(Structure):
         ("rank", c_int32),
         ("shape", POINTER(c_int64)),
         ("dimension_names", POINTER(c_char_p)),
+        ("source", c_int32 * 2),
+        ("coded_type", c_int32),
     )
 
 

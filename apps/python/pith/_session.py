@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pith._arrays import TYPE_NAMES, Array, OutputMemory, dense_array
+from pith._codes import as_codes, coded_name, from_codes
 from pith._library import Error, ModelOptions, Port, SessionOptions, call, decode, encode, library, listed
 from pith._packing import ModelSource, Packed, path_or_bytes
 from pith._signals import Listener
@@ -37,7 +38,9 @@ class ModelMetadata:
 
 def _describe(port: Port) -> NodeArg:
     shape = [port.shape[i] if port.shape[i] >= 0 else decode(port.dimension_names[i]) or None for i in range(port.rank)]
-    return NodeArg(decode(port.name), f"tensor({TYPE_NAMES[port.type][1]})", shape if port.rank >= 0 else None)
+    return NodeArg(
+        decode(port.name), f"tensor({coded_name(port) or TYPE_NAMES[port.type][1]})", shape if port.rank >= 0 else None
+    )
 
 
 def _is_packed(model: Path | bytes) -> bool:
@@ -278,7 +281,8 @@ class InferenceSession:
             self._keep_inputs(names)
         for name, value in feed.items():
             index = self._find_input(name)
-            array, number = dense_array(name, value, self._inputs[index].type)
+            port = self._inputs[index]
+            array, number = dense_array(name, as_codes(port, value) if port.coded_type else value, port.type)
             call(
                 library.pith_session_set_input,
                 self._session,
@@ -305,7 +309,10 @@ class InferenceSession:
     def _compute(self, wanted: Sequence[int]) -> list[Array]:
         self._listener.call(library.pith_session_run)
         return [
-            self._output_memory[index].copy_of(library.pith_session_output(self._session, index).contents)
+            from_codes(
+                self._outputs[index],
+                self._output_memory[index].copy_of(library.pith_session_output(self._session, index).contents),
+            )
             for index in wanted
         ]
 

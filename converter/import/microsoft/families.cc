@@ -29,8 +29,9 @@ Term as_standard(Source& s, std::string_view op_type, const std::vector<Value*>&
 
 Importers microsoft_importers() {
   Importers table;
-  for (const auto family : {microsoft_attention_importers, microsoft_fused_importers, microsoft_group_query_importers,
-                            microsoft_normalization_importers, microsoft_tensor_importers, blocked_layout_refusals})
+  for (const auto family : {microsoft_attention_importers, microsoft_block_importers, microsoft_fused_importers,
+                            microsoft_group_query_importers, microsoft_normalization_importers,
+                            microsoft_tensor_importers, blocked_layout_refusals})
     std::ranges::copy(family(), std::back_inserter(table));
   return table;
 }

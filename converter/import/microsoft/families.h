@@ -8,6 +8,7 @@
 namespace pith::converter {
 
 Importers microsoft_attention_importers();
+Importers microsoft_block_importers();
 Importers microsoft_fused_importers();
 Importers microsoft_group_query_importers();
 Importers microsoft_normalization_importers();

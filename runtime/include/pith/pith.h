@@ -127,6 +127,9 @@ typedef struct pith_port {
   const int64_t* shape;               /* -1 for a free size. */
   const char* const* dimension_names; /* What the exporter called each free size, or "". */
   pith_source source;
+  /* If not 0, the type is PITH_UINT8, and each byte has in its low bits one number of this ONNX type: int4, float8 and
+   * the like. */
+  int32_t coded_type;
 } pith_port;
 
 /* What these return lasts as long as the model. An index past the end gives null, and an unknown name -1. */
