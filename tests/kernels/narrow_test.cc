@@ -218,6 +218,7 @@ TEST_CASE("sums of rounded inputs do not saturate, and keep NaN to its row") {
     Random random(0);
     RandomLayer layer(random, {1024, 64}, window_of_rows(7));
     layer.activation = {};
+    std::ranges::fill(layer.bias, 0.0F);  // Then every sum is exact in float32 too.
     const NarrowType type = std::abs(value) > 8 ? NarrowType::kInt8 : NarrowType::kInt4;
     BitArray values;
     for (float& weight : layer.weights) {
