@@ -31,3 +31,11 @@ pith_pin(stb libstb/trixie nothings/stb 5c205738c191bcb0abc65c4febfa9bd25ff35234
   a3a5820445a7dd063516bb542a5cd54ced8efc9c5a30bfbaae1bab6dec2c1a74)
 pith_pin(libexif libexif/trixie libexif/libexif v0.6.25
   ee0795432c20d2fdb2a8a579dd6fc0e19d402e36f14f42c03ab60d2345950f09)
+
+# Only its headers, for the stand-in. Debian's are too old, so the archive is conda-forge's.
+set(pith_onnxruntime_release 1.24.2)
+set(pith_onnxruntime_conda onnxruntime-cpp=1.24.2=hc421db2_0_cpu)
+set(pith_onnxruntime_sha256 b7bfb985994f2fd5efec3e513e07f4ee54b5b452db93f9e3c377fbffc4a1561c)
+set(pith_onnxruntime_header_sha256 9ed0d7054a4e74249467365b25b415d36f51a44a6349e2a994a1812e4723d1e2)
+set(pith_onnxruntime_repository microsoft/onnxruntime)
+set(pith_onnxruntime_revision v1.24.2)

@@ -41,7 +41,7 @@ set_target_properties(pith_static PROPERTIES EXPORT_NAME static LINKER_LANGUAGE 
 add_library(pith SHARED ${objects})
 add_library(pith::pith ALIAS pith)
 target_include_directories(pith INTERFACE ${headers})
-pith_export_api(pith "${CMAKE_CURRENT_SOURCE_DIR}/include/pith/pith.h")
+pith_export_api(pith "${CMAKE_CURRENT_SOURCE_DIR}/include/pith/pith.h" "${CMAKE_CURRENT_SOURCE_DIR}/include/pith/operators.h")
 if(NOT PITH_SANITIZE)
   set_target_properties(pith PROPERTIES LINKER_LANGUAGE C)  # Nothing of the C++ library may creep in.
 endif()

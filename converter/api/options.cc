@@ -144,6 +144,8 @@ constexpr Option kOptions[] = {
      [](Options& o, std::string_view v) { o.outputs = split(v, ','); }},
     {{"feed", "NAME", "Keep an input that has a default value, though it is among the weights", 1},
      [](Options& o, std::string_view v) { o.fed_inputs.emplace_back(v); }},
+    {{"custom", "DOMAIN.NAME", "Keep this operator's nodes, for the app to run", 1},
+     [](Options& o, std::string_view v) { o.custom_operators.add(v); }},
     {{"meta", "KEY=VALUE", "Add to the metadata that an app can read", 1}, set_metadata},
     {{"labels", "FILE", "Store class names, one on each line", 0}, set_labels},
     {{"fit", "stretch|crop|letterbox", "How a picture of another size fills the input (default: stretch)", 0},

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "converter/import/custom.h"
 #include "converter/ir/weights.h"
 #include "converter/onnx/encodings.h"
 #include "format/pith_generated.h"
@@ -22,6 +23,7 @@ struct Options {
   std::map<std::string, Shape, std::less<>> shapes;  // -1 for a size that is to be free.
   std::vector<std::string> outputs;
   std::vector<std::string> fed_inputs;
+  CustomOperators custom_operators;
   std::map<std::string, std::string> metadata;
   std::vector<std::string> labels;
   std::optional<format::PictureT> picture;

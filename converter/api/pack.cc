@@ -99,6 +99,11 @@ pith_status pith_packer_set(pith_packer* packer, const char* option, const char*
   });
 }
 
+pith_status pith_packer_add_operator(pith_packer* packer, const pith_operator* custom) {
+  if (packer == nullptr) return PITH_BAD_ARGUMENT;
+  return guarded(packer->message, [&] { packer->options.custom_operators.add(custom); });
+}
+
 void pith_packer_observe(pith_packer* packer, pith_progress progress, void* context) {
   if (packer == nullptr) return;
   packer->observer = progress;

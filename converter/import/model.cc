@@ -17,6 +17,40 @@ Port port_of(std::string_view name, const std::vector<onnx::ValueInfo>& declared
   return port;
 }
 
+// Empty unless ZipMap gives that tensor, with integers for its labels. Exporters may put an Identity after it.
+std::vector<int64_t> keys_of(std::string_view name, const onnx::Graph& graph) {
+  const auto gives_it = [&](const onnx::Node& node) { return !node.inputs.empty() && std::ranges::count(node.outputs, name) > 0; };
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (!gives_it(*node)) continue;
+    const auto labels = std::ranges::find(node->attributes, "classlabels_int64s", &onnx::Attribute::name);
+    if (node->op_type == "ZipMap" && labels != node->attributes.end()) return labels->integers;
+    if (node->op_type != "Identity") break;
+    name = node->inputs[0];
+  }
+  return {};
+}
+
+Port output_port_of(std::string_view name, const onnx::Graph& graph) {
+  const std::vector<onnx::ValueInfo>& declared = graph.outputs;
+  Port port = port_of(name, declared);
+  const auto info = std::ranges::find(declared, name, &onnx::ValueInfo::name);
+  if (info != declared.end() && info->kind != onnx::ValueInfo::Kind::kTensor) port.keys = keys_of(name, graph);
+  if (info == declared.end() || !info->shape || info->shape->size() > runtime::kMaxRank) return port;
+  Shape shape;
+  for (const onnx::Dimension& dimension : *info->shape) shape.push_back(std::max<Dim>(dimension.size, -1));
+  port.declared_shape = shape;
+  return port;
+}
+
+format::ProvenanceT provenance_of(const onnx::Model& source) {
+  return {.producer = std::string(source.producer),
+          .domain = std::string(source.domain),
+          .description = std::string(source.description),
+          .graph_name = std::string(source.graph.name),
+          .graph_description = std::string(source.graph.description),
+          .version = source.version};
+}
+
 std::optional<Shape> input_shape(const onnx::ValueInfo& input, const Options& options, bool counts_voxels,
                                  SymbolTable& symbols) {
   Shape shape;
@@ -110,7 +144,7 @@ void report(const std::vector<std::string>& refusals) {
   for (const std::string& line : refusals) message += "\n  " + line;
   unsupported(
       message,
-      "\nExport the model without them, or cut it before them with --outputs. docs/operators.md lists what Pith has.");
+      "\nExport the model without them, cut it before them with --outputs, or keep them for the app to run with --custom. docs/operators.md lists what Pith has.");
 }
 
 void drop_unread_inputs(ImportedModel& model) {
@@ -124,10 +158,10 @@ void drop_unread_inputs(ImportedModel& model) {
 
 std::unique_ptr<ImportedModel> import_with(const onnx::Model& source,
                                            const std::vector<const onnx::ValueInfo*>& optional, const Options& options,
-                                           onnx::Files& files) {
+                                           onnx::Files& files, bool guesses_ranks) {
   auto result = std::make_unique<ImportedModel>();
   ImportedModel& model = *result;
-  ImportContext context = {source, files, options, model.findings};
+  ImportContext context = {source, files, options, model.findings, guesses_ranks};
   Builder builder(model.graph);
   Scope scope(context, builder, source.graph);
   import_inputs(source.graph, options, scope, model);
@@ -152,26 +186,37 @@ std::unique_ptr<ImportedModel> import_with(const onnx::Model& source,
     if (runtime::element_size(results[i].type) == 0)
       unsupported("output ", in_quotes(names[i]), " is private to the sparse layers");
     model.graph.outputs.push_back(builder.cast(results[i].value, results[i].type));
-    model.outputs.push_back(port_of(names[i], source.graph.outputs));
+    model.outputs.push_back(output_port_of(names[i], source.graph));
   }
   if (!options.outputs.empty()) drop_unread_inputs(model);
 
+  model.provenance = provenance_of(source);
   model.metadata = options.metadata;
   for (const auto& [key, value] : source.metadata) model.metadata.emplace(key, value);
   return result;
 }
 
-}  // namespace
-
-std::unique_ptr<ImportedModel> import_model(const onnx::Model& source, const Options& options, onnx::Files& files) {
+std::unique_ptr<ImportedModel> import_with_defaults(const onnx::Model& source, const Options& options, onnx::Files& files, bool guesses_ranks) {
   const auto wanted = optional_inputs(source, options, false);
   const auto needed = optional_inputs(source, options, true);
   try {
-    return import_with(source, wanted, options, files);
+    return import_with(source, wanted, options, files, guesses_ranks);
   } catch (const Failure& failure) {
     // Some operators take an input only as a constant.
     if (failure.status() != Status::kUnsupported || wanted == needed) throw;
-    return import_with(source, needed, options, files);
+    return import_with(source, needed, options, files, guesses_ranks);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<ImportedModel> import_model(const onnx::Model& source, const Options& options, onnx::Files& files) {
+  try {
+    return import_with_defaults(source, options, files, false);
+  } catch (const Failure& failure) {
+    // Some operators need the rank of their input, which a custom operator may not have told.
+    if (failure.status() != Status::kUnsupported || options.custom_operators.empty()) throw;
+    return import_with_defaults(source, options, files, true);
   }
 }
 

@@ -10,6 +10,8 @@ struct Port {
   std::string name;
   std::vector<std::string> dimension_names;
   std::optional<Array> default_value;  // Of an optional input.
+  std::vector<int64_t> keys;  // Of an output that ONNX gives as ZipMap's maps.
+  std::optional<Shape> declared_shape;  // Of an output, with -1 for a free size.
 };
 
 // What the user should know about a model, beside the packed bytes.
@@ -24,6 +26,7 @@ struct ImportedModel {
   std::vector<std::string> fixed_inputs;  // Those whose default values became constants.
   std::vector<Port> outputs;
   std::map<std::string, std::string> metadata;
+  format::ProvenanceT provenance;
   Findings findings;
 };
 

@@ -131,6 +131,11 @@ void Scope::import_node(const onnx::Node& node) {
 void Scope::translate(const onnx::Node& node) {
   const Importer* importer = find_importer(node.domain, node.op_type);
   Source source(node, opset_of(node), *this);
+  if (const pith_operator* custom = context_.options.custom_operators.find(node.domain, node.op_type)) {
+    import_custom(source, *custom);
+    source.finish();
+    return;
+  }
   const auto function = std::ranges::find_if(context_.model.functions, [&](const onnx::Function& f) {
     return f.name == node.op_type && f.domain == node.domain && f.overload == node.overload;
   });

@@ -27,6 +27,7 @@ struct ImportContext {
   onnx::Files& files;
   const Options& options;
   Findings& findings;
+  bool guesses_ranks = false;  // Of custom nodes' outputs, where no shape function gives them.
   std::vector<std::string> refusals;  // A line for each unsupported node so far.
   SparseContext sparse;
   int64_t nodes_left = kMostNodes;  // Functions and nested loops could otherwise multiply without end.
@@ -46,6 +47,10 @@ class Scope {
 
   // Throws if nothing has that name.
   const Operand& find(std::string_view name);
+
+  [[nodiscard]] std::optional<onnx::ValueInfo> hint(std::string_view name) const {
+    return onnx::find_hint(graph_, name);
+  }
 
   // Null if the node has none of that name.
   [[nodiscard]] const onnx::Attribute* attribute(const onnx::Node& node, std::string_view name) const;

@@ -110,9 +110,12 @@ Graph parse_graph(std::string_view message, int depth) {
   for (Fields field(message); field.next();) {
     switch (field.number()) {
       case 1: graph.nodes.push_back(parse_node(field.bytes(), depth)); break;
+      case 2: graph.name = field.bytes(); break;
       case 5: graph.initializers.push_back(parse_tensor(field.bytes(), false)); break;
+      case 10: graph.description = field.bytes(); break;
       case 11: graph.inputs.push_back(parse_value_info(field.bytes())); break;
       case 12: graph.outputs.push_back(parse_value_info(field.bytes())); break;
+      case 13: graph.hints.push_back(field.bytes()); break;
       case 15: graph.initializers.push_back(parse_tensor(field.bytes(), true)); break;
       default: break;
     }
@@ -158,6 +161,10 @@ Model parse_fields(std::string_view bytes) {
   for (Fields field(bytes); field.next();) {
     switch (field.number()) {
       case 1: model.ir_version = field.integer(); break;
+      case 2: model.producer = field.bytes(); break;
+      case 4: model.domain = field.bytes(); break;
+      case 5: model.version = field.integer(); break;
+      case 6: model.description = field.bytes(); break;
       case 7: model.graph = parse_graph(field.bytes(), 0); break;
       case 8: add_opset(model.opsets, parse_opset(field.bytes())); break;
       case 14: model.metadata.push_back(parse_pair(field.bytes())); break;
@@ -172,6 +179,15 @@ Model parse_fields(std::string_view bytes) {
 
 std::pair<std::string_view, std::string_view> parse_pair(std::string_view message) {
   return {find_bytes(message, 1), find_bytes(message, 2)};
+}
+
+std::optional<ValueInfo> find_hint(const Graph& graph, std::string_view name) {
+  if (const auto output = std::ranges::find(graph.outputs, name, &ValueInfo::name); output != graph.outputs.end())
+    return *output;
+  for (const std::string_view message : graph.hints) {
+    if (find_bytes(message, 1) == name) return parse_value_info(message);
+  }
+  return {};
 }
 
 Model parse_model(std::string_view bytes) {

@@ -62,6 +62,9 @@ struct Graph {
   std::vector<Tensor> initializers;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
+  std::vector<std::string_view> hints;  // Its value_info, left encoded.
+  std::string_view name;
+  std::string_view description;
 };
 
 struct Opset {
@@ -84,10 +87,17 @@ struct Model {
   Graph graph;
   std::vector<Function> functions;
   Pairs metadata;
+  std::string_view producer;
+  std::string_view domain;
+  std::string_view description;
+  int64_t version = 0;
 };
 
 // Throws if the bytes are not an ONNX model. The domain "ai.onnx" is returned as "".
 Model parse_model(std::string_view bytes);
+
+// What the graph declares of an output or of an inner tensor. Nothing has checked that.
+std::optional<ValueInfo> find_hint(const Graph& graph, std::string_view name);
 
 // Reads ONNX's StringStringEntryProto.
 std::pair<std::string_view, std::string_view> parse_pair(std::string_view message);

@@ -132,7 +132,9 @@ auto write_ports(flatbuffers::FlatBufferBuilder& builder, Writer& writer, const 
                  const std::vector<Value*>& values) {
   std::vector<flatbuffers::Offset<format::Port>> written;
   for (size_t i = 0; i < ports.size(); ++i) {
-    const std::optional<Shape>& shape = values[i]->shape;
+    const std::optional<Shape>& declared = ports[i].declared_shape;
+    std::optional<Shape> shape = values[i]->shape;
+    if (!shape && declared) std::fill_n(shape.emplace(*declared).dims.begin(), declared->rank, -1);
     std::vector<int64_t> sizes;
     std::vector<flatbuffers::Offset<flatbuffers::String>> names;
     for (const Dim size : shape.value_or(Shape{})) {
@@ -140,12 +142,15 @@ auto write_ports(flatbuffers::FlatBufferBuilder& builder, Writer& writer, const 
       names.push_back(builder.CreateSharedString(named ? ports[i].dimension_names[sizes.size()] : std::string()));
       sizes.push_back(std::max<Dim>(size, -1));
     }
+    std::vector<int64_t> filled = sizes;
+    for (int axis = 0; declared && declared->rank == shape->rank && axis < shape->rank; ++axis)
+      filled[axis] = sizes[axis] >= 0 ? sizes[axis] : (*declared)[axis];
     const std::optional<Array>& value = ports[i].default_value;
     const auto fallback =
         value ? format::CreateConstant(builder, writer.write_constant(*value, {}, WeightFormat::kFloat32).get()) : 0;
     written.push_back(format::CreatePortDirect(builder, ports[i].name.c_str(),
                                                static_cast<format::Type>(values[i]->type), shape ? &sizes : nullptr,
-                                               &names, fallback));
+                                               &names, fallback, filled != sizes ? &filled : nullptr));
   }
   return builder.CreateVector(written);
 }
@@ -168,9 +173,10 @@ std::vector<std::byte> write_file(const ImportedModel& model, const Options& opt
   const auto fixed_inputs = builder.CreateVectorOfStrings(model.fixed_inputs);
   const auto picture = options.picture ? format::CreatePicture(builder, &*options.picture) : 0;
   const auto voxels = options.voxels ? format::CreateVoxels(builder, &*options.voxels) : 0;
+  const auto provenance = format::CreateProvenance(builder, &model.provenance);
   builder.Finish(format::CreateModel(builder, features, inputs, outputs, graph, metadata, labels, picture, voxels,
                                      options.sparse == SparseMode::kOn, !options.winograd, fixed_inputs,
-                                     writer.digest()));
+                                     writer.digest(), provenance));
   return writer.assemble({builder.GetBufferPointer(), builder.GetSize()});
 }
 

@@ -48,6 +48,8 @@ Cpu detect_cpu(Isa limit) {
   return cpu;
 }
 
+int physical_cores() { return cpuinfo_initialize() ? std::max(static_cast<int>(cpuinfo_get_cores_count()), 1) : 1; }
+
 const char* isa_name(Isa isa) {
   if (isa == Isa::kAvx512) return "AVX-512";
   if (isa == Isa::kAvx2) return "AVX2";

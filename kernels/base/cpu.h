@@ -11,6 +11,9 @@ enum class Isa : uint8_t { kBaseline, kAvx2, kAvx512 };
 // Arm cores for which XNNPACK schedules its kernels differently.
 enum class Core : uint8_t { kOther, kCortexA53, kCortexA55, kCortexA73 };
 
+// At least one.
+int physical_cores();
+
 struct Cpu {
   Isa isa = Isa::kBaseline;
   Core core = Core::kOther;

@@ -65,6 +65,7 @@ Element element_of(const pith_type& type) { return static_cast<Element>(std::cla
 using namespace pith::runtime;
 
 const char* pith_version() { return PITH_VERSION; }
+uint32_t pith_core_count() { return std::min(pith::kernels::physical_cores(), usable_cores()); }
 const char* pith_type_name(pith_type type) {
   return pith_type_size(type) > 0 ? type_name(element_of(type)) : "unknown";
 }
@@ -110,6 +111,20 @@ const char* pith_model_fixed_input(const pith_model* model, size_t index) {
 
 const pith_port* pith_model_output(const pith_model* model, size_t index) {
   return index < pith_model_output_count(model) ? &model->outputs[index] : nullptr;
+}
+
+const pith_port* pith_model_declared_output(const pith_model* model, size_t index) {
+  return index < pith_model_output_count(model) ? &model->declared_outputs[index] : nullptr;
+}
+
+const int64_t* pith_model_output_keys(const pith_model* model, size_t index, size_t* count) {
+  const std::span<int64_t> keys = index < pith_model_output_count(model) ? model->output_keys[index] : std::span<int64_t>();
+  if (count != nullptr) *count = keys.size();
+  return keys.data();
+}
+
+const pith_provenance* pith_model_provenance(const pith_model* model) {
+  return model != nullptr ? &model->provenance : nullptr;
 }
 
 int32_t pith_model_find_input(const pith_model* model, const char* name) {

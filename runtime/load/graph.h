@@ -16,6 +16,7 @@ struct LoadContext {
   Error& error;
   int64_t operand_budget;  // Falls with each operand. Nodes that share vectors could otherwise make loading quadratic.
   OpSet& ops;
+  const pith_model_options& options;
   int depth = 0;  // Of bodies within bodies.
 };
 

@@ -34,6 +34,37 @@ Status read_ports(const flatbuffers::Vector<flatbuffers::Offset<format::Port>>* 
   return Status::kOk;
 }
 
+Status read_declared_outputs(pith_model& model, Error& error) {
+  std::span<Shape> shapes;
+  PITH_TRY(model.memory.make(std::ssize(model.outputs), model.declared_outputs, error));
+  PITH_TRY(model.memory.make(std::ssize(model.outputs), shapes, error));
+  for (int i = 0; i < std::ssize(model.outputs); ++i) {
+    pith_port& port = model.declared_outputs[i] = model.outputs[i];
+    const auto* sizes = model.container.model->outputs()->Get(i)->declared_shape();
+    if (sizes == nullptr) continue;
+    if (size_of(sizes) != port.rank)
+      return error.fail(Status::kBadModel, "\"{}\" is declared with another rank than it has", {port.name});
+    if (read_shape(sizes, true, shapes[i])) port.shape = shapes[i].begin();  // An exporter may declare anything.
+  }
+  return Status::kOk;
+}
+
+Status read_output_keys(pith_model& model, Error& error) {
+  PITH_TRY(model.memory.make(std::ssize(model.outputs), model.output_keys, error));
+  for (int i = 0; i < std::ssize(model.outputs); ++i) {
+    const auto* keys = model.container.model->outputs()->Get(i)->keys();
+    if (size_of(keys) == 0) continue;
+    PITH_TRY(model.memory.make(size_of(keys), model.output_keys[i], error));
+    std::memcpy(model.output_keys[i].data(), keys->Data(), model.output_keys[i].size_bytes());  // They may be unaligned.
+  }
+  return Status::kOk;
+}
+
+pith_provenance read_provenance(const format::Provenance& stored) {
+  return {text_of(stored.producer()),   text_of(stored.domain()),            text_of(stored.description()),
+          text_of(stored.graph_name()), text_of(stored.graph_description()), stored.version()};
+}
+
 Status read_picture(const format::Picture& stored, pith_picture_options& options, Error& error) {
   if (!is_valid(stored.fit()) || size_of(stored.mean()) != 3 || size_of(stored.deviation()) != 3) {
     return error.fail(Status::kBadModel, "the model's picture settings are damaged");
@@ -80,7 +111,7 @@ Status read_inputs(pith_model& model, Error& error) {
   return Status::kOk;
 }
 
-Status load_main_graph(pith_model& model, WeightStore& store, Error& error) {
+Status load_main_graph(pith_model& model, const pith_model_options& options, WeightStore& store, Error& error) {
   std::span<Element> types;
   PITH_TRY(model.memory.make(std::ssize(model.all_inputs), types, error));
   std::ranges::transform(model.all_inputs, types.begin(),
@@ -96,7 +127,7 @@ Status load_main_graph(pith_model& model, WeightStore& store, Error& error) {
                          model.memory,
                          error,
                          std::ssize(model.container.graph) / 4 + kSpareOperands,
-                         model.ops};
+                         model.ops, options};
   PITH_TRY(load_graph(context, *model.container.model->graph(), types, model.program));
 
   const auto has_its_type = [&](const pith_port& port, int32_t value) {
@@ -122,11 +153,14 @@ pith::runtime::Status pith_model::load(std::span<const std::byte> bytes, const p
   if (container.model->picture() != nullptr)
     PITH_TRY(read_picture(*container.model->picture(), picture.emplace(), error));
   if (container.model->voxels() != nullptr) PITH_TRY(read_voxels(*container.model->voxels(), voxels.emplace(), error));
+  if (container.model->provenance() != nullptr) provenance = read_provenance(*container.model->provenance());
   const char* cache_path = options.cache_path;
   WeightStore store(memory, cache_path != nullptr);
   if (cache_path != nullptr)
     PITH_TRY(cache.read(cache_path, options.no_mmap == 0, digest_of(container), cpu, store, allocator(), error));
-  PITH_TRY(load_main_graph(*this, store, error));
+  PITH_TRY(load_main_graph(*this, options, store, error));
+  PITH_TRY(read_declared_outputs(*this, error));
+  PITH_TRY(read_output_keys(*this, error));
   if (cache_path != nullptr) cache.update(cache_path, store, allocator());
   return Status::kOk;
 }

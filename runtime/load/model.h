@@ -30,6 +30,9 @@ struct pith_model {
   std::span<pith_port> inputs;  // The first of those, which a run needs. The others have default values.
   std::span<pith::runtime::Tensor> defaults;
   std::span<pith_port> outputs;
+  std::span<pith_port> declared_outputs;
+  std::span<std::span<int64_t>> output_keys;
+  pith_provenance provenance = {"", "", "", "", "", 0};
   pith::runtime::OpSet ops = {};
   std::optional<pith_picture_options> picture;
   std::optional<pith_voxel_options> voxels;

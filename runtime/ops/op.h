@@ -94,6 +94,8 @@ struct Loading {
   const format::Model& model;
   Shape expected;  // Of the first output, with -1 for a free size. It is only a hint, and may have any rank.
   bool is_exact = false;
+  const char* node_name = "";
+  const pith_model_options* options = nullptr;
   const void* packed = nullptr;
   uint32_t absorbed = 0;  // A bit for each input whose data run() will not read.
   const char* kernel = "";

@@ -66,6 +66,7 @@ TEST_CASE("the stored files use every op") {
     require_ok(model.open(path));
     for (size_t i = 0; const char* op = pith_model_op(model.get(), i); ++i) missing.erase(op);
   }
+  missing.erase("Custom");  // No file with it opens by itself. operators_test.cc has one.
   for (const std::string& op : missing) FAIL_CHECK("no stored file has ", op);
 }
 

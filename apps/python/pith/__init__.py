@@ -1,18 +1,43 @@
 """Packs ONNX models, and runs them on the CPU."""
 
-from pith._library import CancelledError, Error, UnsupportedError, library
+from pith._errors import (
+    CancelledError,
+    EngineError,
+    EPFail,
+    Error,
+    Fail,
+    InvalidArgument,
+    InvalidGraph,
+    InvalidProtobuf,
+    ModelLoadCanceled,
+    ModelLoaded,
+    ModelRequiresCompilation,
+    NoModel,
+    NoSuchFile,
+    NotFound,
+    RuntimeException,
+    UnsupportedError,
+)
+from pith._errors import MissingInput as MissingInput
+from pith._errors import NotImplemented as NotImplemented  # Not in __all__, where it would hide Python's own.
+from pith._library import library
+from pith._model import ModelMetadata, NodeArg
+from pith._operators import Operator, TensorType
+from pith._options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+)
 from pith._packing import pack
-from pith._session import InferenceSession, ModelMetadata, NodeArg
+from pith._session import InferenceSession
+from pith._standin import replace_onnxruntime
+from pith._values import IOBinding, OrtValue
 from pith._voxels import voxelize
 
 __version__: str = library.pith_version().decode()
-__all__ = [
-    "CancelledError",
-    "Error",
-    "InferenceSession",
-    "ModelMetadata",
-    "NodeArg",
-    "UnsupportedError",
-    "pack",
-    "voxelize",
-]
+__all__ = ["CancelledError", "EngineError", "EPFail", "Error", "Fail", "InvalidArgument", "InvalidGraph", "InvalidProtobuf", "ModelLoadCanceled", "ModelLoaded", "ModelRequiresCompilation", "NoModel", "NoSuchFile", "NotFound", "RuntimeException", "UnsupportedError", "ModelMetadata", "NodeArg", "Operator", "TensorType", "ExecutionMode", "ExecutionOrder", "GraphOptimizationLevel", "RunOptions", "SessionOptions", "get_all_providers", "get_available_providers", "get_device", "pack", "InferenceSession", "replace_onnxruntime", "IOBinding", "OrtValue", "voxelize"]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pith._errors import InvalidArgument
 from pith._library import Error, Tensor
 
 Array = np.ndarray[Any, np.dtype[Any]]
@@ -33,6 +34,10 @@ def dtype_of(number: int) -> np.dtype[Any]:
     return np.dtype(ml_dtypes.bfloat16)
 
 
+def type_number(dtype: np.dtype[Any]) -> int | None:
+    return _NUMBERS.get(dtype) or (_BFLOAT16 if dtype.name == "bfloat16" else None)
+
+
 def dense_array(name: str, value: object, wanted: int) -> tuple[Array, int]:
     """A row-major array and its pith_type. Only Python's own numbers and lists are converted to the wanted type."""
     if not isinstance(value, np.ndarray):
@@ -43,13 +48,13 @@ def dense_array(name: str, value: object, wanted: int) -> tuple[Array, int]:
                     raise ValueError(f"the model takes {dtype_of(wanted)}")
                 typed = np.asarray(value, dtype_of(wanted))
         except (ValueError, TypeError, OverflowError) as error:
-            raise Error(f'input "{name}" is not a fitting array: {error}') from None
+            raise InvalidArgument(f'input "{name}" is not a fitting array: {error}') from None
         value = typed
     if not value.dtype.isnative:
         value = value.astype(value.dtype.newbyteorder("="))
-    number = _NUMBERS.get(value.dtype) or (_BFLOAT16 if value.dtype.name == "bfloat16" else None)
+    number = type_number(value.dtype)
     if number is None:
-        raise Error(f'input "{name}" is {value.dtype}, but the model takes {TYPE_NAMES[wanted][0]}')
+        raise InvalidArgument(f'input "{name}" is {value.dtype}, but the model takes {TYPE_NAMES[wanted][0]}')
     return (value if value.flags.c_contiguous else value.copy()), number
 
 

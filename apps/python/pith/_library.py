@@ -20,27 +20,11 @@ from ctypes import (
 from pathlib import Path
 from typing import Any
 
-_UNSUPPORTED = 3
-_CANCELLED = 7
-_TIMED_OUT = 8
+from pith._errors import CancelledError, Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile
+from pith._errors import Error as Error
+from pith._errors import UnsupportedError as UnsupportedError
 
-
-class Error(Exception):
-    """A bad model, a bad input or a wrong option."""
-
-    __module__ = "pith"
-
-
-class UnsupportedError(Error):
-    """The model is valid, but needs something that Pith lacks."""
-
-    __module__ = "pith"
-
-
-class CancelledError(Error):
-    """The run was cancelled, or passed its timeout. The session can be used again."""
-
-    __module__ = "pith"
+_BAD_ARGUMENT, _BAD_MODEL, _UNSUPPORTED, BAD_INPUT, _IO_ERROR, _, _CANCELLED, _TIMED_OUT = range(1, 9)
 
 
 class Message(Structure):
@@ -75,10 +59,23 @@ class ModelOptions(Structure):
         ("memory_limit", c_size_t),
         ("no_mmap", c_int32),
         ("cache_path", c_char_p),
+        ("operators", c_void_p),
+        ("operator_count", c_size_t),
     )
 
 
-class SessionOptions(Structure):
+class Provenance(Structure):
+    _fields_ = (
+        ("producer", c_char_p),
+        ("domain", c_char_p),
+        ("description", c_char_p),
+        ("graph_name", c_char_p),
+        ("graph_description", c_char_p),
+        ("version", c_int64),
+    )
+
+
+class LaneOptions(Structure):
     _fields_ = (("size", c_size_t), ("threads", c_uint32), ("memory_limit", c_size_t))
 
 
@@ -105,6 +102,8 @@ class PackOption(Structure):
 # The result, then the arguments.
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "version": (c_char_p,),
+    "core_count": (c_uint32,),
+    "result_resize": (c_int, c_void_p, c_void_p, c_size_t, c_void_p),
     "type_name": (c_char_p, c_int),
     "model_open": (c_int, c_char_p, c_void_p, c_void_p, c_void_p),
     "model_open_memory": (c_int, c_void_p, c_size_t, c_void_p, c_void_p, c_void_p),
@@ -113,12 +112,15 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "model_optional_input": (POINTER(Port), c_void_p, c_size_t),
     "model_fixed_input": (c_char_p, c_void_p, c_size_t),
     "session_restore_input": (c_int, c_void_p, c_size_t, c_void_p),
-    "model_output": (POINTER(Port), c_void_p, c_size_t),
+    "model_declared_output": (POINTER(Port), c_void_p, c_size_t),
+    "model_output_keys": (POINTER(c_int64), c_void_p, c_size_t, c_void_p),
+    "model_provenance": (POINTER(Provenance), c_void_p),
     "model_metadata_key": (c_char_p, c_void_p, c_size_t),
     "model_metadata": (c_char_p, c_void_p, c_char_p),
     "model_label": (c_char_p, c_void_p, c_size_t),
     "model_isa": (c_char_p, c_void_p),
     "session_create": (c_int, c_void_p, c_void_p, c_void_p, c_void_p),
+    "session_threads": (c_uint32, c_void_p),
     "session_destroy": (None, c_void_p),
     "session_set_input": (c_int, c_void_p, c_size_t, c_int, c_void_p, c_size_t, c_void_p, c_void_p),
     "model_voxel_options": (POINTER(VoxelOptions), c_void_p),
@@ -143,6 +145,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "packer_create": (c_void_p,),
     "packer_destroy": (None, c_void_p),
     "packer_set": (c_int, c_void_p, c_char_p, c_char_p),
+    "packer_add_operator": (c_int, c_void_p, c_void_p),
     "packer_cancel": (None, c_void_p),
     "packer_pack_file": (c_int, c_void_p, c_char_p),
     "packer_pack_memory": (c_int, c_void_p, c_char_p, c_size_t, c_char_p),
@@ -179,8 +182,14 @@ def encode(text: "str | os.PathLike[str]") -> bytes:
 
 
 def failure(status: int, message: bytes) -> Error:
-    kinds = {_UNSUPPORTED: UnsupportedError, _CANCELLED: CancelledError, _TIMED_OUT: CancelledError}
-    return kinds.get(status, Error)(decode(message))
+    """Of the class that ONNX Runtime would raise. It draws finer lines than the status, so the message helps."""
+    text = decode(message)
+    if status == _BAD_MODEL:
+        return (InvalidGraph if 'node "' in text else InvalidProtobuf)(text)
+    if status == BAD_INPUT:
+        return (Fail if text.startswith('node "') else InvalidArgument)(text)
+    kinds = {_BAD_ARGUMENT: InvalidArgument, _UNSUPPORTED: UnsupportedError, _IO_ERROR: NoSuchFile}
+    return (CancelledError if status in (_CANCELLED, _TIMED_OUT) else kinds.get(status, Fail))(text)
 
 
 def call(function: Any, *arguments: object) -> None:

@@ -1,63 +1,38 @@
 """Runs a model, with ONNX Runtime's interface."""
 
 import ctypes
-import difflib
 import os
 import threading
-import weakref
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
-from pith._arrays import TYPE_NAMES, Array, OutputMemory, dense_array
-from pith._library import Error, ModelOptions, Port, SessionOptions, call, decode, encode, library, listed
-from pith._packing import ModelSource, Packed, path_or_bytes
-from pith._signals import Listener
+from pith._arrays import Array
+from pith._errors import Error, InvalidArgument
+from pith._lane import Lane
+from pith._library import ModelOptions, call, decode, encode, library
+from pith._model import Model, ModelMetadata, NodeArg, describe, quoted
+from pith._options import CPU, RunOptions, SessionOptions, provider_names, warn_of_other_providers
+from pith._packing import ModelSource, path_or_bytes
+from pith._values import IOBinding, OrtValue
 from pith._voxels import dense_points
 
-_MAGIC = b"PITH"
-_CPU = "CPUExecutionProvider"
 _ISA_LIMITS = {None: 0, "baseline": 1, "avx2": 2, "avx512": 3}
+# ONNX Runtime's keywords that mean nothing here.
+_IGNORED = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
+_Self = TypeVar("_Self", bound="InferenceSession")
 
 
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or output. A free size is its name, or None; so is the whole shape if even the rank is free."""
-
-    name: str
-    type: str
-    shape: list[int | str | None] | None
-
-
-@dataclass(frozen=True)
-class ModelMetadata:
-    custom_metadata_map: dict[str, str]
-    labels: list[str]
-
-
-def _describe(port: Port) -> NodeArg:
-    shape = [port.shape[i] if port.shape[i] >= 0 else decode(port.dimension_names[i]) or None for i in range(port.rank)]
-    return NodeArg(decode(port.name), f"tensor({TYPE_NAMES[port.type][1]})", shape if port.rank >= 0 else None)
-
-
-def _is_packed(model: Path | bytes) -> bool:
-    if isinstance(model, bytes):
-        return model.startswith(_MAGIC)
-    try:
-        if model.suffix.lower() == ".pith" or not model.is_file():
-            return True
-        with model.open("rb") as file:
-            return file.read(len(_MAGIC)) == _MAGIC
-    except OSError:
-        return True  # The runtime will say what is wrong.
-
-
-def _quoted(names: Mapping[str, object]) -> str:
-    return ", ".join(f'"{name}"' for name in names) or "none"
-
-
-def _hint(name: object, names: Mapping[str, object]) -> str:
-    return "".join(f' (did you mean "{near}"?)' for near in difflib.get_close_matches(str(name), names, 1))
+def _check_limits(threads: Any, isa_limit: str | None, memory_limit: int | None, timeout: float | None) -> None:
+    if not hasattr(threads, "__index__") or not 1 <= threads < 2**32:
+        raise InvalidArgument(f"threads must be a whole number, and at least 1, not {threads!r}")
+    if isa_limit not in _ISA_LIMITS:
+        raise InvalidArgument(f'isa_limit must be "baseline", "avx2" or "avx512", not {isa_limit!r}')
+    if memory_limit is not None and not 0 < memory_limit < 2**63:
+        raise InvalidArgument(f"memory_limit must be a number of bytes above zero, not {memory_limit!r}")
+    if timeout is not None and not timeout > 0:
+        raise InvalidArgument(f"timeout must be a number of seconds above zero, not {timeout!r}")
 
 
 class InferenceSession:
@@ -65,258 +40,289 @@ class InferenceSession:
 
     `isa_limit` is "baseline", "avx2" or "avx512". The model and the session may each take `memory_limit` bytes, and a
     run `timeout` seconds. With `mmap=False` a .pith file is read into memory, so that it may change afterwards.
-    `cache` names a file of packed weights, for a quicker second start. Threads that share a session take turns.
+    `cache` names a file of packed weights, for a quicker second start. `operators` lists the app's own.
+
+    It has one thread unless `threads` says more, and threads that share it take turns. With SessionOptions, in second
+    place or as `sess_options`, it does as ONNX Runtime does: they give the threads, runs go on side by side, a provider
+    that is not there is a warning, and the output of ZipMap is a list of dicts.
     """
 
     def __init__(
         self,
-        model: ModelSource,
-        threads: int = 1,
+        model: ModelSource | None = None,
+        threads: int | SessionOptions | None = None,
         providers: Sequence[object] | None = None,
+        provider_options: Sequence[Mapping[Any, Any]] | None = None,
         *,
+        sess_options: SessionOptions | None = None,
         isa_limit: str | None = None,
         memory_limit: int | None = None,
         timeout: float | None = None,
-        mmap: bool = True,
+        mmap: bool | None = None,
         cache: "str | os.PathLike[str] | None" = None,
-        **pack_options: object,
+        **pack_options: Any,
     ) -> None:
-        if providers and not any((entry[0] if isinstance(entry, tuple) else entry) == _CPU for entry in providers):
-            raise Error(f"Pith runs only on {_CPU}, which is not among {list(providers)}")
-        if not hasattr(threads, "__index__") or not 1 <= threads < 2**32:
-            raise Error(f"threads must be a whole number, and at least 1, not {threads!r}")
-        if isa_limit not in _ISA_LIMITS:
-            raise Error(f'isa_limit must be "baseline", "avx2" or "avx512", not {isa_limit!r}')
-        if memory_limit is not None and not 0 < memory_limit < 2**63:
-            raise Error(f"memory_limit must be a number of bytes above zero, not {memory_limit!r}")
-        if timeout is not None and not timeout > 0:
-            raise Error(f"timeout must be a number of seconds above zero, not {timeout!r}")
-        self._lock = threading.RLock()
-        self._is_torn = False
-        self._tied: set[str] = set()
-        self._seed = 0
-        self._timeout = timeout or 0
-        limit = int(memory_limit or 0)
+        if isinstance(threads, SessionOptions):
+            threads, sess_options = None, threads
+        if not isinstance(sess_options, SessionOptions | None):
+            raise InvalidArgument(f"`sess_options` is a SessionOptions, not {type(sess_options).__name__}")
+        options = self._options = sess_options or self._default_options()
+        if options is not None:
+            warn_of_other_providers(providers)
+        elif providers and CPU not in provider_names(providers):
+            raise InvalidArgument(f"Pith runs only on {CPU}, which is not among {list(providers)}")
+        self._threads = threads if threads is not None else options.thread_count() if options else 1
+        _check_limits(self._threads, isa_limit, memory_limit, timeout)
+        self._memory_limit, self._timeout, self._seed = int(memory_limit or 0), timeout or 0, 0
+        self._free_sizes = dict(options.free_sizes) if options else {}
+        self._restart_lock = threading.Lock()
+
+        source = path_or_bytes(pack_options.pop("path_or_bytes", None) if model is None else model)
+        reads = options is not None if mmap is None else not mmap  # ONNX Runtime lets the file change.
         cache_path = None if cache is None else encode(Path(cache))
-        self._settings = ModelOptions(
-            ctypes.sizeof(ModelOptions), None, _ISA_LIMITS[isa_limit], limit, not mmap, cache_path
-        )
-        self._options = SessionOptions(ctypes.sizeof(SessionOptions), threads, limit)
-        self._start(path_or_bytes(model), pack_options)
-        _sessions.add(self)
+        settings = ModelOptions(ctypes.sizeof(ModelOptions), None, _ISA_LIMITS[isa_limit], self._memory_limit, reads, cache_path)
+        self._start(Model(source, settings, {key: value for key, value in pack_options.items() if key not in _IGNORED}))
+        if options is not None and options.optimized_model_filepath:
+            self._lane.model.save(Path(options.optimized_model_filepath))
 
-    def _start(self, source: Path | bytes, pack_options: Mapping[str, object]) -> None:
-        model, contents = self._open(source, pack_options)
-        session = ctypes.c_void_p()
-        try:
-            call(library.pith_session_create, model, ctypes.byref(self._options), ctypes.byref(session))
-        finally:
-            library.pith_model_close(model)  # The session keeps it alive.
-        self._model, self._session, self._contents = model, session, contents
-        # The last argument keeps the model's bytes until the session has gone.
-        self._finalizer = weakref.finalize(
-            self, lambda handle, _: library.pith_session_destroy(handle), session, contents
-        )
-        self._finalizer.atexit = False
-        library.pith_session_set_timeout(session, self._timeout)
-        library.pith_session_seed(session, self._seed)
-        self._listener = Listener(session)
-        self._inputs = [port.contents for port in listed(library.pith_model_input, model)]
-        self._required = len(self._inputs)
-        self._inputs += [port.contents for port in listed(library.pith_model_optional_input, model)]
-        self._fixed = {decode(name) for name in listed(library.pith_model_fixed_input, model)}
-        self._recipe = (source, pack_options) if self._fixed and contents is not source else None
-        self._outputs = [port.contents for port in listed(library.pith_model_output, self._model)]
-        self._output_memory = [OutputMemory() for _ in self._outputs]
-        self._input_numbers = {decode(port.name): i for i, port in enumerate(self._inputs)}
-        self._output_numbers = {decode(port.name): i for i, port in enumerate(self._outputs)}
+    @staticmethod
+    def _default_options() -> SessionOptions | None:
+        return None
 
-    def _open(self, source: Path | bytes, pack_options: Mapping[str, object]) -> tuple[ctypes.c_void_p, object]:
-        """Gives the model, and what has to outlive it."""
-        model, settings = ctypes.c_void_p(), ctypes.byref(self._settings)
-        if not _is_packed(source):
-            packed = Packed(source, pack_options)
-            call(library.pith_model_open_memory, packed.contents, len(packed.contents), settings, ctypes.byref(model))
-            return model, packed
-        if isinstance(source, Path):
-            call(library.pith_model_open, encode(source), settings, ctypes.byref(model))
-        else:
-            call(library.pith_model_open_memory, source, len(source), settings, ctypes.byref(model))
-        if given := [name for name, value in pack_options.items() if value is not None]:
-            library.pith_model_close(model)
-            raise Error(f"{given[0]} is for packing, but the model is packed already")
-        return model, source
+    def _start(self, model: Model) -> None:
+        # Only the first lane has worker threads. The others come into being when runs overlap.
+        self._lanes = [Lane(model, self._threads, self._memory_limit, self._timeout, self._seed)]
+        self._output_names = list(model.output_numbers)
+        self._map_keys = {name: model.map_keys[i] for name, i in model.output_numbers.items() if i in model.map_keys}
+
+    @property
+    def _lane(self) -> Lane:
+        if not (lanes := self._lanes):
+            raise Error("the session is closed")
+        return lanes[0]
+
+    def close(self) -> None:
+        """Frees the model now, or as soon as the runs in progress end. Their results stay valid."""
+        self._lanes = []
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @property
     def isa(self) -> str:
         """The instruction set in use: "AVX-512", "AVX2", "SSE2" or "NEON"."""
-        return decode(library.pith_model_isa(self._model))
+        model = self._lane.model
+        return decode(library.pith_model_isa(model.handle))
+
+    @property
+    def threads(self) -> int:
+        """Those that a run really uses."""
+        lane = self._lane
+        return library.pith_session_threads(lane.handle)
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_describe(port) for port in self._inputs[: self._required]]
+        model = self._lane.model
+        return [describe(port, self._free_sizes) for port in model.inputs[: model.required]]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that have a default value, and need not be fed."""
-        return [_describe(port) for port in self._inputs[self._required :]]
+        model = self._lane.model
+        return [describe(port, self._free_sizes) for port in model.inputs[model.required :]]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_describe(port) for port in self._outputs]
-
-    def get_providers(self) -> list[str]:
-        return [_CPU]
+        model = self._lane.model
+        outputs = [describe(port, self._free_sizes) for port in model.outputs]
+        for index in model.map_keys if self._options is not None else ():
+            outputs[index] = replace(outputs[index], type=f"seq(map(int64,{outputs[index].type}))", shape=[])
+        return outputs
 
     def get_modelmeta(self) -> ModelMetadata:
-        keys = listed(library.pith_model_metadata_key, self._model)
-        metadata = {decode(key): decode(library.pith_model_metadata(self._model, key)) for key in keys}
-        return ModelMetadata(metadata, [decode(label) for label in listed(library.pith_model_label, self._model)])
+        return self._lane.model.metadata()
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, object]) -> list[Array]:
-        """Returns copies of the named outputs, or of all of them. Each run is given every input that is not tied."""
-        with self._turn():
-            wanted = self._find_outputs(output_names)
-            self._feed(input_feed, self._tied)
-            return self._compute(wanted)
+    def get_session_options(self) -> SessionOptions:
+        return self._options or SessionOptions(self._threads)
+
+    def get_providers(self) -> list[str]:
+        return [CPU]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU: {}}
+
+    def set_providers(self, providers: Sequence[object] | None = None, provider_options: object = None) -> None:
+        warn_of_other_providers(providers)
+
+    def disable_fallback(self) -> None:
+        pass
+
+    def enable_fallback(self) -> None:
+        pass
+
+    def end_profiling(self) -> str:
+        """No file is written. `pith bench --profile` times the layers."""
+        return ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return 0
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, object], run_options: RunOptions | None = None
+    ) -> list[Any]:
+        """Returns the named outputs, or all of them. Each run is given every input that is not tied or set."""
+        results: list[Any] = self._run(output_names, input_feed, run_options)
+        if self._options is not None and self._map_keys:
+            for place, name in enumerate(output_names or self._output_names):
+                if keys := self._map_keys.get(name):
+                    results[place] = [dict(zip(keys, row, strict=True)) for row in results[place].reshape(-1, len(keys)).tolist()]
+        return results
+
+    def _run(self, names: Sequence[str] | None, feed: Mapping[str, object], options: RunOptions | None) -> list[Array]:
+        lane = first = self._lane_for(feed)
+        takes_turns = self._options is None or first.lasting
+        if not takes_turns:
+            lane = self._borrow(first)
+        try:
+            with lane:
+                wanted = lane.model.find_outputs(names)
+                lane.feed(feed, lane.lasting)
+                return lane.compute(wanted, options)
+        finally:
+            if not takes_turns:
+                lane.is_borrowed.release()
+
+    def _borrow(self, first: Lane) -> Lane:
+        """An idle lane, or a new one."""
+        lanes = self._lanes
+        for lane in lanes:
+            if lane.is_borrowed.acquire(blocking=False):
+                return lane
+        lane = Lane(first.model, 1, self._memory_limit, self._timeout, self._seed + len(lanes))
+        lane.is_borrowed.acquire()
+        if lanes[:1] == [first]:  # The session may have been closed or started again meanwhile.
+            lanes.append(lane)
+        return lane
+
+    def _lane_for(self, feed: Mapping[str, object]) -> Lane:
+        """The first lane, of a model that takes these inputs."""
+        lane = self._lane
+        if not isinstance(feed, Mapping):
+            keys = quoted(lane.model.input_numbers)
+            raise InvalidArgument(f"the inputs are a dict with the keys {keys}, not {type(feed).__name__}")
+        if not lane.model.fixed or lane.model.fixed.isdisjoint(feed):
+            return lane
+        with self._restart_lock:
+            lane = self._lane
+            if names := sorted(lane.model.fixed & feed.keys()):
+                self._start(lane.model.with_inputs(names, not lane.lasting))
+            return self._lane
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return [OrtValue(array) for array in self._run(output_names, input_dict_ort_values, run_options)]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: object,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on a new thread, which then calls callback(results, user_data, the error's message or "")."""
+
+        def work(feed: Mapping[str, object]) -> None:
+            try:
+                results, message = self.run(output_names, feed, run_options), ""
+            except Error as error:
+                results, message = [], str(error)
+            callback(results, user_data, message)
+
+        threading.Thread(target=work, args=(dict(input_feed),), name="pith").start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        iobinding._run(lambda names, feed: self._run(names, feed, run_options))
 
     def run_points(
         self, output_names: Sequence[str] | None, points: object, input_feed: Mapping[str, object] | None = None
     ) -> list[Array]:
         """Runs on a scan [N, columns], with the model's voxel settings. `input_feed` has any other inputs."""
-        settings = library.pith_model_voxel_options(self._model)
-        array = dense_points(points, settings.contents.columns if settings else None)
-        with self._turn():
-            wanted = self._find_outputs(output_names)
-            call(library.pith_session_set_points, self._session, array.ctypes.data, len(array), None)
-            self._feed(input_feed or {}, set(self._input_numbers))
-            return self._compute(wanted)
+        with self._lane_for(input_feed or {}) as lane:
+            settings = library.pith_model_voxel_options(lane.model.handle)
+            array = dense_points(points, settings.contents.columns if settings else None)
+            wanted = lane.model.find_outputs(output_names)
+            call(library.pith_session_set_points, lane.handle, array.ctypes.data, len(array), None)
+            lane.feed(input_feed or {}, lane.model.input_numbers, lasts=True)
+            return lane.compute(wanted)
 
     def tie(self, output_name: str, input_name: str, first_value: object = None) -> None:
         """From now on the input takes what the output held after the last run. It starts as `first_value`, or zeros."""
-        with self._turn():
-            if first_value is not None:
-                self._feed({input_name: first_value}, set(self._input_numbers))
-            call(
-                library.pith_session_tie,
-                self._session,
-                self._find_outputs([output_name])[0],
-                self._find_input(input_name),
-            )
-            self._tied.add(input_name)
+        feed = {} if first_value is None else {input_name: first_value}
+        with self._lane_for(feed) as lane:
+            lane.feed(feed, lane.model.input_numbers, lasts=True)
+            output = lane.model.find_outputs([output_name])[0]
+            call(library.pith_session_tie, lane.handle, output, lane.model.find_input(input_name))
+            lane.lasting.add(input_name)
+
+    def set_input(self, name: str, value: object) -> None:
+        """Copies an input into the session once, so that later runs can leave it out."""
+        with self._lane_for({name: value}) as lane:
+            lane.feed({name: value}, lane.model.input_numbers, lasts=True)
+            lane.lasting.add(name)
+
+    def truncate(self, length: int) -> None:
+        """Cuts each tied cache back to its first `length` tokens."""
+        if not hasattr(length, "__index__") or not 0 <= length < 2**63:
+            raise InvalidArgument(f"length must be a whole number, and at least 0, not {length!r}")
+        with self._lane as lane:
+            call(library.pith_session_truncate, lane.handle, length)
 
     def reset(self) -> None:
         """Sets each tied input to zeros, in the shape that it was last given."""
-        with self._turn():
-            call(library.pith_session_reset, self._session)
+        with self._lane as lane:
+            call(library.pith_session_reset, lane.handle)
 
     def prepare(self, input_feed: Mapping[str, object]) -> None:
         """Does ahead of time what the first run with these shapes would, and changes no state."""
-        with self._turn():
-            self._feed(input_feed, self._tied)
-            self._listener.call(library.pith_session_prepare)
+        with self._lane_for(input_feed) as lane:
+            lane.feed(input_feed, lane.lasting)
+            lane.prepare()
 
     def cancel(self) -> None:
-        """From any thread: makes the run in progress raise CancelledError, or else the next one."""
-        library.pith_session_cancel(self._session)
+        """From any thread: makes the runs in progress raise CancelledError, or else the next one."""
+        lanes = list(self._lanes)
+        for lane in [lane for lane in lanes if lane.is_borrowed.locked()] or lanes[:1]:
+            library.pith_session_cancel(lane.handle)
 
     def withdraw_cancel(self) -> None:
         """Takes back a cancel that has not yet stopped a run."""
-        library.pith_session_withdraw_cancel(self._session)
+        for lane in list(self._lanes):
+            library.pith_session_withdraw_cancel(lane.handle)
 
     @property
     def memory(self) -> int:
         """The bytes that the model and the session now hold, apart from a mapped file."""
-        return library.pith_model_memory(self._model) + library.pith_session_memory(self._session)
+        model = self._lane.model
+        return library.pith_model_memory(model.handle) + sum(library.pith_session_memory(lane.handle) for lane in self._lanes)
 
     def trim(self) -> None:
         """Gives back the memory of activations. Tied state stays."""
-        with self._turn():
-            call(library.pith_session_trim, self._session)
+        for lane in list(self._lanes):
+            with lane:
+                call(library.pith_session_trim, lane.handle)
+                lane.buffers.trim()
 
     def seed(self, seed: int) -> None:
         """Restarts the random operators. A new session has the seed 0."""
-        with self._turn():
-            self._seed = seed
-            library.pith_session_seed(self._session, seed)
-
-    def _turn(self) -> "threading.RLock":
-        """The lock to hold while using the session."""
-        if self._is_torn:
-            raise Error("another thread was using this session when the process forked: make a new one")
-        self._listener.refuse_reentry()
-        return self._lock
-
-    def _note_fork(self) -> None:
-        """In the child. A call that another thread was in will never end, and has left the session half changed."""
-        if self._lock.acquire(blocking=False):
-            self._lock.release()
-        else:
-            self._is_torn = True
-            self._finalizer.detach()
-
-    def _find_outputs(self, names: Sequence[str] | None) -> Sequence[int]:
-        for name in names or ():
-            if name not in self._output_numbers:
-                raise Error(
-                    f'the model has no output "{name}"; it gives {_quoted(self._output_numbers)}'
-                    + _hint(name, self._output_numbers)
-                )
-        return [self._output_numbers[name] for name in names] if names else range(len(self._outputs))
-
-    def _find_input(self, name: str) -> int:
-        if name not in self._input_numbers:
-            raise Error(
-                f'the model has no input "{name}"; it takes {_quoted(self._input_numbers)}'
-                + _hint(name, self._input_numbers)
-            )
-        return self._input_numbers[name]
-
-    def _feed(self, feed: Mapping[str, object], already_set: set[str]) -> None:
-        if not isinstance(feed, Mapping):
-            raise Error(
-                f"the inputs are a dict with the keys {_quoted(self._input_numbers)}, not {type(feed).__name__}"
-            )
-        if self._fixed and (names := sorted(self._fixed & feed.keys())):
-            self._keep_inputs(names)
-        for name, value in feed.items():
-            index = self._find_input(name)
-            array, number = dense_array(name, value, self._inputs[index].type)
-            call(
-                library.pith_session_set_input,
-                self._session,
-                index,
-                number,
-                array.ctypes.shape,
-                array.ndim,
-                array.ctypes.data,
-            )
-        for name, index in self._input_numbers.items():
-            if name in feed or name in already_set:
-                continue
-            if index < self._required:
-                raise Error(f'input "{name}" is missing; the model takes {_quoted(self._input_numbers)}')
-            call(library.pith_session_restore_input, self._session, index)
-
-    def _keep_inputs(self, names: list[str]) -> None:
-        """Packs an ONNX model again, now that it turns out that some of its weights are to be fed."""
-        if self._recipe is None or self._tied:
-            raise Error(f'input "{names[0]}" was packed as a constant: pack the model with feed={names}')
-        source, options = self._recipe
-        self._start(source, {**options, "feed": [*names, *(port.name for port in self.get_overridable_initializers())]})
-
-    def _compute(self, wanted: Sequence[int]) -> list[Array]:
-        self._listener.call(library.pith_session_run)
-        return [
-            self._output_memory[index].copy_of(library.pith_session_output(self._session, index).contents)
-            for index in wanted
-        ]
-
-
-_sessions: "weakref.WeakSet[InferenceSession]" = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    for session in _sessions:
-        session._note_fork()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+        self._seed = seed
+        for number, lane in enumerate(list(self._lanes)):
+            with lane:
+                library.pith_session_seed(lane.handle, seed + number)

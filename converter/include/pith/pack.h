@@ -11,6 +11,7 @@
 #define PITH_PACK_H
 
 /* NOLINTBEGIN(modernize-*): this header is C. */
+#include <pith/operators.h>
 #include <pith/pith.h>
 
 #ifdef __cplusplus
@@ -36,6 +37,10 @@ PITH_API pith_packer* pith_packer_create(void);
 PITH_API void pith_packer_destroy(pith_packer* packer);
 
 PITH_API pith_status pith_packer_set(pith_packer* packer, const char* option, const char* value);
+
+/* Keeps the nodes of that domain and name for the app to run. Only `shape` is called. The struct and its names are
+ * copied. */
+PITH_API pith_status pith_packer_add_operator(pith_packer* packer, const pith_operator* custom);
 
 /* Is called now and then during a pack, with the name of a stage and how much of it is done, from 0 to 1. */
 typedef void (*pith_progress)(void* context, const char* stage, double share);

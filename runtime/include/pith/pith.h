@@ -78,6 +78,9 @@ PITH_API const char* pith_version(void);
 PITH_API const char* pith_type_name(pith_type type);
 PITH_API size_t pith_type_size(pith_type type);
 
+/* The physical cores of this machine, but no more than the processors that this process may run on. */
+PITH_API uint32_t pith_core_count(void);
+
 /* ---- Models */
 
 typedef struct pith_model pith_model;
@@ -100,6 +103,8 @@ typedef struct pith_model_options {
   /* A file of packed weights, which makes a second start nearly free. It is written if it is missing, stale or damaged,
    * unless it is a model. Failing to read or write it only costs the time to pack. The default is none. */
   const char* cache_path;
+  const struct pith_operator* operators; /* The app's own, as in pith/operators.h. Copied. */
+  size_t operator_count;
 } pith_model_options;
 
 /* Maps a file, which must not change while the model is open, unless the options say `no_mmap`. */
@@ -151,6 +156,21 @@ PITH_API const char* pith_model_metadata_key(const pith_model* model, size_t ind
 PITH_API const char* pith_model_metadata(const pith_model* model, const char* key);
 PITH_API size_t pith_model_label_count(const pith_model* model);
 PITH_API const char* pith_model_label(const pith_model* model, size_t index);
+
+/* An output, with the sizes that the ONNX file declares wherever packing found none. No run is held to those. */
+PITH_API const pith_port* pith_model_declared_output(const pith_model* model, size_t index);
+
+/* What the ONNX file says of itself. Where it is silent, "" and 0. */
+typedef struct pith_provenance {
+  const char* producer;
+  const char* domain;
+  const char* description;
+  const char* graph_name;
+  const char* graph_description;
+  int64_t version;
+} pith_provenance;
+
+PITH_API const pith_provenance* pith_model_provenance(const pith_model* model);
 
 /* A node of the packed graph. */
 typedef struct pith_layer {
