@@ -189,6 +189,9 @@ std::unique_ptr<ImportedModel> import_with(const onnx::Model& source,
     model.outputs.push_back(output_port_of(names[i], source.graph));
   }
   if (!options.outputs.empty()) drop_unread_inputs(model);
+  for (const onnx::Node& node : source.graph.nodes) {
+    if (node.op_type == "ZipMap" && !node.outputs.empty()) model.findings.map_outputs.emplace_back(node.outputs[0]);
+  }
 
   model.provenance = provenance_of(source);
   model.metadata = options.metadata;

@@ -1,6 +1,13 @@
+// Makes a network channels-last inside. The importer puts each convolution between two transposes, which is right but
+// slow. Going through the nodes in order, this pass swaps each one with a transpose that feeds it:
+//
+//   op(Transpose(x, p))  becomes  Transpose(op'(x), p)
+//
+// where op' has its axes, pads and other operands renumbered. So a transpose sinks toward the outputs until it meets
+// its inverse before the next convolution, where both vanish, or a node that cannot change its layout, where it stays.
 #include <numeric>
 
-#include "converter/passes/match.h"
+#include "converter/passes/integers.h"
 #include "converter/passes/passes.h"
 
 namespace pith::converter {
@@ -36,7 +43,10 @@ class Sinker {
   void sink() {
     if (!adapt()) return;
     const std::vector<Value*> results = b_.add(std::move(op_), inputs_, node_.outputs.size());
-    for (size_t i = 0; i < results.size(); ++i) b_.replace(node_.outputs[i], b_.transpose(results[i], outward_));
+    for (size_t i = 0; i < results.size(); ++i) {
+      const bool is_number = i > 0 && node_.op.type == Op::QuantizeDynamically;
+      b_.replace(node_.outputs[i], is_number ? results[i] : b_.transpose(results[i], outward_));
+    }
   }
 
  private:
@@ -44,7 +54,8 @@ class Sinker {
   bool adapt() {
     switch (op_.type) {
       case Op::Quantize:
-      case Op::Dequantize:
+      case Op::Dequantize: return !transposes(op_) && move_first();
+      case Op::QuantizeDynamically:
       case Op::Unary:
       case Op::Cast: return move_first();
       case Op::Binary:

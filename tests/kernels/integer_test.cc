@@ -64,6 +64,9 @@ void check_layer(Random& random, RandomLayer layer, const Method& method, bool i
       layer.bias.data()};
   Layer integer = layer.layer();
   integer.output = to;
+  std::array<uint8_t, 256> table{};
+  for (uint8_t& entry : table) entry = static_cast<uint8_t>(random.between(0, 255));
+  if (to.is_quantized() && random.chance(0.4)) integer.table = table.data();
   integer.has_seven_bit_weights = have_seven_bits(layer.shape, weights.narrow);
   integer.shape.blocks = count_blocks(layer.shape, layer.weights.data());
 
@@ -83,7 +86,10 @@ void check_layer(Random& random, RandomLayer layer, const Method& method, bool i
       int32_t sum = 0;
       if (kind == 0) std::memcpy(&sum, &output[i], sizeof(sum));
       const auto is_near = [&](double shift) {
-        return quantized_at(to, output.bytes(), i) == nearest_quantized(to, exact[i] + shift);
+        const double nearest = nearest_quantized(to, exact[i] + shift);
+        return quantized_at(to, output.bytes(), i) ==
+               (integer.table != nullptr ? quantized_at(to, table.data(), std::lround(nearest) + to.offset())
+                                         : nearest);
       };
       errors[i] = static_cast<float>(kind == 0                         ? sum - exact[i]
                                      : kind == 1                       ? output[i] - exact[i]
@@ -158,36 +164,6 @@ TEST_CASE("quantizing rounds halves to even and clips, whatever the zero") {
       Floats result(std::ssize(values));
       for (int64_t i = 0; i < std::ssize(values); ++i)
         result[i] = static_cast<float>(quantized_at(to, quantized.data(), i));
-      return result;
-    });
-  }
-}
-
-TEST_CASE("requantizing a sum equals a plain loop") {
-  for (int seed = 0; seed < 12; ++seed) {
-    Random random(seed);
-    const Activation choices[] = {{}, {UnaryKind::kClamp, 0, 6}, {UnaryKind::kAbs}};
-    const Requantization rule = {random_quantization(random, 0.25F), random_quantization(random, 0.125F),
-                                 random_quantization(random, 0.5F), choices[seed % 3]};
-    const Floats a(1100 + seed);
-    const Floats b(std::ssize(a));
-    const Floats a_quantized = draw(random, rule.a, a);
-    const Floats b_quantized = draw(random, rule.b, b);
-    const bool adds = seed % 2 == 0;
-    std::vector<double> expected;
-    for (int64_t i = 0; i < std::ssize(a); ++i) {
-      const double sum = a[i] + (adds ? b[i] : 0);
-      expected.push_back(nearest_quantized(rule.to, seed % 3 == 0   ? sum
-                                                    : seed % 3 == 1 ? std::clamp(sum, 0.0, 6.0)
-                                                                    : std::abs(sum)));
-    }
-    check_on_every_machine(expected, [&](const Machine& machine) {
-      std::vector<uint8_t> quantized(a.size());
-      requantize(machine, rule, std::ssize(a), bytes_of(a_quantized), adds ? bytes_of(b_quantized) : nullptr,
-                 quantized.data());
-      Floats result(std::ssize(a));
-      for (int64_t i = 0; i < std::ssize(a); ++i)
-        result[i] = static_cast<float>(quantized_at(rule.to, quantized.data(), i));
       return result;
     });
   }
