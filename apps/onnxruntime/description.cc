@@ -34,7 +34,7 @@ OrtTypeInfo describe(const pith_port& port, const OrtSessionOptions& options) {
   return {info};
 }
 
-template <PortAt kPortAt, typename Count, typename Name, typename Type>
+template <PortAt kPortAt, bool kAreOutputs = false, typename Count, typename Name, typename Type>
 void serve_ports(Count& count_slot, Name& name_slot, Type& type_slot) {
   serve(count_slot, "SessionGet...Count", [](const OrtSession& session, size_t& count) {
     count = 0;
@@ -45,6 +45,8 @@ void serve_ports(Count& count_slot, Name& name_slot, Type& type_slot) {
   });
   serve(type_slot, "SessionGet...TypeInfo", [](const OrtSession& session, size_t index, OrtTypeInfo*& info) {
     info = new OrtTypeInfo(describe(port_of<kPortAt>(session, index), session.shared->options()));
+    if (kAreOutputs && pith_model_output_keys(session.shared->model().get(), index, nullptr) != nullptr)
+      info->kind = ONNX_TYPE_SEQUENCE;
   });
 }
 
@@ -96,7 +98,7 @@ void serve_metadata(OrtApi& table) {
 
 void serve_descriptions(OrtApi& table) {
   serve_ports<pith_model_input>(table.SessionGetInputCount, table.SessionGetInputName, table.SessionGetInputTypeInfo);
-  serve_ports<pith_model_declared_output>(table.SessionGetOutputCount, table.SessionGetOutputName, table.SessionGetOutputTypeInfo);
+  serve_ports<pith_model_declared_output, true>(table.SessionGetOutputCount, table.SessionGetOutputName, table.SessionGetOutputTypeInfo);
   serve_ports<pith_model_optional_input>(table.SessionGetOverridableInitializerCount, table.SessionGetOverridableInitializerName,
                                          table.SessionGetOverridableInitializerTypeInfo);
   serve_metadata(table);

@@ -29,6 +29,17 @@ bool has_room_for(const OrtValue& value, const pith_tensor& result) {
                                        (result.count == 1 && value.count() == 1));
 }
 
+OrtValue with_keys(OrtValue value, const Model& model, size_t output) {
+  size_t count = 0;
+  const int64_t* keys = pith_model_output_keys(model.get(), output, &count);
+  if (count == 0) return value;
+  if (value.shape.empty() || std::cmp_not_equal(value.shape.back(), count))
+    fail(ORT_FAIL, "ZipMap has ", count, " labels for scores of shape ", shape_text(value.shape));
+  value.kind = ONNX_TYPE_SEQUENCE;
+  value.keys.assign(keys, keys + count);
+  return value;
+}
+
 }  // namespace
 
 Engine::Engine(const Recipe& recipe, uint32_t threads, const std::string& copy_path)
@@ -62,7 +73,7 @@ void Engine::feed(Session& session, std::span<const Feed> feeds) const {
     const auto index = static_cast<size_t>(found);
     const pith_port* port = index < required ? model().input(index) : model().optional_input(index - required);
     const size_t rank = port->rank == 0 && value->count() == 1 ? 0 : value->shape.size();
-    check_run(session.set_input(index, value->type, value->shape.data(), rank, value->data), ORT_INVALID_ARGUMENT);
+    check_run(session.set_input(index, as_tensor(*value).type, value->shape.data(), rank, value->data), ORT_INVALID_ARGUMENT);
     if (index < required) is_fed[index] = true;
   }
   for (size_t i = 0; i < required; ++i) {
@@ -96,7 +107,7 @@ void Engine::run(const OrtRunOptions* options, std::span<const Feed> feeds, std:
            shape_text(std::span(result.shape, result.rank)), ", but the tensor given for it is ",
            pith_type_name(given->type), shape_text(given->shape));
     }
-    made[i] = copy_of(result, allocator_);
+    made[i] = with_keys(copy_of(result, allocator_), model(), wanted[i]);
   }
   for (size_t i = 0; i < fetches.size(); ++i) {
     if (made[i]) {

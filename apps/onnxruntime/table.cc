@@ -95,7 +95,7 @@ void serve_basics(OrtApi& table) {
 
 struct PaddedTable {
   PaddedTable() {
-    for (const auto fill : {refuse_all, serve_basics, serve_memory, serve_values, serve_options, serve_sessions,
+    for (const auto fill : {refuse_all, serve_basics, serve_memory, serve_values, serve_maps, serve_options, serve_sessions,
                             serve_descriptions, serve_bindings, serve_operators})
       fill(known);
   }

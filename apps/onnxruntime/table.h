@@ -120,6 +120,7 @@ void serve(Slot& slot, const char* name, Work /*work*/) {
 // Each fills the slots of its file.
 void serve_memory(OrtApi& table);
 void serve_values(OrtApi& table);
+void serve_maps(OrtApi& table);
 void serve_options(OrtApi& table);
 void serve_sessions(OrtApi& table);
 void serve_descriptions(OrtApi& table);

@@ -78,22 +78,22 @@ void serve_creation(OrtApi& table) {
 }
 
 void serve_access(OrtApi& table) {
-  PITH_SERVE(IsTensor, [](const OrtValue&, int& answer) { answer = 1; });
+  PITH_SERVE(IsTensor, [](const OrtValue& value, int& answer) { answer = value.kind == ONNX_TYPE_TENSOR ? 1 : 0; });
   PITH_SERVE(HasValue, [](const OrtValue&, int& answer) { answer = 1; });
   PITH_SERVE(IsSparseTensor, [](const OrtValue&, int& answer) { answer = 0; });
-  PITH_SERVE(GetValueType, [](const OrtValue&, ONNXType& type) { type = ONNX_TYPE_TENSOR; });
-  PITH_SERVE(GetTensorMutableData, [](OrtValue& value, void*& data) { data = value.data; });
-  PITH_SERVE(GetTensorData, [](const OrtValue& value, const void*& data) { data = value.data; });
-  PITH_SERVE(GetTensorSizeInBytes, [](const OrtValue& value, size_t& bytes) { bytes = value.bytes(); });
+  PITH_SERVE(GetValueType, [](const OrtValue& value, ONNXType& type) { type = value.kind; });
+  PITH_SERVE(GetTensorMutableData, [](OrtValue& value, void*& data) { data = as_tensor(value).data; });
+  PITH_SERVE(GetTensorData, [](const OrtValue& value, const void*& data) { data = as_tensor(value).data; });
+  PITH_SERVE(GetTensorSizeInBytes, [](const OrtValue& value, size_t& bytes) { bytes = as_tensor(value).bytes(); });
   PITH_SERVE(GetTensorMemoryInfo, [](const OrtValue& value, const OrtMemoryInfo*& info) { info = &value.memory; });
   PITH_SERVE(TensorAt, [](OrtValue& value, const int64_t* place, size_t rank, void*& element) {
-    element = element_at(value, {elements(place, rank, "location_values"), rank});
+    element = element_at(as_tensor(value), {elements(place, rank, "location_values"), rank});
   });
-  PITH_SERVE(GetTensorTypeAndShape, [](const OrtValue& value, Info*& info) { info = new Info{to_ort(value.type), value.shape}; });
-  PITH_SERVE(GetTypeInfo, [](const OrtValue& value, OrtTypeInfo*& info) { info = new OrtTypeInfo{{to_ort(value.type), value.shape}}; });
+  PITH_SERVE(GetTensorTypeAndShape, [](const OrtValue& value, Info*& info) { info = new Info{to_ort(as_tensor(value).type), value.shape}; });
+  PITH_SERVE(GetTypeInfo, [](const OrtValue& value, OrtTypeInfo*& info) { info = new OrtTypeInfo{{to_ort(value.type), value.shape}, value.kind}; });
   PITH_SERVE(GetTensorElementTypeAndShapeDataReference,
              [](const OrtValue& value, Type& type, const int64_t*& shape, size_t& rank) {
-               type = to_ort(value.type);
+               type = to_ort(as_tensor(value).type);
                rank = value.shape.size();
                shape = rank > 0 ? value.shape.data() : nullptr;
              });
@@ -101,10 +101,8 @@ void serve_access(OrtApi& table) {
 
 void serve_type_info(OrtApi& table) {
   PITH_SERVE_RELEASE(TypeInfo);
-  PITH_SERVE(GetOnnxTypeFromTypeInfo, [](const OrtTypeInfo&, ONNXType& type) { type = ONNX_TYPE_TENSOR; });
-  PITH_SERVE(CastTypeInfoToTensorInfo, [](const OrtTypeInfo& info, const Info*& tensor) { tensor = &info.tensor; });
-  PITH_SERVE(CastTypeInfoToMapTypeInfo, [](const OrtTypeInfo&, const OrtMapTypeInfo*& map) { map = nullptr; });
-  PITH_SERVE(CastTypeInfoToSequenceTypeInfo, [](const OrtTypeInfo&, const OrtSequenceTypeInfo*& sequence) { sequence = nullptr; });
+  PITH_SERVE(GetOnnxTypeFromTypeInfo, [](const OrtTypeInfo& info, ONNXType& type) { type = info.kind; });
+  PITH_SERVE(CastTypeInfoToTensorInfo, [](const OrtTypeInfo& info, const Info*& tensor) { tensor = info.kind == ONNX_TYPE_TENSOR ? &info.tensor : nullptr; });
   PITH_SERVE(CastTypeInfoToOptionalTypeInfo, [](const OrtTypeInfo&, const OrtOptionalTypeInfo*& optional) { optional = nullptr; });
   PITH_SERVE(GetDenotationFromTypeInfo, [](const OrtTypeInfo&, const char*& denotation, size_t& length) {
     denotation = "";
@@ -150,6 +148,11 @@ pith_type to_pith(ONNXTensorElementDataType type) {
          type == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING ? "strings" : io::text("ONNX's type ", number));
   }
   return static_cast<pith_type>(number);
+}
+
+const OrtValue& as_tensor(const OrtValue& value) {
+  if (value.kind != ONNX_TYPE_TENSOR) fail(ORT_INVALID_ARGUMENT, "the value is not a tensor");
+  return value;
 }
 
 OrtValue view_of(const pith_tensor& tensor) {

@@ -14,9 +14,9 @@ struct OrtTensorTypeAndShapeInfo {
   bool has_shape = true;
 };
 
-// Pith's values are all tensors.
 struct OrtTypeInfo {
-  OrtTensorTypeAndShapeInfo tensor;
+  OrtTensorTypeAndShapeInfo tensor;  // Of maps, only the type of their values.
+  ONNXType kind = ONNX_TYPE_TENSOR;
 };
 
 // Copies share the elements.
@@ -29,6 +29,8 @@ struct OrtValue {
   void* data = nullptr;
   std::shared_ptr<void> owner;  // Null if the elements are borrowed.
   OrtMemoryInfo memory;
+  ONNXType kind = ONNX_TYPE_TENSOR;  // Or a map, or a sequence of them.
+  std::vector<int64_t> keys;  // Of those.
 };
 
 namespace pith::ort {
@@ -37,6 +39,9 @@ namespace pith::ort {
 inline ONNXTensorElementDataType to_ort(pith_type type) { return static_cast<ONNXTensorElementDataType>(type); }
 // Throws for one that Pith lacks.
 pith_type to_pith(ONNXTensorElementDataType type);
+
+// Throws for a map or a sequence.
+const OrtValue& as_tensor(const OrtValue& value);
 
 OrtValue view_of(const pith_tensor& tensor);
 OrtValue copy_of(const pith_tensor& tensor, OrtAllocator& allocator);

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Protocol, Union
 
 from pith._library import Error, decode, encode, failure, library, listed
+from pith._operators import native_operators
 from pith._signals import in_background
 
 
@@ -57,6 +58,8 @@ class Packed:
     """An ONNX model, packed in memory."""
 
     def __init__(self, model: Path | bytes, options: Mapping[str, object]) -> None:
+        self._operators = native_operators(options.get("operators"))
+        options = {keyword: value for keyword, value in options.items() if keyword != "operators"}
         self._packer = library.pith_packer_create()
         if not self._packer:
             raise MemoryError
@@ -65,6 +68,8 @@ class Packed:
             name = keyword.replace("_", "-")
             for text in _flag_values(name, value):
                 self._check(library.pith_packer_set(self._packer, encode(name), encode(text)))
+        for operator in self._operators:
+            self._check(library.pith_packer_add_operator(self._packer, ctypes.byref(operator)))
         arguments = (encode(model),) if isinstance(model, Path) else (model, len(model), None)
         function = library.pith_packer_pack_file if isinstance(model, Path) else library.pith_packer_pack_memory
         # The work holds `self`, so the packer outlives it even after Ctrl-C.

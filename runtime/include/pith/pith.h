@@ -160,6 +160,10 @@ PITH_API const char* pith_model_label(const pith_model* model, size_t index);
 /* An output, with the sizes that the ONNX file declares wherever packing found none. No run is held to those. */
 PITH_API const pith_port* pith_model_declared_output(const pith_model* model, size_t index);
 
+/* Where ONNX gives an output as ZipMap's maps from integers, Pith gives their values as rows, and these are the keys.
+ * For any other output, null and a count of zero. Nothing has checked that a row is that long. */
+PITH_API const int64_t* pith_model_output_keys(const pith_model* model, size_t index, size_t* count);
+
 /* What the ONNX file says of itself. Where it is silent, "" and 0. */
 typedef struct pith_provenance {
   const char* producer;
