@@ -27,7 +27,9 @@ def main() -> None:
                 session.run(None, {"x": np.ones((pixels, inputs), np.float32)})
             # Straight to the C API, so that copying the input is not timed.
             times = race(
-                {mode: partial(library.pith_session_run, s._lane.handle, None) for mode, s in sessions.items()}, 3, 0.005
+                {mode: partial(library.pith_session_run, s._lane.handle, None) for mode, s in sessions.items()},
+                3,
+                0.005,
             )
             cost = times["on"] / times["off"] * inputs * outputs
             counts = [(1 - zeros) * inputs * outputs / block * (rows == block) for rows in BLOCKS]

@@ -19,7 +19,8 @@ namespace {
 void bind_output(OrtIoBinding& binding, std::string_view name, std::optional<OrtValue> value) {
   const auto place = std::ranges::find(binding.outputs, name, &OrtIoBinding::Output::name);
   const bool is_apps = value.has_value();
-  (place != binding.outputs.end() ? *place : binding.outputs.emplace_back()) = {std::string(name), std::move(value), is_apps};
+  (place != binding.outputs.end() ? *place : binding.outputs.emplace_back()) = {std::string(name), std::move(value),
+                                                                                is_apps};
 }
 
 void run_bound(SharedSession& session, const OrtRunOptions* options, const OrtIoBinding& binding) {
@@ -59,14 +60,17 @@ OrtValue** list_values(const OrtIoBinding& binding, OrtAllocator& allocator) {
 }  // namespace
 
 void serve_bindings(OrtApi& table) {
-  PITH_SERVE(CreateIoBinding, [](OrtSession& session, OrtIoBinding*& binding) { binding = new OrtIoBinding{session.shared}; });
+  PITH_SERVE(CreateIoBinding,
+             [](OrtSession& session, OrtIoBinding*& binding) { binding = new OrtIoBinding{session.shared}; });
   PITH_SERVE_RELEASE(IoBinding);
   PITH_SERVE(BindInput, [](OrtIoBinding& binding, std::string_view name, const OrtValue& value) {
     const std::string key(name);
     if (!binding.session->takes(key.c_str())) fail(ORT_FAIL, "the model has no input ", in_quotes(name));
     binding.inputs[key] = value;
   });
-  PITH_SERVE(BindOutput, [](OrtIoBinding& binding, std::string_view name, const OrtValue& value) { bind_output(binding, name, value); });
+  PITH_SERVE(BindOutput, [](OrtIoBinding& binding, std::string_view name, const OrtValue& value) {
+    bind_output(binding, name, value);
+  });
   PITH_SERVE(BindOutputToDevice, [](OrtIoBinding& binding, std::string_view name, const OrtMemoryInfo& memory) {
     require_cpu(memory);
     bind_output(binding, name, {});
@@ -78,16 +82,18 @@ void serve_bindings(OrtApi& table) {
   PITH_SERVE(RunWithBinding, [](OrtSession& session, const OrtRunOptions* options, const OrtIoBinding& binding) {
     run_bound(*session.shared, options, binding);
   });
-  PITH_SERVE(GetBoundOutputNames, [](const OrtIoBinding& binding, OrtAllocator& allocator, char*& names, size_t*& lengths, size_t& count) {
-    names = nullptr;
-    lengths = nullptr;
-    count = binding.outputs.size();
-    if (count > 0) list_names(binding, allocator, names, lengths);
-  });
-  PITH_SERVE(GetBoundOutputValues, [](const OrtIoBinding& binding, OrtAllocator& allocator, OrtValue**& values, size_t& count) {
-    values = binding.outputs.empty() ? nullptr : list_values(binding, allocator);
-    count = binding.outputs.size();
-  });
+  PITH_SERVE(GetBoundOutputNames,
+             [](const OrtIoBinding& binding, OrtAllocator& allocator, char*& names, size_t*& lengths, size_t& count) {
+               names = nullptr;
+               lengths = nullptr;
+               count = binding.outputs.size();
+               if (count > 0) list_names(binding, allocator, names, lengths);
+             });
+  PITH_SERVE(GetBoundOutputValues,
+             [](const OrtIoBinding& binding, OrtAllocator& allocator, OrtValue**& values, size_t& count) {
+               values = binding.outputs.empty() ? nullptr : list_values(binding, allocator);
+               count = binding.outputs.size();
+             });
 }
 
 }  // namespace pith::ort

@@ -40,9 +40,10 @@ void serve_ports(Count& count_slot, Name& name_slot, Type& type_slot) {
     count = 0;
     while (kPortAt(session.shared->model().get(), count) != nullptr) ++count;
   });
-  serve(name_slot, "SessionGet...Name", [](const OrtSession& session, size_t index, OrtAllocator& allocator, char*& name) {
-    name = copy_string(port_of<kPortAt>(session, index).name, allocator).release();
-  });
+  serve(name_slot, "SessionGet...Name",
+        [](const OrtSession& session, size_t index, OrtAllocator& allocator, char*& name) {
+          name = copy_string(port_of<kPortAt>(session, index).name, allocator).release();
+        });
   serve(type_slot, "SessionGet...TypeInfo", [](const OrtSession& session, size_t index, OrtTypeInfo*& info) {
     info = new OrtTypeInfo(describe(port_of<kPortAt>(session, index), session.shared->options()));
     if (kAreOutputs && pith_model_output_keys(session.shared->model().get(), index, nullptr) != nullptr)
@@ -52,8 +53,10 @@ void serve_ports(Count& count_slot, Name& name_slot, Type& type_slot) {
 
 OrtModelMetadata metadata_of(const Model& model) {
   const pith_provenance& from = *pith_model_provenance(model.get());
-  OrtModelMetadata metadata = {from.producer, from.domain, from.description, from.graph_name, from.graph_description, from.version};
-  for (size_t i = 0; const char* key = pith_model_metadata_key(model.get(), i); ++i) metadata.custom[key] = model.metadata(key);
+  OrtModelMetadata metadata = {from.producer,          from.domain, from.description, from.graph_name,
+                               from.graph_description, from.version};
+  for (size_t i = 0; const char* key = pith_model_metadata_key(model.get(), i); ++i)
+    metadata.custom[key] = model.metadata(key);
   return metadata;
 }
 
@@ -81,7 +84,8 @@ void serve_metadata(OrtApi& table) {
   PITH_SERVE_TEXT(ModelMetadataGetDescription, description);
   PITH_SERVE_TEXT(ModelMetadataGetGraphName, graph_name);
   PITH_SERVE_TEXT(ModelMetadataGetGraphDescription, graph_description);
-  PITH_SERVE(ModelMetadataGetVersion, [](const OrtModelMetadata& metadata, int64_t& version) { version = metadata.version; });
+  PITH_SERVE(ModelMetadataGetVersion,
+             [](const OrtModelMetadata& metadata, int64_t& version) { version = metadata.version; });
   PITH_SERVE(ModelMetadataLookupCustomMetadataMap,
              [](const OrtModelMetadata& metadata, OrtAllocator& allocator, std::string_view key, char*& value) {
                const auto place = metadata.custom.find(key);
@@ -98,8 +102,10 @@ void serve_metadata(OrtApi& table) {
 
 void serve_descriptions(OrtApi& table) {
   serve_ports<pith_model_input>(table.SessionGetInputCount, table.SessionGetInputName, table.SessionGetInputTypeInfo);
-  serve_ports<pith_model_declared_output, true>(table.SessionGetOutputCount, table.SessionGetOutputName, table.SessionGetOutputTypeInfo);
-  serve_ports<pith_model_optional_input>(table.SessionGetOverridableInitializerCount, table.SessionGetOverridableInitializerName,
+  serve_ports<pith_model_declared_output, true>(table.SessionGetOutputCount, table.SessionGetOutputName,
+                                                table.SessionGetOutputTypeInfo);
+  serve_ports<pith_model_optional_input>(table.SessionGetOverridableInitializerCount,
+                                         table.SessionGetOverridableInitializerName,
                                          table.SessionGetOverridableInitializerTypeInfo);
   serve_metadata(table);
   PITH_SERVE(SessionGetMemoryInfoForInputs, [](const OrtSession&, const OrtMemoryInfo** places, size_t count) {
@@ -109,7 +115,8 @@ void serve_descriptions(OrtApi& table) {
     std::fill_n(elements(places, count, "outputs_memory_info"), count, &cpu_memory());
   });
   // As when profiling is off.
-  PITH_SERVE(SessionEndProfiling, [](OrtSession&, OrtAllocator& allocator, char*& path) { path = copy_string("", allocator).release(); });
+  PITH_SERVE(SessionEndProfiling,
+             [](OrtSession&, OrtAllocator& allocator, char*& path) { path = copy_string("", allocator).release(); });
   PITH_SERVE(SessionGetProfilingStartTimeNs, [](const OrtSession&, uint64_t& time) { time = 0; });
 }
 

@@ -19,8 +19,10 @@ void check_run(const Status& status, OrtErrorCode code_for_bad_input) {
 [[noreturn]] void refuse_name(const Model& model, const char* role, const char* name,
                               const pith_port* (*port_at)(const pith_model*, size_t)) {
   std::string names;
-  for (size_t i = 0; const pith_port* port = port_at(model.get(), i); ++i) names += (i > 0 ? ", " : "") + in_quotes(port->name);
-  fail(ORT_INVALID_ARGUMENT, "the model has no ", role, " ", in_quotes(name), "; it has ", names.empty() ? "none" : names);
+  for (size_t i = 0; const pith_port* port = port_at(model.get(), i); ++i)
+    names += (i > 0 ? ", " : "") + in_quotes(port->name);
+  fail(ORT_INVALID_ARGUMENT, "the model has no ", role, " ", in_quotes(name), "; it has ",
+       names.empty() ? "none" : names);
 }
 
 // A single element fits whatever its rank, because a scalar input may be fed as [1].
@@ -65,7 +67,8 @@ Engine::Lane& Engine::borrow_lane() {
 
 void Engine::feed(Session& session, std::span<const Feed> feeds) const {
   const size_t required = model().input_count();
-  for (size_t i = 0; model().optional_input(i) != nullptr; ++i) check_run(session.restore_input(required + i), ORT_FAIL);
+  for (size_t i = 0; model().optional_input(i) != nullptr; ++i)
+    check_run(session.restore_input(required + i), ORT_FAIL);
   std::vector<bool> is_fed(required);
   for (const auto& [name, value] : feeds) {
     const int32_t found = model().find_any_input(name);
@@ -73,7 +76,8 @@ void Engine::feed(Session& session, std::span<const Feed> feeds) const {
     const auto index = static_cast<size_t>(found);
     const pith_port* port = index < required ? model().input(index) : model().optional_input(index - required);
     const size_t rank = port->rank == 0 && value->count() == 1 ? 0 : value->shape.size();
-    check_run(session.set_input(index, as_tensor(*value).type, value->shape.data(), rank, value->data), ORT_INVALID_ARGUMENT);
+    check_run(session.set_input(index, as_tensor(*value).type, value->shape.data(), rank, value->data),
+              ORT_INVALID_ARGUMENT);
     if (index < required) is_fed[index] = true;
   }
   for (size_t i = 0; i < required; ++i) {

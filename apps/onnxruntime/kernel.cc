@@ -36,12 +36,14 @@ OrtOpAttrType attribute_type(const pith_attribute& attribute) {
 
 // As ReadOpAttr gives them: only the strings of a list end with nulls.
 std::string attribute_bytes(const pith_attribute& attribute) {
-  if (attribute.floats != nullptr) return {reinterpret_cast<const char*>(attribute.floats), attribute.count * sizeof(float)};
+  if (attribute.floats != nullptr)
+    return {reinterpret_cast<const char*>(attribute.floats), attribute.count * sizeof(float)};
   if (attribute.integers != nullptr)
     return {reinterpret_cast<const char*>(attribute.integers), attribute.count * sizeof(int64_t)};
   std::string bytes;
   for (size_t i = 0; attribute.strings != nullptr && i < attribute.count; ++i)
-    bytes.append(attribute.strings[i], attribute.string_lengths[i] + (attribute.kind == PITH_ATTRIBUTE_STRINGS ? 1 : 0));
+    bytes.append(attribute.strings[i],
+                 attribute.string_lengths[i] + (attribute.kind == PITH_ATTRIBUTE_STRINGS ? 1 : 0));
   return bytes;
 }
 
@@ -72,18 +74,22 @@ void serve_attributes(OrtApi& table) {
   PITH_SERVE(KernelInfoGetAttribute_string, [](KernelInfo info, std::string_view name, char* buffer, size_t& size) {
     copy_to_buffer(attribute_bytes(attribute_of(info, name, PITH_ATTRIBUTE_STRING)), buffer, size);
   });
-  PITH_SERVE(KernelInfoGetAttributeArray_float, [](KernelInfo info, std::string_view name, float* buffer, size_t& size) {
-    const pith_attribute& attribute = attribute_of(info, name, PITH_ATTRIBUTE_FLOATS);
-    copy_to_buffer(attribute.floats, attribute.count, buffer, size);
-  });
-  PITH_SERVE(KernelInfoGetAttributeArray_int64, [](KernelInfo info, std::string_view name, int64_t* buffer, size_t& size) {
-    const pith_attribute& attribute = attribute_of(info, name, PITH_ATTRIBUTE_INTEGERS);
-    copy_to_buffer(attribute.integers, attribute.count, buffer, size);
-  });
-  PITH_SERVE(KernelInfoGetAttribute_tensor, [](KernelInfo info, std::string_view name, OrtAllocator& allocator, OrtValue*& value) {
-    value = new OrtValue(copy_of(*attribute_of(info, name, PITH_ATTRIBUTE_TENSOR).tensor, allocator));
-  });
-  PITH_SERVE(OpAttr_GetType, [](const OrtOpAttr* opaque, OrtOpAttrType& type) { type = attribute_type(attribute_of(opaque)); });
+  PITH_SERVE(KernelInfoGetAttributeArray_float,
+             [](KernelInfo info, std::string_view name, float* buffer, size_t& size) {
+               const pith_attribute& attribute = attribute_of(info, name, PITH_ATTRIBUTE_FLOATS);
+               copy_to_buffer(attribute.floats, attribute.count, buffer, size);
+             });
+  PITH_SERVE(KernelInfoGetAttributeArray_int64,
+             [](KernelInfo info, std::string_view name, int64_t* buffer, size_t& size) {
+               const pith_attribute& attribute = attribute_of(info, name, PITH_ATTRIBUTE_INTEGERS);
+               copy_to_buffer(attribute.integers, attribute.count, buffer, size);
+             });
+  PITH_SERVE(KernelInfoGetAttribute_tensor,
+             [](KernelInfo info, std::string_view name, OrtAllocator& allocator, OrtValue*& value) {
+               value = new OrtValue(copy_of(*attribute_of(info, name, PITH_ATTRIBUTE_TENSOR).tensor, allocator));
+             });
+  PITH_SERVE(OpAttr_GetType,
+             [](const OrtOpAttr* opaque, OrtOpAttrType& type) { type = attribute_type(attribute_of(opaque)); });
   PITH_SERVE(OpAttr_GetName, [](const OrtOpAttr* opaque, const char*& name) { name = attribute_of(opaque).name; });
   PITH_SERVE(ReadOpAttr, [](const OrtOpAttr* opaque, OrtOpAttrType type, void* buffer, size_t room, size_t& size) {
     const pith_attribute& attribute = attribute_of(opaque);
@@ -108,13 +114,18 @@ void serve_kernel_info(OrtApi& table) {
   PITH_SERVE(KernelInfo_GetOutputTypeInfo, [](KernelInfo info, size_t index, OrtTypeInfo*& type) {
     type = operand_info(info.node->output_types, info.node->output_count, index);
   });
-  PITH_SERVE(KernelInfo_GetNodeName, [](KernelInfo info, char* buffer, size_t& size) { copy_to_buffer(info.node->name, buffer, size); });
-  PITH_SERVE(KernelInfo_GetOperatorDomain, [](KernelInfo info, char* buffer, size_t& size) { copy_to_buffer(info.node->domain, buffer, size); });
-  PITH_SERVE(KernelInfo_GetOperatorType, [](KernelInfo info, char* buffer, size_t& size) { copy_to_buffer(info.node->op, buffer, size); });
-  PITH_SERVE(KernelInfo_GetConfigEntries,
-             [](KernelInfo info, OrtKeyValuePairs*& pairs) { pairs = new OrtKeyValuePairs(info.overloads().options->entries); });
+  PITH_SERVE(KernelInfo_GetNodeName,
+             [](KernelInfo info, char* buffer, size_t& size) { copy_to_buffer(info.node->name, buffer, size); });
+  PITH_SERVE(KernelInfo_GetOperatorDomain,
+             [](KernelInfo info, char* buffer, size_t& size) { copy_to_buffer(info.node->domain, buffer, size); });
+  PITH_SERVE(KernelInfo_GetOperatorType,
+             [](KernelInfo info, char* buffer, size_t& size) { copy_to_buffer(info.node->op, buffer, size); });
+  PITH_SERVE(KernelInfo_GetConfigEntries, [](KernelInfo info, OrtKeyValuePairs*& pairs) {
+    pairs = new OrtKeyValuePairs(info.overloads().options->entries);
+  });
   PITH_SERVE(KernelInfo_GetLogger, [](KernelInfo info, const OrtLogger*& logger) { logger = info.overloads().logger; });
-  PITH_SERVE(KernelInfoGetAllocator, [](KernelInfo, OrtMemType, OrtAllocator*& allocator) { allocator = &default_allocator(); });
+  PITH_SERVE(KernelInfoGetAllocator,
+             [](KernelInfo, OrtMemType, OrtAllocator*& allocator) { allocator = &default_allocator(); });
   PITH_SERVE(KernelInfoGetConstantInput_tensor, [](KernelInfo, size_t, int& is_constant, const OrtValue*& value) {
     is_constant = 0;
     value = nullptr;
@@ -128,10 +139,12 @@ void serve_kernel_context(OrtApi& table) {
   PITH_SERVE(KernelContext_GetInput, [](Context context, size_t index, const OrtValue*& value) {
     value = index < context.inputs.size() && context.inputs[index].type != 0 ? &context.inputs[index] : nullptr;
   });
-  PITH_SERVE(KernelContext_GetOutput, [](OrtKernelContext& context, size_t index, const int64_t* shape, size_t rank, OrtValue*& value) {
-    value = size_output(context, index, {elements(shape, rank, "dim_values"), rank});
-  });
-  PITH_SERVE(KernelContext_GetLogger, [](Context context, const OrtLogger*& logger) { logger = context.info.overloads().logger; });
+  PITH_SERVE(KernelContext_GetOutput,
+             [](OrtKernelContext& context, size_t index, const int64_t* shape, size_t rank, OrtValue*& value) {
+               value = size_output(context, index, {elements(shape, rank, "dim_values"), rank});
+             });
+  PITH_SERVE(KernelContext_GetLogger,
+             [](Context context, const OrtLogger*& logger) { logger = context.info.overloads().logger; });
   PITH_SERVE(KernelContext_GetGPUComputeStream, [](Context, void*& stream) { stream = nullptr; });
   PITH_SERVE(KernelContext_GetAllocator, [](Context, const OrtMemoryInfo& memory, OrtAllocator*& allocator) {
     require_cpu(memory);
@@ -154,15 +167,17 @@ void serve_shape_context(OrtApi& table) {
     if (opaque == nullptr) fail(ORT_INVALID_ARGUMENT, "the node has no attribute ", in_quotes(name));
   });
   // ONNX Runtime does not hold a kernel to the sizes, so only the rank is taken.
-  PITH_SERVE(ShapeInferContext_SetOutputTypeShape, [](Context context, size_t index, const OrtTensorTypeAndShapeInfo& info) {
-    if (index >= context.results.size()) fail(ORT_INVALID_ARGUMENT, "the node has no output ", index);
-    context.results[index].rank = static_cast<int32_t>(info.shape.size());
-    std::ranges::fill(context.results[index].shape, -1);
-  });
+  PITH_SERVE(ShapeInferContext_SetOutputTypeShape,
+             [](Context context, size_t index, const OrtTensorTypeAndShapeInfo& info) {
+               if (index >= context.results.size()) fail(ORT_INVALID_ARGUMENT, "the node has no output ", index);
+               context.results[index].rank = static_cast<int32_t>(info.shape.size());
+               std::ranges::fill(context.results[index].shape, -1);
+             });
 }
 
 void serve_logger(OrtApi& table) {
-  PITH_SERVE(Logger_GetLoggingSeverityLevel, [](const OrtLogger& logger, OrtLoggingLevel& level) { level = logger.level; });
+  PITH_SERVE(Logger_GetLoggingSeverityLevel,
+             [](const OrtLogger& logger, OrtLoggingLevel& level) { level = logger.level; });
   PITH_SERVE(Logger_LogMessage, [](const OrtLogger& logger, OrtLoggingLevel level, std::string_view message, Path file,
                                    int line, std::string_view function) {
     if (level < logger.level) return;

@@ -26,23 +26,25 @@ void serve_memory_info(OrtApi& table) {
   PITH_SERVE(CreateCpuMemoryInfo, [](OrtAllocatorType type, OrtMemType memory_type, OrtMemoryInfo*& info) {
     info = new OrtMemoryInfo{.allocator_type = type, .memory_type = memory_type};
   });
-  PITH_SERVE(CreateMemoryInfo, [](std::string_view name, OrtAllocatorType type, int id, OrtMemType memory_type,
-                                  OrtMemoryInfo*& info) {
-    const bool is_host = name.starts_with("Cpu") || name.ends_with("Pinned");
-    info = new OrtMemoryInfo{std::string(name), type, id, memory_type,
-                             is_host ? OrtMemoryInfoDeviceType_CPU : OrtMemoryInfoDeviceType_GPU};
-  });
+  PITH_SERVE(CreateMemoryInfo,
+             [](std::string_view name, OrtAllocatorType type, int id, OrtMemType memory_type, OrtMemoryInfo*& info) {
+               const bool is_host = name.starts_with("Cpu") || name.ends_with("Pinned");
+               info = new OrtMemoryInfo{std::string(name), type, id, memory_type,
+                                        is_host ? OrtMemoryInfoDeviceType_CPU : OrtMemoryInfoDeviceType_GPU};
+             });
   PITH_SERVE(CreateMemoryInfo_V2, [](std::string_view name, OrtMemoryInfoDeviceType device, uint32_t, int32_t id,
                                      OrtDeviceMemoryType, size_t, OrtAllocatorType type, OrtMemoryInfo*& info) {
     info = new OrtMemoryInfo{std::string(name), type, id, OrtMemTypeDefault, device};
   });
   PITH_SERVE_RELEASE(MemoryInfo);
-  PITH_SERVE(CompareMemoryInfo, [](const OrtMemoryInfo& a, const OrtMemoryInfo& b, int& order) { order = a == b ? 0 : -1; });
+  PITH_SERVE(CompareMemoryInfo,
+             [](const OrtMemoryInfo& a, const OrtMemoryInfo& b, int& order) { order = a == b ? 0 : -1; });
   PITH_SERVE(MemoryInfoGetName, [](const OrtMemoryInfo& info, const char*& name) { name = info.name.c_str(); });
   PITH_SERVE(MemoryInfoGetId, [](const OrtMemoryInfo& info, int& id) { id = info.id; });
   PITH_SERVE(MemoryInfoGetMemType, [](const OrtMemoryInfo& info, OrtMemType& type) { type = info.memory_type; });
   PITH_SERVE(MemoryInfoGetType, [](const OrtMemoryInfo& info, OrtAllocatorType& type) { type = info.allocator_type; });
-  PITH_SERVE(MemoryInfoGetDeviceType, [](const OrtMemoryInfo& info, OrtMemoryInfoDeviceType& type) { type = info.device; });
+  PITH_SERVE(MemoryInfoGetDeviceType,
+             [](const OrtMemoryInfo& info, OrtMemoryInfoDeviceType& type) { type = info.device; });
   PITH_SERVE(MemoryInfoGetDeviceMemType, [](const OrtMemoryInfo*) { return OrtDeviceMemoryType_DEFAULT; });
   PITH_SERVE(MemoryInfoGetVendorId, [](const OrtMemoryInfo*) { return uint32_t{0}; });
 }
@@ -101,7 +103,8 @@ void serve_memory(OrtApi& table) {
     memory = bytes > 0 ? allocate<char>(allocator, bytes).release() : nullptr;
   });
   PITH_SERVE(AllocatorFree, [](OrtAllocator& allocator, void* memory) { allocator.Free(&allocator, memory); });
-  PITH_SERVE(AllocatorGetInfo, [](const OrtAllocator& allocator, const OrtMemoryInfo*& info) { info = allocator.Info(&allocator); });
+  PITH_SERVE(AllocatorGetInfo,
+             [](const OrtAllocator& allocator, const OrtMemoryInfo*& info) { info = allocator.Info(&allocator); });
   PITH_SERVE(AllocatorGetStats, [](const OrtAllocator&, OrtKeyValuePairs*& pairs) { pairs = new OrtKeyValuePairs(); });
   // Every allocator that the library hands out is the default one or the app's own, so there is none to release.
   PITH_SERVE(ReleaseAllocator, [](OrtAllocator*) {});

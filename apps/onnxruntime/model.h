@@ -17,8 +17,8 @@ struct Recipe {
   std::string data_folder;   // Of the external data of a model in memory, or empty.
   std::string cache_folder;  // Empty if there is none.
   std::span<const pith_operator> operators;
-  std::vector<std::string> fed_inputs;      // Weights that are to stay inputs.
-  OrtAllocator* allocator = nullptr;  // The app's own, if any.
+  std::vector<std::string> fed_inputs;  // Weights that are to stay inputs.
+  OrtAllocator* allocator = nullptr;    // The app's own, if any.
 };
 
 // It needs neither the file nor the bytes afterwards.

@@ -42,7 +42,8 @@ bool takes_inputs(const OrtCustomOp* op, const pith_node& node) {
 }
 
 bool serves_version(const OrtCustomOp* op, int64_t version) {
-  if (op->version < kHasShapesAndVersions || op->GetStartVersion == nullptr || op->GetEndVersion == nullptr) return true;
+  if (op->version < kHasShapesAndVersions || op->GetStartVersion == nullptr || op->GetEndVersion == nullptr)
+    return true;
   return op->GetStartVersion(op) <= version && version <= op->GetEndVersion(op);
 }
 
@@ -143,7 +144,8 @@ Operators::Operators(const OrtSessionOptions& options, const OrtLogger& logger) 
       const std::string name = elements(op->GetName(op), 1, "GetName()");
       const auto place = std::ranges::find_if(
           overloads_, [&](const Overloads& known) { return known.domain == domain.name && known.name == name; });
-      (place != overloads_.end() ? *place : overloads_.emplace_back(Overloads{domain.name, name, {}, &options, &logger}))
+      (place != overloads_.end() ? *place
+                                 : overloads_.emplace_back(Overloads{domain.name, name, {}, &options, &logger}))
           .ops.push_back(op);
     }
   }
@@ -160,7 +162,8 @@ void serve_operators(OrtApi& table) {
   });
   PITH_SERVE_RELEASE(CustomOpDomain);
   PITH_SERVE(CustomOpDomain_Add, [](OrtCustomOpDomain& domain, const OrtCustomOp& op) { domain.ops->push_back(&op); });
-  PITH_SERVE(AddCustomOpDomain, [](OrtSessionOptions& options, OrtCustomOpDomain& domain) { options.domains.push_back(domain); });
+  PITH_SERVE(AddCustomOpDomain,
+             [](OrtSessionOptions& options, OrtCustomOpDomain& domain) { options.domains.push_back(domain); });
   PITH_SERVE(RegisterCustomOpsLibrary, [](OrtSessionOptions& options, std::string_view path, void*& library) {
     library = load_library(std::string(path));
     register_with(options, find_function(library, "RegisterCustomOps"));

@@ -23,7 +23,8 @@ void OrtRunOptions::set_terminate(bool terminate) {
   for (pith_session* session : running_) (terminate ? pith_session_cancel : pith_session_withdraw_cancel)(session);
 }
 
-OrtRunOptions::Watch::Watch(const OrtRunOptions* options, pith_session* session) : options_(options), session_(session) {
+OrtRunOptions::Watch::Watch(const OrtRunOptions* options, pith_session* session)
+    : options_(options), session_(session) {
   if (options == nullptr) return;
   const std::scoped_lock lock(options->mutex_);
   options->running_.push_back(session);
@@ -95,9 +96,8 @@ void serve_environment(OrtApi& table) {
     environment = share_environment(nullptr, nullptr, level, id, nullptr);
   });
   PITH_SERVE(CreateEnvWithCustomLogger,
-             [](OrtLoggingFunction function, void* context, OrtLoggingLevel level, const char* id, OrtEnv*& environment) {
-               environment = share_environment(function, context, level, id, nullptr);
-             });
+             [](OrtLoggingFunction function, void* context, OrtLoggingLevel level, const char* id,
+                OrtEnv*& environment) { environment = share_environment(function, context, level, id, nullptr); });
   PITH_SERVE(CreateEnvWithGlobalThreadPools,
              [](OrtLoggingLevel level, const char* id, const OrtThreadingOptions* threading, OrtEnv*& environment) {
                environment = share_environment(nullptr, nullptr, level, id, threading);
@@ -107,13 +107,16 @@ void serve_environment(OrtApi& table) {
                 const OrtThreadingOptions* threading,
                 OrtEnv*& environment) { environment = share_environment(function, context, level, id, threading); });
   PITH_SERVE(CreateEnvWithOptions, [](const OrtEnvCreationOptions& given, OrtEnv*& environment) {
-    const auto level = static_cast<OrtLoggingLevel>(std::clamp<int>(given.logging_severity_level, 0, ORT_LOGGING_LEVEL_FATAL));
+    const auto level =
+        static_cast<OrtLoggingLevel>(std::clamp<int>(given.logging_severity_level, 0, ORT_LOGGING_LEVEL_FATAL));
     environment = share_environment(given.custom_logging_function, given.custom_logging_param, level, given.log_id,
                                     given.threading_options);
   });
   PITH_SERVE(ReleaseEnv, [](OrtEnv* environment) { release_environment(environment); });
-  PITH_SERVE(UpdateEnvWithCustomLogLevel, [](OrtEnv& environment, OrtLoggingLevel level) { environment.logger.level = level; });
-  PITH_SERVE(RegisterAllocator, [](OrtEnv& environment, OrtAllocator& allocator) { environment.allocator = &allocator; });
+  PITH_SERVE(UpdateEnvWithCustomLogLevel,
+             [](OrtEnv& environment, OrtLoggingLevel level) { environment.logger.level = level; });
+  PITH_SERVE(RegisterAllocator,
+             [](OrtEnv& environment, OrtAllocator& allocator) { environment.allocator = &allocator; });
   PITH_SERVE(UnregisterAllocator, [](OrtEnv& environment, const OrtMemoryInfo&) { environment.allocator = nullptr; });
   PITH_SERVE(GetSharedAllocator, [](OrtEnv& environment, const OrtMemoryInfo& memory, OrtAllocator*& allocator) {
     allocator = environment.allocator;
@@ -137,9 +140,9 @@ void serve_tuning(OrtApi& table) {
   accept_and_ignore(table.SetGlobalInterOpNumThreads, table.SetGlobalSpinControl, table.SetGlobalDenormalAsZero,
                     table.SetGlobalIntraOpThreadAffinity, table.SetGlobalCustomCreateThreadFn,
                     table.SetGlobalCustomThreadCreationOptions, table.SetGlobalCustomJoinThreadFn);
-  accept_and_ignore(table.SetSessionExecutionMode, table.EnableProfiling, table.DisableProfiling, table.EnableMemPattern,
-                    table.DisableMemPattern, table.EnableCpuMemArena, table.DisableCpuMemArena, table.SetSessionLogId,
-                    table.SetSessionLogVerbosityLevel, table.SetSessionLogSeverityLevel,
+  accept_and_ignore(table.SetSessionExecutionMode, table.EnableProfiling, table.DisableProfiling,
+                    table.EnableMemPattern, table.DisableMemPattern, table.EnableCpuMemArena, table.DisableCpuMemArena,
+                    table.SetSessionLogId, table.SetSessionLogVerbosityLevel, table.SetSessionLogSeverityLevel,
                     table.SetSessionGraphOptimizationLevel, table.SetInterOpNumThreads, table.SetDeterministicCompute,
                     table.AddFreeDimensionOverride, table.SessionOptionsSetCustomCreateThreadFn,
                     table.SessionOptionsSetCustomThreadCreationOptions, table.SessionOptionsSetCustomJoinThreadFn,
@@ -153,8 +156,9 @@ void serve_session_options(OrtApi& table) {
   PITH_SERVE(SetIntraOpNumThreads, [](Options& options, int threads) { options.threads = threads; });
   PITH_SERVE(DisablePerSessionThreads, [](Options& options) { options.uses_global_threads = true; });
   PITH_SERVE(SetOptimizedModelFilePath, [](Options& options, Path path) { options.optimized_path = to_utf8(path); });
-  PITH_SERVE(AddFreeDimensionOverrideByName,
-             [](Options& options, std::string_view name, int64_t size) { options.free_sizes[std::string(name)] = size; });
+  PITH_SERVE(AddFreeDimensionOverrideByName, [](Options& options, std::string_view name, int64_t size) {
+    options.free_sizes[std::string(name)] = size;
+  });
   PITH_SERVE(SetUserLoggingFunction, [](Options& options, OrtLoggingFunction function, void* context) {
     options.logging_function = function;
     options.logging_context = context;
@@ -162,8 +166,9 @@ void serve_session_options(OrtApi& table) {
   PITH_SERVE(AddSessionConfigEntry, [](Options& options, std::string_view key, std::string_view value) {
     options.entries[std::string(key)] = value;
   });
-  PITH_SERVE(HasSessionConfigEntry,
-             [](const Options& options, std::string_view key, int& answer) { answer = options.entries.contains(key) ? 1 : 0; });
+  PITH_SERVE(HasSessionConfigEntry, [](const Options& options, std::string_view key, int& answer) {
+    answer = options.entries.contains(key) ? 1 : 0;
+  });
   PITH_SERVE(GetSessionConfigEntry, [](const Options& options, std::string_view key, char* buffer, size_t& size) {
     if (!options.entries.contains(key)) fail(ORT_INVALID_ARGUMENT, "the options have no entry ", in_quotes(key));
     copy_to_buffer(options.entry(key), buffer, size);
@@ -181,7 +186,8 @@ void serve_providers(OrtApi& table) {
   PITH_SERVE(ReleaseAvailableProviders, [](char**, int) {});
   PITH_SERVE(SessionOptionsAppendExecutionProvider, [](Options&, std::string_view name, Strings, Strings, size_t) {
     if (name == "CPU" || name == kCpuProvider) return;
-    fail(ORT_INVALID_ARGUMENT, "the execution provider ", in_quotes(name), " is not supported in this build, as Pith runs only on the CPU");
+    fail(ORT_INVALID_ARGUMENT, "the execution provider ", in_quotes(name),
+         " is not supported in this build, as Pith runs only on the CPU");
   });
   PITH_SERVE(GetEpDevices, [](const OrtEnv&, const OrtEpDevice* const*& devices, size_t& count) {
     devices = nullptr;
@@ -196,9 +202,12 @@ void serve_run_options(OrtApi& table) {
   PITH_SERVE(RunOptionsUnsetTerminate, [](OrtRunOptions& options) { options.set_terminate(false); });
   PITH_SERVE(RunOptionsSetRunLogVerbosityLevel, [](OrtRunOptions& options, int level) { options.verbosity = level; });
   PITH_SERVE(RunOptionsSetRunLogSeverityLevel, [](OrtRunOptions& options, int level) { options.severity = level; });
-  PITH_SERVE(RunOptionsSetRunTag, [](OrtRunOptions& options, const char* tag) { options.tag = tag != nullptr ? tag : ""; });
-  PITH_SERVE(RunOptionsGetRunLogVerbosityLevel, [](const OrtRunOptions& options, int& level) { level = options.verbosity; });
-  PITH_SERVE(RunOptionsGetRunLogSeverityLevel, [](const OrtRunOptions& options, int& level) { level = options.severity; });
+  PITH_SERVE(RunOptionsSetRunTag,
+             [](OrtRunOptions& options, const char* tag) { options.tag = tag != nullptr ? tag : ""; });
+  PITH_SERVE(RunOptionsGetRunLogVerbosityLevel,
+             [](const OrtRunOptions& options, int& level) { level = options.verbosity; });
+  PITH_SERVE(RunOptionsGetRunLogSeverityLevel,
+             [](const OrtRunOptions& options, int& level) { level = options.severity; });
   PITH_SERVE(RunOptionsGetRunTag, [](const OrtRunOptions& options, const char*& tag) { tag = options.tag.c_str(); });
   PITH_SERVE(AddRunConfigEntry, [](OrtRunOptions& options, std::string_view key, std::string_view value) {
     options.entries[std::string(key)] = value;

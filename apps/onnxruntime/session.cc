@@ -42,7 +42,8 @@ struct Request {
       feeds.push_back({input_names[i], inputs[i]});
     }
     for (size_t i = 0; i < output_count; ++i) {
-      if (elements(output_names, 1, "output_names")[i] == nullptr) fail(ORT_INVALID_ARGUMENT, "the name of output ", i, " is null");
+      if (elements(output_names, 1, "output_names")[i] == nullptr)
+        fail(ORT_INVALID_ARGUMENT, "the name of output ", i, " is null");
       fetches.push_back({output_names[i]});
       if (elements(outputs, 1, "outputs")[i] != nullptr) fetches.back().value = *outputs[i];
     }
@@ -65,7 +66,8 @@ struct Request {
   OrtValue** outputs;
 };
 
-void run_in_background(std::shared_ptr<SharedSession> session, const Request& request, RunAsyncCallbackFn finish, void* context) {
+void run_in_background(std::shared_ptr<SharedSession> session, const Request& request, RunAsyncCallbackFn finish,
+                       void* context) {
   std::thread([session = std::move(session), request, finish, context]() mutable {
     OrtStatus* status = nullptr;
     try {
@@ -128,17 +130,19 @@ void serve_sessions(OrtApi& table) {
     session = nullptr;
     session = open_path(environment, path, options);
   });
-  PITH_SERVE(CreateSessionFromArray, [](const OrtEnv& environment, const void* data, size_t size, Settings options, OrtSession*& session) {
-    session = nullptr;
-    session = open_bytes(environment, data, size, options);
-  });
-  PITH_SERVE(CreateSessionWithPrepackedWeightsContainer,
-             [](const OrtEnv& environment, Path path, Settings options, OrtPrepackedWeightsContainer*, OrtSession*& session) {
+  PITH_SERVE(CreateSessionFromArray,
+             [](const OrtEnv& environment, const void* data, size_t size, Settings options, OrtSession*& session) {
                session = nullptr;
-               session = open_path(environment, path, options);
+               session = open_bytes(environment, data, size, options);
              });
+  PITH_SERVE(CreateSessionWithPrepackedWeightsContainer, [](const OrtEnv& environment, Path path, Settings options,
+                                                            OrtPrepackedWeightsContainer*, OrtSession*& session) {
+    session = nullptr;
+    session = open_path(environment, path, options);
+  });
   PITH_SERVE(CreateSessionFromArrayWithPrepackedWeightsContainer,
-             [](const OrtEnv& environment, const void* data, size_t size, Settings options, OrtPrepackedWeightsContainer*, OrtSession*& session) {
+             [](const OrtEnv& environment, const void* data, size_t size, Settings options,
+                OrtPrepackedWeightsContainer*, OrtSession*& session) {
                session = nullptr;
                session = open_bytes(environment, data, size, options);
              });
@@ -154,7 +158,8 @@ void serve_sessions(OrtApi& table) {
   PITH_SERVE(RunAsync, [](OrtSession& session, const OrtRunOptions* options, Names input_names, Values inputs,
                           size_t input_count, Names output_names, size_t output_count, OrtValue** outputs,
                           std::remove_pointer_t<RunAsyncCallbackFn>& finish, void* context) {
-    run_in_background(session.shared, {options, input_names, inputs, input_count, output_names, output_count, outputs}, finish, context);
+    run_in_background(session.shared, {options, input_names, inputs, input_count, output_names, output_count, outputs},
+                      finish, context);
   });
 }
 

@@ -38,8 +38,10 @@ void release_status(OrtStatus* status) {
 
 OrtStatus* not_implemented(std::string_view name) noexcept {
   const bool is_provider = name.find("Provider") != std::string_view::npos;
-  return is_provider ? make_status(ORT_FAIL, name, ": that execution provider is not enabled in this build, as Pith runs only on the CPU")
-                     : make_status(ORT_NOT_IMPLEMENTED, name, " is not implemented in Pith's stand-in for ONNX Runtime");
+  return is_provider
+             ? make_status(ORT_FAIL, name,
+                           ": that execution provider is not enabled in this build, as Pith runs only on the CPU")
+             : make_status(ORT_NOT_IMPLEMENTED, name, " is not implemented in Pith's stand-in for ONNX Runtime");
 }
 
 template <typename Name, typename Type>
@@ -81,8 +83,9 @@ const Table* side_table() {
 }
 
 void serve_basics(OrtApi& table) {
-  PITH_SERVE(CreateStatus,
-             [](OrtErrorCode code, const char* message) { return make_status(code, message != nullptr ? message : ""); });
+  PITH_SERVE(CreateStatus, [](OrtErrorCode code, const char* message) {
+    return make_status(code, message != nullptr ? message : "");
+  });
   PITH_SERVE(GetErrorCode, [](const OrtStatus* status) { return status != nullptr ? status->code : ORT_OK; });
   PITH_SERVE(GetErrorMessage, [](const OrtStatus* status) { return status != nullptr ? status->message.c_str() : ""; });
   PITH_SERVE(ReleaseStatus, [](OrtStatus* status) { release_status(status); });
@@ -95,8 +98,8 @@ void serve_basics(OrtApi& table) {
 
 struct PaddedTable {
   PaddedTable() {
-    for (const auto fill : {refuse_all, serve_basics, serve_memory, serve_values, serve_maps, serve_options, serve_sessions,
-                            serve_descriptions, serve_bindings, serve_operators})
+    for (const auto fill : {refuse_all, serve_basics, serve_memory, serve_values, serve_maps, serve_options,
+                            serve_sessions, serve_descriptions, serve_bindings, serve_operators})
       fill(known);
   }
 
@@ -152,7 +155,8 @@ PITH_EXPORTED const OrtApiBase* ORT_API_CALL OrtGetApiBase() noexcept {
   return &kBase;
 }
 
-PITH_EXPORTED OrtStatus* ORT_API_CALL OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options, int /*use_arena*/) noexcept {
+PITH_EXPORTED OrtStatus* ORT_API_CALL OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options,
+                                                                                   int /*use_arena*/) noexcept {
   return options != nullptr ? nullptr : pith::ort::make_status(ORT_INVALID_ARGUMENT, "`options` is null");
 }
 }

@@ -31,7 +31,8 @@ OrtValue without_data(const int64_t* shape, size_t rank, Type type) {
 }
 
 OrtValue with_new_data(OrtValue value, OrtAllocator& allocator) {
-  if (const OrtMemoryInfo* info = allocator.Info != nullptr ? allocator.Info(&allocator) : nullptr) value.memory = *info;
+  if (const OrtMemoryInfo* info = allocator.Info != nullptr ? allocator.Info(&allocator) : nullptr)
+    value.memory = *info;
   value.owner = allocate<char>(allocator, value.bytes());
   value.data = value.owner.get();
   return value;
@@ -39,7 +40,8 @@ OrtValue with_new_data(OrtValue value, OrtAllocator& allocator) {
 
 OrtValue with_given_data(OrtValue value, void* data, size_t bytes) {
   if (bytes < value.bytes())
-    fail(ORT_INVALID_ARGUMENT, "a tensor of shape ", shape_text(value.shape), " needs ", value.bytes(), " bytes, not ", bytes);
+    fail(ORT_INVALID_ARGUMENT, "a tensor of shape ", shape_text(value.shape), " needs ", value.bytes(), " bytes, not ",
+         bytes);
   value.data = elements(data, value.bytes(), "p_data");
   return value;
 }
@@ -68,12 +70,13 @@ void serve_creation(OrtApi& table) {
     made.memory = memory;
     value = new OrtValue(std::move(made));
   });
-  PITH_SERVE(CreateTensorWithDataAndDeleterAsOrtValue, [](OrtAllocator& deleter, void* data, size_t bytes,
-                                                          const int64_t* shape, size_t rank, Type type, OrtValue*& value) {
-    auto made = std::make_unique<OrtValue>(with_given_data(without_data(shape, rank, type), data, bytes));
-    made->owner = Allocated<void>(data, {&deleter});
-    value = made.release();
-  });
+  PITH_SERVE(CreateTensorWithDataAndDeleterAsOrtValue,
+             [](OrtAllocator& deleter, void* data, size_t bytes, const int64_t* shape, size_t rank, Type type,
+                OrtValue*& value) {
+               auto made = std::make_unique<OrtValue>(with_given_data(without_data(shape, rank, type), data, bytes));
+               made->owner = Allocated<void>(data, {&deleter});
+               value = made.release();
+             });
   PITH_SERVE_RELEASE(Value);
 }
 
@@ -89,8 +92,11 @@ void serve_access(OrtApi& table) {
   PITH_SERVE(TensorAt, [](OrtValue& value, const int64_t* place, size_t rank, void*& element) {
     element = element_at(as_tensor(value), {elements(place, rank, "location_values"), rank});
   });
-  PITH_SERVE(GetTensorTypeAndShape, [](const OrtValue& value, Info*& info) { info = new Info{to_ort(as_tensor(value).type), value.shape}; });
-  PITH_SERVE(GetTypeInfo, [](const OrtValue& value, OrtTypeInfo*& info) { info = new OrtTypeInfo{{to_ort(value.type), value.shape}, value.kind}; });
+  PITH_SERVE(GetTensorTypeAndShape,
+             [](const OrtValue& value, Info*& info) { info = new Info{to_ort(as_tensor(value).type), value.shape}; });
+  PITH_SERVE(GetTypeInfo, [](const OrtValue& value, OrtTypeInfo*& info) {
+    info = new OrtTypeInfo{{to_ort(value.type), value.shape}, value.kind};
+  });
   PITH_SERVE(GetTensorElementTypeAndShapeDataReference,
              [](const OrtValue& value, Type& type, const int64_t*& shape, size_t& rank) {
                type = to_ort(as_tensor(value).type);
@@ -102,8 +108,11 @@ void serve_access(OrtApi& table) {
 void serve_type_info(OrtApi& table) {
   PITH_SERVE_RELEASE(TypeInfo);
   PITH_SERVE(GetOnnxTypeFromTypeInfo, [](const OrtTypeInfo& info, ONNXType& type) { type = info.kind; });
-  PITH_SERVE(CastTypeInfoToTensorInfo, [](const OrtTypeInfo& info, const Info*& tensor) { tensor = info.kind == ONNX_TYPE_TENSOR ? &info.tensor : nullptr; });
-  PITH_SERVE(CastTypeInfoToOptionalTypeInfo, [](const OrtTypeInfo&, const OrtOptionalTypeInfo*& optional) { optional = nullptr; });
+  PITH_SERVE(CastTypeInfoToTensorInfo, [](const OrtTypeInfo& info, const Info*& tensor) {
+    tensor = info.kind == ONNX_TYPE_TENSOR ? &info.tensor : nullptr;
+  });
+  PITH_SERVE(CastTypeInfoToOptionalTypeInfo,
+             [](const OrtTypeInfo&, const OrtOptionalTypeInfo*& optional) { optional = nullptr; });
   PITH_SERVE(GetDenotationFromTypeInfo, [](const OrtTypeInfo&, const char*& denotation, size_t& length) {
     denotation = "";
     length = 0;
@@ -136,7 +145,8 @@ void serve_shape_info(OrtApi& table) {
     for (size_t axis = 0; axis < std::min(room, info.shape.size()); ++axis)
       elements(names, room, "dim_params")[axis] = axis < info.names.size() ? info.names[axis].c_str() : "";
   });
-  PITH_SERVE(GetTensorShapeElementCount, [](const Info& info, size_t& count) { count = static_cast<size_t>(checked_count(info.shape)); });
+  PITH_SERVE(GetTensorShapeElementCount,
+             [](const Info& info, size_t& count) { count = static_cast<size_t>(checked_count(info.shape)); });
 }
 
 }  // namespace

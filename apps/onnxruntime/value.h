@@ -30,7 +30,7 @@ struct OrtValue {
   std::shared_ptr<void> owner;  // Null if the elements are borrowed.
   OrtMemoryInfo memory;
   ONNXType kind = ONNX_TYPE_TENSOR;  // Or a map, or a sequence of them.
-  std::vector<int64_t> keys;  // Of those.
+  std::vector<int64_t> keys;         // Of those.
 };
 
 namespace pith::ort {

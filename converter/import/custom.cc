@@ -3,7 +3,7 @@
 #include "converter/import/custom.h"
 
 #include "converter/import/scope.h"
-#include "runtime/ops/custom.h"
+#include "runtime/api/custom.h"
 
 namespace pith::converter {
 namespace {

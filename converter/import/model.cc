@@ -19,7 +19,9 @@ Port port_of(std::string_view name, const std::vector<onnx::ValueInfo>& declared
 
 // Empty unless ZipMap gives that tensor, with integers for its labels. Exporters may put an Identity after it.
 std::vector<int64_t> keys_of(std::string_view name, const onnx::Graph& graph) {
-  const auto gives_it = [&](const onnx::Node& node) { return !node.inputs.empty() && std::ranges::count(node.outputs, name) > 0; };
+  const auto gives_it = [&](const onnx::Node& node) {
+    return !node.inputs.empty() && std::ranges::count(node.outputs, name) > 0;
+  };
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (!gives_it(*node)) continue;
     const auto labels = std::ranges::find(node->attributes, "classlabels_int64s", &onnx::Attribute::name);
@@ -142,9 +144,9 @@ void report(const std::vector<std::string>& refusals) {
   std::string message =
       text("Pith cannot run ", refusals.size(), refusals.size() == 1 ? " part" : " parts", " of this model:");
   for (const std::string& line : refusals) message += "\n  " + line;
-  unsupported(
-      message,
-      "\nExport the model without them, cut it before them with --outputs, or keep them for the app to run with --custom. docs/operators.md lists what Pith has.");
+  unsupported(message,
+              "\nExport the model without them, cut it before them with --outputs, or keep them for the app to run "
+              "with --custom. docs/operators.md lists what Pith has.");
 }
 
 void drop_unread_inputs(ImportedModel& model) {
@@ -199,7 +201,8 @@ std::unique_ptr<ImportedModel> import_with(const onnx::Model& source,
   return result;
 }
 
-std::unique_ptr<ImportedModel> import_with_defaults(const onnx::Model& source, const Options& options, onnx::Files& files, bool guesses_ranks) {
+std::unique_ptr<ImportedModel> import_with_defaults(const onnx::Model& source, const Options& options,
+                                                    onnx::Files& files, bool guesses_ranks) {
   const auto wanted = optional_inputs(source, options, false);
   const auto needed = optional_inputs(source, options, true);
   try {

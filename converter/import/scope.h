@@ -25,7 +25,7 @@ struct ImportContext {
   onnx::Files& files;
   const Options& options;
   Findings& findings;
-  bool guesses_ranks = false;  // Of custom nodes' outputs, where no shape function gives them.
+  bool guesses_ranks = false;         // Of custom nodes' outputs, where no shape function gives them.
   std::vector<std::string> refusals;  // A line for each unsupported node so far.
   SparseContext sparse;
   int64_t nodes_left = kMostNodes;  // Functions and nested loops could otherwise multiply without end.

@@ -148,10 +148,9 @@ auto write_ports(flatbuffers::FlatBufferBuilder& builder, Writer& writer, const 
     const std::optional<Array>& value = ports[i].default_value;
     const auto fallback =
         value ? format::CreateConstant(builder, writer.write_constant(*value, {}, WeightFormat::kFloat32).get()) : 0;
-    written.push_back(format::CreatePortDirect(builder, ports[i].name.c_str(),
-                                               static_cast<format::Type>(values[i]->type), shape ? &sizes : nullptr,
-                                               &names, fallback, filled != sizes ? &filled : nullptr,
-                                               ports[i].keys.empty() ? nullptr : &ports[i].keys));
+    written.push_back(format::CreatePortDirect(
+        builder, ports[i].name.c_str(), static_cast<format::Type>(values[i]->type), shape ? &sizes : nullptr, &names,
+        fallback, filled != sizes ? &filled : nullptr, ports[i].keys.empty() ? nullptr : &ports[i].keys));
   }
   return builder.CreateVector(written);
 }

@@ -118,7 +118,8 @@ const pith_port* pith_model_declared_output(const pith_model* model, size_t inde
 }
 
 const int64_t* pith_model_output_keys(const pith_model* model, size_t index, size_t* count) {
-  const std::span<int64_t> keys = index < pith_model_output_count(model) ? model->output_keys[index] : std::span<int64_t>();
+  const std::span<int64_t> keys =
+      index < pith_model_output_count(model) ? model->output_keys[index] : std::span<int64_t>();
   if (count != nullptr) *count = keys.size();
   return keys.data();
 }

@@ -55,14 +55,16 @@ Status read_output_keys(pith_model& model, Error& error) {
     const auto* keys = model.container.model->outputs()->Get(i)->keys();
     if (size_of(keys) == 0) continue;
     PITH_TRY(model.memory.make(size_of(keys), model.output_keys[i], error));
-    std::memcpy(model.output_keys[i].data(), keys->Data(), model.output_keys[i].size_bytes());  // They may be unaligned.
+    std::memcpy(model.output_keys[i].data(), keys->Data(),
+                model.output_keys[i].size_bytes());  // They may be unaligned.
   }
   return Status::kOk;
 }
 
 pith_provenance read_provenance(const format::Provenance& stored) {
-  return {text_of(stored.producer()),   text_of(stored.domain()),            text_of(stored.description()),
-          text_of(stored.graph_name()), text_of(stored.graph_description()), stored.version()};
+  return {text_of(stored.producer()),          text_of(stored.domain()),
+          text_of(stored.description()),       text_of(stored.graph_name()),
+          text_of(stored.graph_description()), stored.version()};
 }
 
 Status read_picture(const format::Picture& stored, pith_picture_options& options, Error& error) {
@@ -127,7 +129,8 @@ Status load_main_graph(pith_model& model, const pith_model_options& options, Wei
                          model.memory,
                          error,
                          std::ssize(model.container.graph) / 4 + kSpareOperands,
-                         model.ops, options};
+                         model.ops,
+                         options};
   PITH_TRY(load_graph(context, *model.container.model->graph(), types, model.program));
 
   const auto has_its_type = [&](const pith_port& port, int32_t value) {

@@ -34,7 +34,7 @@ def test_the_dll_is_small_and_stands_alone(package):
     assert imports_of(package / "bin/pith.exe") <= {"kernel32.dll", "msvcrt.dll", "shell32.dll", "advapi32.dll"}
     exports = re.findall(r"Name: (\S+)", output_of("llvm-readobj-19", "--coff-exports", dll))
     assert set(exports) == set(
-        re.findall(r"PITH_API [^(]*\b(pith_\w+)\(", (package / "include/pith/pith.h").read_text())
+        re.findall(r"PITH_API [^(]*\b(pith_\w+)\(", "".join(map(Path.read_text, package.glob("include/pith/*.h"))))
     )
     assert f"ProductVersion\0{pith.__version__}".encode("utf-16-le") in dll.read_bytes()
 

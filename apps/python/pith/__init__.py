@@ -1,5 +1,6 @@
 """Packs ONNX models, and runs them on the CPU."""
 
+from pith._errors import BindingError as BindingError
 from pith._errors import (
     CancelledError,
     EngineError,
@@ -40,4 +41,39 @@ from pith._values import IOBinding, OrtValue
 from pith._voxels import voxelize
 
 __version__: str = library.pith_version().decode()
-__all__ = ["CancelledError", "EngineError", "EPFail", "Error", "Fail", "InvalidArgument", "InvalidGraph", "InvalidProtobuf", "ModelLoadCanceled", "ModelLoaded", "ModelRequiresCompilation", "NoModel", "NoSuchFile", "NotFound", "RuntimeException", "UnsupportedError", "ModelMetadata", "NodeArg", "Operator", "TensorType", "ExecutionMode", "ExecutionOrder", "GraphOptimizationLevel", "RunOptions", "SessionOptions", "get_all_providers", "get_available_providers", "get_device", "pack", "InferenceSession", "replace_onnxruntime", "IOBinding", "OrtValue", "voxelize"]
+__all__ = [
+    "CancelledError",
+    "EPFail",
+    "EngineError",
+    "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "Fail",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "InvalidArgument",
+    "InvalidGraph",
+    "InvalidProtobuf",
+    "ModelLoadCanceled",
+    "ModelLoaded",
+    "ModelMetadata",
+    "ModelRequiresCompilation",
+    "NoModel",
+    "NoSuchFile",
+    "NodeArg",
+    "NotFound",
+    "Operator",
+    "OrtValue",
+    "RunOptions",
+    "RuntimeException",
+    "SessionOptions",
+    "TensorType",
+    "UnsupportedError",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
+    "pack",
+    "replace_onnxruntime",
+    "voxelize",
+]

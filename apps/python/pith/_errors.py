@@ -17,6 +17,10 @@ class MissingInput(InvalidArgument, ValueError):
     """ONNX Runtime raises a ValueError for this."""
 
 
+class BindingError(InvalidArgument, RuntimeError):
+    """ONNX Runtime raises a RuntimeError for what is wrong with an IOBinding or an OrtValue."""
+
+
 class NoSuchFile(Error):
     pass
 

@@ -25,7 +25,9 @@ class Lane:
         options = LaneOptions(ctypes.sizeof(LaneOptions), threads, memory_limit)
         call(library.pith_session_create, model.handle, ctypes.byref(options), ctypes.byref(self.handle))
         # The last argument keeps the model until the session has gone.
-        self._finalizer = weakref.finalize(self, lambda handle, _: library.pith_session_destroy(handle), self.handle, model)
+        self._finalizer = weakref.finalize(
+            self, lambda handle, _: library.pith_session_destroy(handle), self.handle, model
+        )
         self._finalizer.atexit = False
         library.pith_session_set_timeout(self.handle, timeout)
         library.pith_session_seed(self.handle, seed)

@@ -39,7 +39,9 @@ class ModelMetadata:
 
 def describe(port: Port, free_sizes: Mapping[str, int]) -> NodeArg:
     names = [decode(name) for name in port.dimension_names[: max(port.rank, 0)]]
-    shape = [port.shape[i] if port.shape[i] >= 0 else free_sizes.get(name, name or None) for i, name in enumerate(names)]
+    shape = [
+        port.shape[i] if port.shape[i] >= 0 else free_sizes.get(name, name or None) for i, name in enumerate(names)
+    ]
     return NodeArg(decode(port.name), f"tensor({TYPE_NAMES[port.type][1]})", shape if port.rank >= 0 else None)
 
 
@@ -137,5 +139,7 @@ class Model:
         numbers = self.output_numbers
         for name in names or ():
             if name not in numbers:
-                raise InvalidArgument(f'the model has no output "{name}"; it gives {quoted(numbers)}{_hint(name, numbers)}')
+                raise InvalidArgument(
+                    f'the model has no output "{name}"; it gives {quoted(numbers)}{_hint(name, numbers)}'
+                )
         return [numbers[name] for name in names] if names else range(len(self.outputs))

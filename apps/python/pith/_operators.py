@@ -178,7 +178,7 @@ class Operator:
 
 def native_operators(operators: object) -> "ctypes.Array[NativeOperator]":
     """It keeps their functions alive."""
-    listed = [] if operators is None else operators if isinstance(operators, list | tuple) else [operators]
+    listed: Sequence[Any] = operators if isinstance(operators, list | tuple) else [operators] if operators else []
     if not all(isinstance(operator, Operator) for operator in listed):
         raise InvalidArgument(f"`operators` is a list of pith.Operator, not {operators!r}")
     return (NativeOperator * len(listed))(*(operator.native for operator in listed))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from pith._errors import InvalidArgument, UnsupportedError
+from pith._errors import CancelledError, InvalidArgument, UnsupportedError
 from pith._library import library
 
 CPU = "CPUExecutionProvider"
@@ -157,6 +157,12 @@ class RunOptions:
                 if self._terminates:
                     library.pith_session_cancel(session)
             run()
+        except CancelledError:
+            if not self._terminates:
+                raise
+            raise CancelledError(
+                "Exiting due to terminate flag being set to true."
+            ) from None  # Programs look for this.
         finally:
             with self._lock:
                 self._running = [other for other in self._running if other is not session]

@@ -80,7 +80,9 @@ class InferenceSession:
         source = path_or_bytes(pack_options.pop("path_or_bytes", None) if model is None else model)
         reads = options is not None if mmap is None else not mmap  # ONNX Runtime lets the file change.
         cache_path = None if cache is None else encode(Path(cache))
-        settings = ModelOptions(ctypes.sizeof(ModelOptions), None, _ISA_LIMITS[isa_limit], self._memory_limit, reads, cache_path)
+        settings = ModelOptions(
+            ctypes.sizeof(ModelOptions), None, _ISA_LIMITS[isa_limit], self._memory_limit, reads, cache_path
+        )
         self._start(Model(source, settings, {key: value for key, value in pack_options.items() if key not in _IGNORED}))
         if options is not None and options.optimized_model_filepath:
             self._lane.model.save(Path(options.optimized_model_filepath))
@@ -168,14 +170,19 @@ class InferenceSession:
         return 0
 
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, object], run_options: RunOptions | None = None
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Returns the named outputs, or all of them. Each run is given every input that is not tied or set."""
         results: list[Any] = self._run(output_names, input_feed, run_options)
         if self._options is not None and self._map_keys:
             for place, name in enumerate(output_names or self._output_names):
                 if keys := self._map_keys.get(name):
-                    results[place] = [dict(zip(keys, row, strict=True)) for row in results[place].reshape(-1, len(keys)).tolist()]
+                    results[place] = [
+                        dict(zip(keys, row, strict=True)) for row in results[place].reshape(-1, len(keys)).tolist()
+                    ]
         return results
 
     def _run(self, names: Sequence[str] | None, feed: Mapping[str, object], options: RunOptions | None) -> list[Array]:
@@ -311,7 +318,9 @@ class InferenceSession:
     def memory(self) -> int:
         """The bytes that the model and the session now hold, apart from a mapped file."""
         model = self._lane.model
-        return library.pith_model_memory(model.handle) + sum(library.pith_session_memory(lane.handle) for lane in self._lanes)
+        return library.pith_model_memory(model.handle) + sum(
+            library.pith_session_memory(lane.handle) for lane in self._lanes
+        )
 
     def trim(self) -> None:
         """Gives back the memory of activations. Tied state stays."""

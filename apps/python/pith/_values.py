@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from pith._arrays import TYPE_NAMES, Array, dtype_of, type_number
-from pith._errors import Fail, InvalidArgument, UnsupportedError
+from pith._errors import BindingError, InvalidArgument, UnsupportedError
 
 
 def _require_cpu(device_type: str) -> None:
     if device_type.lower() != "cpu":
-        raise InvalidArgument(f'Pith runs only on the CPU, and cannot use the memory of "{device_type}"')
+        raise BindingError(f'Pith runs only on the CPU, and cannot use the memory of "{device_type}"')
 
 
 def _dtype(element_type: Any) -> np.dtype[Any]:
@@ -26,12 +26,12 @@ def _dtype(element_type: Any) -> np.dtype[Any]:
 
 def _array_at(address: int | None, element_type: Any, shape: Sequence[int] | None) -> Array:
     if element_type is None or shape is None or any(size < 0 for size in shape):
-        raise InvalidArgument("a buffer needs an `element_type`, and a `shape` with no negative size")
+        raise BindingError("a buffer needs an `element_type`, and a `shape` with no negative size")
     dtype = _dtype(element_type)
     if not (size := math.prod(shape) * dtype.itemsize):
         return np.empty(shape, dtype)
     if not address:
-        raise InvalidArgument("`buffer_ptr` is null")
+        raise BindingError("`buffer_ptr` is null")
     return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), dtype).reshape(shape)
 
 
@@ -76,7 +76,7 @@ class OrtValue:
     def update_inplace(self, data: "Array | OrtValue") -> None:
         array = np.asarray(data)
         if (array.dtype, array.size) != (self._array.dtype, self._array.size):
-            raise InvalidArgument(f"a value of {_described(self._array)} cannot take {_described(array)}")
+            raise BindingError(f"a value of {_described(self._array)} cannot take {_described(array)}")
         np.copyto(self._array, array.reshape(self._array.shape))
 
     def data_ptr(self) -> int:
@@ -153,7 +153,7 @@ class IOBinding:
     def get_outputs(self) -> list[OrtValue]:
         for name, value in self._given.items():
             if value is None and name not in self._results:
-                raise Fail(f'output "{name}" has no value before a run')
+                raise BindingError(f'output "{name}" has no value before a run')
         return [value or self._results[name] for name, value in self._given.items()]
 
     def copy_outputs_to_cpu(self) -> list[Array]:
@@ -174,11 +174,14 @@ class IOBinding:
 
     def _run(self, run: Callable[[list[str], Mapping[str, object]], list[Array]]) -> None:
         if not self._given:
-            raise InvalidArgument("a run needs at least one bound output")
-        results = dict(zip(self._given, run(list(self._given), self._inputs), strict=True))
+            raise BindingError("a run needs at least one bound output")
+        try:
+            results = dict(zip(self._given, run(list(self._given), self._inputs), strict=True))
+        except InvalidArgument as error:
+            raise BindingError(str(error)) from None
         for name, value in self._given.items():
             if value is not None and not _has_room(value, results[name]):
-                raise InvalidArgument(
+                raise BindingError(
                     f'output "{name}" is {_described(results[name])}, but is bound to {_described(value.numpy())}'
                 )
         for name, result in results.items():

@@ -80,8 +80,8 @@ class Operands {
 class Operator {
  public:
   Operator(const char* domain, const char* name) noexcept
-      : description_{sizeof(pith_operator), domain, name,   call<&Operator::shape>, call<&Operator::run>, this,
-                     nullptr,               nullptr} {}
+      : description_{sizeof(pith_operator), domain, name,    call<&Operator::shape>,
+                     call<&Operator::run>,  this,   nullptr, nullptr} {}
   Operator(const Operator&) = delete;
   Operator& operator=(const Operator&) = delete;
   virtual ~Operator() = default;

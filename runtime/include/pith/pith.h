@@ -245,8 +245,9 @@ typedef enum pith_overflow {
 } pith_overflow;
 
 /* Has each later run leave an output in a buffer of the app's. It is computed right there where it can be, which for a
- * result that the model also reads may take PITH_SLACK bytes to spare. A prepare or a failed run may write to the buffer
- * too. Null `data` ends the binding. A result that lies in the buffer that was bound before ends with this call. */
+ * result that the model also reads may take PITH_SLACK bytes to spare. A prepare or a failed run may write to the
+ * buffer too. Null `data` ends the binding. A result that lies in the buffer that was bound before ends with this call.
+ */
 PITH_API pith_status pith_session_bind_output(pith_session* session, size_t index, void* data, size_t bytes,
                                               pith_overflow overflow, pith_error* error);
 
@@ -295,7 +296,8 @@ PITH_API const pith_tensor* pith_session_output(const pith_session* session, siz
 
 /* From now on, each run starts with the input holding what the output held after the last run that succeeded. They
  * exchange memory, so nothing is copied, and a cache of keys or values grows in place. The first run gets what was set;
- * an input of fixed shape that was not set starts as zeros. Setting the input later overrides the carried value once. */
+ * an input of fixed shape that was not set starts as zeros. Setting the input later overrides the carried value once.
+ */
 PITH_API pith_status pith_session_tie(pith_session* session, size_t output, size_t input, pith_error* error);
 /* Sets each tied input to zeros, in the shape that it was last given. */
 PITH_API pith_status pith_session_reset(pith_session* session, pith_error* error);

@@ -2,7 +2,7 @@
 //
 // Later nodes were packed for the types, ranks and sizes that the file promises for its outputs. The app that runs the
 // model may not be the one that packed it, so each run holds it to those promises.
-#include "runtime/ops/custom.h"
+#include "runtime/api/custom.h"
 
 #include "runtime/api/arguments.h"
 #include "runtime/platform/float_mode.h"
@@ -233,7 +233,8 @@ Status run(Call& call) {
     result.owner = &owner;
   }
   PITH_TRY(size_results(call, results));
-  for (size_t i = 0; i < inputs.size(); ++i) inputs[i].data = call.optional(i) != nullptr ? call.input(i).data : nullptr;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs[i].data = call.optional(i) != nullptr ? call.input(i).data : nullptr;
   PITH_TRY(call_app(*call.error, [&](pith_error* reason) {
     return kept.custom.run(&kept.node, inputs.data(), results.data(), reason);
   }));
@@ -260,7 +261,8 @@ Status describe_custom_node(const format::Custom& stored, Pool& memory, pith_nod
   PITH_TRY(memory.make(size_of(stored.outputs()), types, error));
   for (int i = 0; i < size_of(stored.attributes()); ++i)
     PITH_TRY(read_attribute(*stored.attributes()->Get(i), memory, attributes[i], error));
-  for (int i = 0; i < size_of(stored.outputs()); ++i) types[i] = static_cast<pith_type>(stored.outputs()->Get(i)->type());
+  for (int i = 0; i < size_of(stored.outputs()); ++i)
+    types[i] = static_cast<pith_type>(stored.outputs()->Get(i)->type());
   node.domain = text_of(stored.domain());
   node.op = text_of(stored.name());
   node.version = stored.version();
