@@ -1,6 +1,7 @@
 // Allocators, and the ways in which ONNX Runtime hands memory and strings to the app.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <vector>

@@ -12,6 +12,6 @@ else()
   target_link_options(pith_onnxruntime_tests PRIVATE LINKER:--enable-new-dtags) # So that LD_LIBRARY_PATH comes first.
 endif()
 if(NOT MSVC)
-  target_compile_options(pith_onnxruntime_tests PRIVATE -O0)
+  target_compile_options(pith_onnxruntime_tests PRIVATE -O0 -Wno-nonnull) # Some tests pass nulls.
 endif()
 add_test(NAME onnxruntime COMMAND pith_onnxruntime_tests)

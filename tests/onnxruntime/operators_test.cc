@@ -96,14 +96,11 @@ Ort::Status same_shape(Ort::ShapeInferContext& context) { return context.SetOutp
 
 TEST_CASE_FIXTURE(Fixture,
                   "custom operators may share a name, have optional inputs, infer shapes and return statuses") {
-  const auto for_floats = std::unique_ptr<Ort::Custom::OrtLiteCustomFunc>(static_cast<Ort::Custom::OrtLiteCustomFunc*>(
-      Ort::Custom::CreateLiteCustomOp("Plus", "CPUExecutionProvider", add_if_given<float>, same_shape)));
-  const auto for_integers =
-      std::unique_ptr<Ort::Custom::OrtLiteCustomFunc>(static_cast<Ort::Custom::OrtLiteCustomFunc*>(
-          Ort::Custom::CreateLiteCustomOp("Plus", "CPUExecutionProvider", add_if_given<int64_t>, same_shape)));
+  const Ort::Custom::OrtLiteCustomFunc for_floats("Plus", "CPUExecutionProvider", add_if_given<float>, same_shape);
+  const Ort::Custom::OrtLiteCustomFunc for_integers("Plus", "CPUExecutionProvider", add_if_given<int64_t>, same_shape);
   Ort::CustomOpDomain domain("com.example");
-  domain.Add(for_integers.get());
-  domain.Add(for_floats.get());
+  domain.Add(&for_integers);
+  domain.Add(&for_floats);
   options.Add(domain);
   Ort::Session session = open(model(input(port("x", {-1})) + example_node("Plus", {"x", "x"}, {"twice"}) +
                                     example_node("Plus", {"twice"}, {"y"}) + output(port("y", {-1}))));
