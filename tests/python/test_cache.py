@@ -25,7 +25,9 @@ def group_query(g, new, past):
 
 def multi_head(g, new, past):
     query = g.Slice(new[0], [0], [SHARED * SIZE], [2])
-    return g.MultiHeadAttention(query, *new[1:], *[None] * 3, *past, num_heads=SHARED, outputs=3, domain="com.microsoft")
+    return g.MultiHeadAttention(
+        query, *new[1:], *[None] * 3, *past, num_heads=SHARED, outputs=3, domain="com.microsoft"
+    )
 
 
 def standard(g, new, past):
@@ -36,13 +38,18 @@ def appended(g, new, past):
     return [g.Concat(old, split(g, x, SHARED), axis=-2) for old, x in zip(past, new[1:], strict=True)]
 
 
-def repeated(g, new, past):
+def exported(g, new, past):
+    """torch.export works the length out from the inputs."""
+    return repeated(g, new, past, g.Add(g.Shape(past[0], start=2, end=3), g.Shape(new[0], start=1, end=2)))
+
+
+def repeated(g, new, past, total=None):
     """As PyTorch's exporter spells Llama's."""
 
     def repeat(x):
-        length = g.Shape(x, start=2, end=3)
+        length = total or g.Shape(x, start=2, end=3)
         sizes = g.Concat([BATCH, SHARED, HEADS // SHARED], length, [SIZE], axis=0)
-        wide = g.Expand(g.Unsqueeze(x, [2]), g.Where(g.Equal(sizes, [-1] * 5), [1] * 5, sizes))
+        wide = g.Expand(g.Unsqueeze(x, [2]), sizes if total else g.Where(g.Equal(sizes, [-1] * 5), [1] * 5, sizes))
         return g.Reshape(wide, g.Concat([BATCH, HEADS], length, [SIZE], axis=0))
 
     present = appended(g, new, past)
@@ -80,7 +87,7 @@ def watched(g, new, past):
     return g.Add(y, g.ReduceMax(g.Add(*present))), *present
 
 
-IN_PLACE = [group_query, multi_head, standard, repeated, flattened, regrouped, merged]
+IN_PLACE = [group_query, multi_head, standard, repeated, exported, flattened, regrouped, merged]
 
 
 class Decoder:
@@ -99,7 +106,11 @@ class Decoder:
 
     @staticmethod
     def lengths(past, new):
-        return {"last": np.int32([past + new - 1] * BATCH), "total": np.int32(past + new), "has_past": np.array(past > 0)}
+        return {
+            "last": np.int32([past + new - 1] * BATCH),
+            "total": np.int32(past + new),
+            "has_past": np.array(past > 0),
+        }
 
     def tie(self):
         for output, (name, value) in zip(self.outputs[1:], self.empty.items(), strict=True):
@@ -168,13 +179,11 @@ def test_a_cache_from_outside_and_earlier_results_stay_as_they_were(spelling):
 def test_large_arrays_are_not_copied_into_the_session():
     decoder = Decoder(group_query)
     decoder.past = {name: decoder.g.noise(BATCH, SHARED, 3000, SIZE) for name in decoder.past}
-    decoder.step(1, 3, decoder.past)
-    decoder.session.trim()
-    idle = decoder.session.memory
-    for _ in range(2):  # The first shows how large the results are.
-        decoder.step(1, 3, decoder.past)
-    assert idle < decoder.past["keys"].nbytes
-    assert decoder.session.memory - idle < 2.5 * decoder.past["keys"].nbytes
+    past = decoder.past
+    for _ in range(3):
+        past = dict(zip(past, decoder.step(1, 3, past)[1:], strict=True))
+        # It holds the first results, whose size was not known ahead. Later ones would have made that memory grow.
+        assert decoder.session.memory < 2.25 * past["keys"].nbytes
 
 
 def test_a_tied_buffer_of_fixed_size_is_updated_in_place_but_not_by_prepare():
