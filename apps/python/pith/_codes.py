@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from pith._arrays import Array
-from pith._library import Error, Port, decode
+from pith._errors import Error
+from pith._library import Port, decode
 
 # By ONNX's number: the name in ml_dtypes.
 _NAMES = {

@@ -13,8 +13,9 @@ import numpy as np
 from pith._arrays import TYPE_NAMES, Array, dtype_of
 from pith._library import Error, decode, library, listed
 from pith._native import run_command
+from pith._model import NodeArg
 from pith._packing import INT8_TOLERANCE, Packed
-from pith._session import InferenceSession, NodeArg
+from pith._session import InferenceSession
 from pith._tolerance import Errors, judge
 
 RANDOM_OPS = ("RandomNormal", "RandomUniform", "Multinomial", "Bernoulli", "Dropout")  # Or their ...Like.

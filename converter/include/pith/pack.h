@@ -11,6 +11,7 @@
 #define PITH_PACK_H
 
 /* NOLINTBEGIN(modernize-*): this header is C. */
+#include <pith/operators.h>
 #include <pith/pith.h>
 
 #ifdef __cplusplus
@@ -45,6 +46,10 @@ typedef pith_status (*pith_feed)(void* context, size_t sample, const pith_model*
  * messages, and are copied. */
 PITH_API pith_status pith_packer_set_samples(pith_packer* packer, const char* const* names, size_t count,
                                              pith_feed feed, void* context);
+
+/* Keeps the nodes of that domain and name for the app to run. Only `shape` is called. The struct and its names are
+ * copied. */
+PITH_API pith_status pith_packer_add_operator(pith_packer* packer, const pith_operator* custom);
 
 /* Is called now and then during a pack, with the name of a stage and how much of it is done, from 0 to 1. */
 typedef void (*pith_progress)(void* context, const char* stage, double share);
