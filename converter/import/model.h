@@ -9,7 +9,7 @@ namespace pith::converter {
 struct Port {
   std::string name;
   std::vector<std::string> dimension_names;
-  std::optional<Array> default_value;   // Of an optional input.
+  std::optional<Array> default_value;  // Of an optional input.
   onnx::SmallType coded_type = {};
   std::vector<int64_t> keys;            // Of an output that ONNX gives as ZipMap's maps.
   std::optional<Shape> declared_shape;  // Of an output, with -1 for a free size.

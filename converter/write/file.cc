@@ -156,7 +156,8 @@ auto write_ports(flatbuffers::FlatBufferBuilder& builder, Writer& writer, const 
         value ? format::CreateConstant(builder, writer.write_constant(*value, {}, WeightFormat::kFloat32).get()) : 0;
     written.push_back(format::CreatePortDirect(
         builder, ports[i].name.c_str(), static_cast<format::Type>(values[i]->type), shape ? &sizes : nullptr, &names,
-        fallback, static_cast<uint8_t>(ports[i].coded_type), filled != sizes ? &filled : nullptr, ports[i].keys.empty() ? nullptr : &ports[i].keys));
+        fallback, static_cast<uint8_t>(ports[i].coded_type), filled != sizes ? &filled : nullptr,
+        ports[i].keys.empty() ? nullptr : &ports[i].keys));
   }
   return builder.CreateVector(written);
 }

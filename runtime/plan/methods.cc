@@ -9,9 +9,9 @@ namespace pith::runtime {
 
 Methods float_methods() {
   using namespace kernels;
-  static constexpr const Method* kRows[] = {&kDepthwiseMethod, &kSmallGroupsMethod, &kRoundedInputMethod, &kNarrowGemmMethod,
-                                            &kGemmMethod,      &kWinograd2Method,   &kWinograd4Method,
-                                            &kPrunedMethod,    &kTransposedMethod};
+  static constexpr const Method* kRows[] = {&kDepthwiseMethod,  &kSmallGroupsMethod, &kRoundedInputMethod,
+                                            &kNarrowGemmMethod, &kGemmMethod,        &kWinograd2Method,
+                                            &kWinograd4Method,  &kPrunedMethod,      &kTransposedMethod};
   return kRows;
 }
 

@@ -249,7 +249,18 @@ WRITERS = {
     "picture_sizes": lambda folder: write(folder, layers, fit="top-left", **dict.fromkeys(PICTURE_SIZES, 8)),
     "sparse_pool": lambda folder: write(folder, sparse_pool),
 }
-FORMAT2_GRAPHS = [sampling, overhang, matrices, classical, narrow_weights, defaults, eight_bits, decoder, runs, few_bits]
+FORMAT2_GRAPHS = [
+    sampling,
+    overhang,
+    matrices,
+    classical,
+    narrow_weights,
+    defaults,
+    eight_bits,
+    decoder,
+    runs,
+    few_bits,
+]
 # What each version of the format added.
 VERSIONS = {
     "format1": WRITERS,

@@ -12,8 +12,8 @@ import numpy as np
 
 from pith._arrays import TYPE_NAMES, Array, dtype_of
 from pith._library import Error, decode, library, listed
-from pith._native import run_command
 from pith._model import NodeArg
+from pith._native import run_command
 from pith._packing import INT8_TOLERANCE, Packed
 from pith._session import InferenceSession
 from pith._tolerance import Errors, judge

@@ -43,7 +43,9 @@ def describe(port: Port, free_sizes: Mapping[str, int]) -> NodeArg:
     shape = [
         port.shape[i] if port.shape[i] >= 0 else free_sizes.get(name, name or None) for i, name in enumerate(names)
     ]
-    return NodeArg(decode(port.name), f"tensor({coded_name(port) or TYPE_NAMES[port.type][1]})", shape if port.rank >= 0 else None)
+    return NodeArg(
+        decode(port.name), f"tensor({coded_name(port) or TYPE_NAMES[port.type][1]})", shape if port.rank >= 0 else None
+    )
 
 
 def quoted(names: Mapping[str, object]) -> str:
