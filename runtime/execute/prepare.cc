@@ -15,6 +15,7 @@ Status Execution::estimate(Estimate& needed) {
 }
 
 Status Execution::prepare_stage(const Stage& stage, uint64_t since, Estimate* needed) {
+  const FloatMode float_mode(Denormals::kKeep);  // As when loading.
   // A rehearsal makes sure that the arena has room for these shapes' own plan, as a later run may fall back on that.
   bool keeps_plan = since != 0 && environment_->rehearsal == Rehearsal::kNone;
   const auto has_changed = [&](int32_t value) { return value >= 0 && slots_[value].changed_at > since; };
@@ -47,7 +48,6 @@ bool Execution::fits_plan(int index) const {
 
 Status Execution::plan_arena(const Stage& stage, Estimate* needed) {
   constexpr int64_t kLargestArena = int64_t{1} << 48;
-  const FloatMode float_mode(Denormals::kKeep);  // As when loading.
   ArenaPlanner planner(planner_room_);
   stages_[&stage - program_->stages.data()].bound_to = nullptr;
   for (int i = stage.begin; i < stage.end && planner.peak() < kLargestArena; ++i) {

@@ -3,6 +3,7 @@
 import json
 import sys
 import wave
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -64,8 +65,8 @@ def test_the_chat_answers_and_takes_back_turns(smollm):
 
 def test_whisper_writes_down_what_piper_says(tmp_path):
     voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    with open(hub.hf_hub_download("rhasspy/piper-voices", voice + ".json"), encoding="utf-8") as file:
-        numbers = json.load(file)["phoneme_id_map"]
+    settings = Path(hub.hf_hub_download("rhasspy/piper-voices", voice + ".json"))
+    numbers = json.loads(settings.read_bytes())["phoneme_id_map"]
     phonemes = "^ðə wˈɛðɚ ɪz vˈɛɹi kˈoʊld tədˈeɪ.$"  # noqa: RUF001
     ids = [number for phoneme in phonemes for number in numbers[phoneme] + numbers["_"]]
     feed = {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": np.float32([0, 1, 0])}

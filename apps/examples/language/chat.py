@@ -29,8 +29,8 @@ class Decoder:
         self.names = {port.name for port in self.session.get_inputs()}
         for port in self.session.get_inputs():
             if port.name.startswith("past_key_values") and port.shape:
-                dtype = np.float16 if port.type == "tensor(float16)" else np.float32
-                empty = np.zeros((1, port.shape[1], 0, port.shape[3]), dtype)  # type: ignore[arg-type]
+                dtype = "float16" if port.type == "tensor(float16)" else "float32"
+                empty = np.zeros((1, int(port.shape[1] or 0), 0, int(port.shape[3] or 0)), dtype)
                 self.session.tie(port.name.replace("past_key_values", "present"), port.name, empty)
 
     def step(self, tokens: list[int]) -> int:

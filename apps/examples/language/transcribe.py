@@ -61,7 +61,7 @@ class Whisper:
         for port in self.decoder.get_inputs():
             if port.name.startswith("past_key_values") and port.shape:
                 present = port.name.replace("past_key_values", "present")
-                empty = np.zeros((1, port.shape[1], 0, port.shape[3]), np.float32)  # type: ignore[arg-type]
+                empty = np.zeros((1, int(port.shape[1] or 0), 0, int(port.shape[3] or 0)), np.float32)
                 if ".decoder." in port.name:
                     self.decoder.tie(present, port.name, empty)
                 else:

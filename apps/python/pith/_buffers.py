@@ -34,7 +34,7 @@ class _Block:
         return size + _SLACK <= self.size <= 2 * size and (self._loan is None or self._loan() is None)
 
     def lend(self, shape: list[int], dtype: np.dtype[Any]) -> Array:
-        array: Array = np.ndarray(shape, dtype, self._memory)
+        array: Array = np.ndarray(shape, dtype, self._memory)  # type: ignore[arg-type]
         self._loan = weakref.ref(array)
         return array
 
