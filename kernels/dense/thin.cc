@@ -1,7 +1,11 @@
 // Both products stream b from memory once for every three rows of a, with 3 x 4 vectors of sums in registers.
+// They go through the four quarters of b side by side. One core of Zen 3 reads 30 GB/s from four places at once, but only
+// 19 from one, and less still with prefetch instructions.
 #include "kernels/dense/thin.h"
 
 #include <algorithm>
+
+#include "kernels/base/sizes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/dense/thin.cc"
@@ -12,13 +16,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
-
-constexpr int64_t kRowsAhead = 16;  // Of b: those that are fetched while as many are in use.
-
-HWY_INLINE void fetch_ahead(const ThinProduct& product, const float* place) {
-  fetch_to_second_level(reinterpret_cast<uintptr_t>(place) +
-                        static_cast<uintptr_t>(kRowsAhead * product.b_stride) * sizeof(float));
-}
 
 // The sum of a vector's groups of four lanes.
 template <typename D>
@@ -32,20 +29,20 @@ HWY_INLINE auto sum_of_quads(D tag, hn::Vec<D> value) {
   }
 }
 
-// Four rows of b at a time, as their sums fold into one short vector. Past the end, the last row is repeated.
+// A row from each quarter at a time, as four sums fold into one short vector. Past the end, the last row is repeated.
 template <int kRows>
 void dot_rows(const ThinProduct& product, int64_t first_row) {
   const float* const* a = product.a.data() + first_row;
   const int64_t whole = product.b_columns / kLanes * kLanes;
-  for (int64_t first = 0; first < product.b_rows; first += 4) {
-    const float* b[4];
-    for (int i = 0; i < 4; ++i) b[i] = product.b + std::min(first + i, product.b_rows - 1) * product.b_stride;
+  const int64_t quarter = divide_up(product.b_rows, 4);
+  for (int64_t first = 0; first < quarter; ++first) {
+    int64_t rows[4];
+    for (int i = 0; i < 4; ++i) rows[i] = std::min(first + i * quarter, product.b_rows - 1);
     Vec sums[kRows][4];
     for (auto& row : sums) row[0] = row[1] = row[2] = row[3] = hn::Zero(kTag);
     for (int64_t column = 0; column < whole; column += kLanes) {
       for (int i = 0; i < 4; ++i) {
-        const Vec factor = load(b[i] + column);
-        if (column % 16 == 0) fetch_ahead(product, b[i] + column);
+        const Vec factor = load(product.b + rows[i] * product.b_stride + column);
         for (int r = 0; r < kRows; ++r) sums[r][i] = hn::MulAdd(load(a[r] + column), factor, sums[r][i]);
       }
     }
@@ -54,12 +51,14 @@ void dot_rows(const ThinProduct& product, int64_t first_row) {
       constexpr hn::FixedTag<float, 4> kQuad;
       transpose_quads(sums[r]);
       const auto totals = sum_of_quads(kTag, (sums[r][0] + sums[r][1]) + (sums[r][2] + sums[r][3]));
-      hn::StoreN(totals, kQuad, product.output[first_row + r] + first, static_cast<size_t>(product.b_rows - first));
+      float results[4];
+      hn::StoreU(totals, kQuad, results);
+      for (int i = 0; i < 4; ++i) product.output[first_row + r][rows[i]] = results[i];
     }
   }
 }
 
-// Adds rows [begin, end) of b to kVectors vectors of each output.
+// Adds rows [begin, end) of each quarter of b to kVectors vectors of each output.
 template <int kRows, int kVectors>
 HWY_INLINE void add_rows(const ThinProduct& product, int64_t first_row, int64_t begin, int64_t end, int64_t column) {
   const float* const* a = product.a.data() + first_row;
@@ -68,13 +67,15 @@ HWY_INLINE void add_rows(const ThinProduct& product, int64_t first_row, int64_t 
   for (int r = 0; r < kRows; ++r) {
     for (int v = 0; v < kVectors; ++v) sums[r][v] = load(output[r] + column + v * kLanes);
   }
-  HWY_UNROLL(1)
-  for (int64_t i = begin; i < end; ++i) {
-    const float* b = product.b + i * product.b_stride + column;
-    for (int v = 0; v < kVectors; ++v) {
-      const Vec factor = load(b + v * kLanes);
-      if (v * kLanes % 16 == 0) fetch_ahead(product, b + v * kLanes);
-      for (int r = 0; r < kRows; ++r) sums[r][v] = hn::MulAdd(splat(a[r][i]), factor, sums[r][v]);
+  const int64_t quarter = divide_up(product.b_rows, 4);
+  for (int64_t first = begin; first < end; ++first) {
+    HWY_UNROLL(1)
+    for (int64_t i = first; i < product.b_rows; i += quarter) {
+      const float* b = product.b + i * product.b_stride + column;
+      for (int v = 0; v < kVectors; ++v) {
+        const Vec factor = load(b + v * kLanes);
+        for (int r = 0; r < kRows; ++r) sums[r][v] = hn::MulAdd(splat(a[r][i]), factor, sums[r][v]);
+      }
     }
   }
   for (int r = 0; r < kRows; ++r) {
@@ -84,8 +85,10 @@ HWY_INLINE void add_rows(const ThinProduct& product, int64_t first_row, int64_t 
 
 template <int kRows>
 void sum_rows(const ThinProduct& product, int64_t first_row) {
-  for (int64_t begin = 0; begin < product.b_rows; begin += kRowsAhead) {
-    const int64_t end = std::min(begin + kRowsAhead, product.b_rows);
+  constexpr int64_t kRowsAtOnce = 2;  // Of each quarter. With more, b would be read too far out of order.
+  const int64_t quarter = divide_up(product.b_rows, 4);
+  for (int64_t begin = 0; begin < quarter; begin += kRowsAtOnce) {
+    const int64_t end = std::min(begin + kRowsAtOnce, quarter);
     int64_t column = 0;
     for (; column + 4 * kLanes <= product.b_columns; column += 4 * kLanes)
       add_rows<kRows, 4>(product, first_row, begin, end, column);
