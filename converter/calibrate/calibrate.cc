@@ -48,7 +48,8 @@ class Calibrator {
     std::vector<Candidate> candidates = make_candidates();
     Runner exact = float_runner(survey_.measured);
     const std::vector<double> errors = measure("measuring the error", exact, candidates, {});
-    const size_t best = errors.back() < kClearGain * errors.front() ? errors.size() - 1 : 0;
+    const double gain_needed = errors.front() > options_.calibration.limit() ? 1 : kClearGain;
+    const size_t best = errors.back() < gain_needed * errors.front() ? errors.size() - 1 : 0;
     const Candidate& chosen = candidates[best];
     Held held = {{}, errors[best]};
     if (held.error > options_.calibration.limit()) {
