@@ -12,6 +12,9 @@
 namespace pith::kernels {
 namespace {
 
+// So few pixels, as a decoder's one token or the end of a 7x7 map, are quicker one by one than as a vector.
+constexpr int64_t kFewPixels = 5;
+
 // In instructions for a vector of pixels. On a Zen 3, those of four products reach 2.6 a cycle and the others 2.9.
 double product_steps(const Layer& layer, Span span) {
   constexpr double kOctetSteps[] = {6, 5.5};
@@ -116,14 +119,55 @@ HWY_INLINE void multiply_vectors(const SlabProduct& product) {
       for (int v = 0; v < kVectors; ++v) store_integers(sums[r][v], results + (2 * (first + r) + v) * kLanes);
     }
   }
+}
 
+// The vectors run along the weights instead: a lane for each quad of an output's octet.
+HWY_NOINLINE void multiply_few(const SlabProduct& product) {
+  constexpr hn::CappedTag<int32_t, 2 * kClippedRows> kQuads;
+  constexpr hn::Repartition<int16_t, decltype(kQuads)> kHalves;
+  constexpr auto kEach = static_cast<int64_t>(hn::MaxLanes(kQuads));
+  constexpr int64_t kVectors = 2 * kSlabGroup / kEach;
+  const ClippedWeights& packed = *static_cast<const ClippedWeights*>(product.weights);
+  const int8_t* weights[kVectors];
+  for (int64_t v = 0; v < kVectors; ++v) {
+    const int64_t output = std::min(v * kEach / 2, product.outputs - 1) / kClippedRows * kClippedRows;
+    weights[v] = packed.octets + (product.first_output + output) * packed.depth + 4 * (v * kEach % (2 * kClippedRows));
+  }
+  for (int64_t pixel = 0; pixel < product.pixels; ++pixel) {
+    hn::Vec<decltype(kQuads)> sums[kVectors];
+    for (auto& sum : sums) sum = hn::Zero(kQuads);
+    const int32_t* quad = product.slab + pixel;
+    HWY_UNROLL(1)
+    for (int64_t at = 0; at < kClippedRows * packed.depth; at += kClippedRows * kOctet, quad += 4 * kLanes) {
+      const auto x = hn::BitCast(hn::Repartition<uint8_t, decltype(kQuads)>(),
+                                 hn::OddEven(hn::Set(kQuads, quad[2 * kLanes]), hn::Set(kQuads, quad[0])));
+      for (int64_t v = 0; v < kVectors; ++v) {
+        const auto octets = hn::LoadU(hn::Repartition<int8_t, decltype(kQuads)>(), weights[v] + at);
+        sums[v] += hn::WidenMulPairwiseAdd(kQuads, hn::SatWidenMulPairwiseAdd(kHalves, x, octets), hn::Set(kHalves, 1));
+      }
+    }
+    uint32_t halves[2 * kSlabGroup];
+    constexpr hn::RebindToUnsigned<decltype(kQuads)> kWrapping;
+    for (int64_t v = 0; v < kVectors; ++v) hn::StoreU(hn::BitCast(kWrapping, sums[v]), kWrapping, halves + v * kEach);
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < kSlabGroup; ++i) {
+      product.sums[2 * kLanes * i + pixel] =
+          static_cast<int32_t>(static_cast<uint32_t>(product.starts[i]) + halves[2 * i] + halves[2 * i + 1]);
+    }
+  }
+}
+
+HWY_INLINE void add_remainders(const SlabProduct& product) {
+  const ClippedWeights& packed = *static_cast<const ClippedWeights*>(product.weights);
+  const int32_t* const inputs = product.slab;
+  int32_t* const results = product.sums;
   const int64_t* start = packed.starts + product.first_output / kSlabGroup;
   HWY_UNROLL(1)
   for (const Remainder& remainder : std::span(packed.remainders + start[0], packed.remainders + start[1])) {
     const int32_t* x = inputs + remainder.place / 16 * 2 * kLanes;
     int32_t* sums = results + remainder.place % 16 * 2 * kLanes;
     const Integers quad = splat_lane(remainder.weights.data());
-    for (int64_t at = 0; at < kVectors * kLanes; at += kLanes)
+    for (int64_t at = 0; at < 2 * kLanes; at += kLanes)
       store_integers(load_integers(sums + at) + sum_of_halves(byte_pair_products(load_integers(x + at), quad)),
                      sums + at);
   }
@@ -131,7 +175,14 @@ HWY_INLINE void multiply_vectors(const SlabProduct& product) {
 
 template <Span kSpan>
 void multiply_clipped(const SlabProduct& product) {
-  product.is_half ? multiply_vectors<kSpan, 1>(product) : multiply_vectors<kSpan, 2>(product);
+  if (HWY_LIKELY(product.pixels > kLanes)) {
+    multiply_vectors<kSpan, 2>(product);
+  } else if (product.pixels > kFewPixels) {
+    multiply_vectors<kSpan, 1>(product);
+  } else {
+    multiply_few(product);
+  }
+  add_remainders(product);
 }
 
 auto clipped_kernel(Span span) {
@@ -155,7 +206,11 @@ bool supports(const Cpu& cpu, const Layer& layer) {
 }
 
 double cost(const Cpu& cpu, const Layer& layer) {
-  const auto vectors = static_cast<double>(divide_up(layer.window.output_pixels(), cpu.lanes()));
+  const int64_t pixels = layer.window.output_pixels();
+  const int64_t rest = pixels % (2 * cpu.lanes());
+  // A few pixels cost their share of a vector, but never less than reading the weights does.
+  const double spared = rest > 0 && rest <= kFewPixels ? 0.1 * static_cast<double>(kFewPixels + 1 - rest) : 0;
+  const double vectors = static_cast<double>(divide_up(pixels, cpu.lanes())) - spared;
   return vectors * product_steps(layer, ClippedWeights(layer).span) * costs_of(cpu).integer_step +
          slab_cost(cpu, layer, kForm);
 }

@@ -215,12 +215,12 @@ void run_slab_tile(const LayerRun& job, const SlabKernel& kernel, const SlabOutp
   const SlabWriter write(job, factors);
   alignas(kAlignment) int32_t sums[kSlabGroup * kSlabPixels] = {};
   for (int64_t first = tile.first_output; first < tile.end_output; first += kSlabGroup) {
-    SlabProduct product = {kernel.weights,       first, std::min(kSlabGroup, tile.end_output - first), slabs, false,
+    SlabProduct product = {kernel.weights,       first, std::min(kSlabGroup, tile.end_output - first), slabs, 0,
                            factors.sums + first, sums};
     for (int64_t pixel = 0; pixel < tile.pixels; pixel += kSlabPixels, product.slab += pitch) {
-      product.is_half = tile.pixels - pixel <= kLanes;
+      product.pixels = std::min(kSlabPixels, tile.pixels - pixel);
       kernel.multiply(product);
-      write(product, tile.first_pixel + pixel, std::min(kSlabPixels, tile.pixels - pixel));
+      write(product, tile.first_pixel + pixel, product.pixels);
     }
   }
   apply_table(job.machine.cpu, layer.output, layer.table,

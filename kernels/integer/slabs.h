@@ -41,7 +41,7 @@ struct SlabProduct {
   int64_t first_output;
   int64_t outputs;
   const int32_t* slab;
-  bool is_half;           // Its second vector of pixels is empty.
+  int64_t pixels;         // The sums of the slab's other pixels may be anything.
   const int32_t* starts;  // What each of the group's sums starts from.
   int32_t* sums;          // [16][2 vectors]
 };

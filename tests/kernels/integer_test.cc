@@ -313,7 +313,6 @@ TEST_CASE("the planner picks the integer method that suits the layer and the CPU
   };
   CHECK(chosen(false, {256, 256}, 28, 300) == &kClippedMethod);
   CHECK(chosen(true, {256, 256}, 28) == &kIntegerGemmMethod);
-  CHECK(chosen(false, {256, 256}, 1, 300) == &kIntegerGemmMethod);
   CHECK(chosen(false, {256, 256}, 28, 8000) == &kIntegerGemmMethod);
   CHECK(chosen(false, {64, 64, 1, {1, 3, 3}}, 56) == &kIntegerWinograd4Method);
   CHECK(chosen(false, {512, 512, 1, {1, 3, 3}}, 7) == &kIntegerWinograd2Method);

@@ -101,6 +101,9 @@ TEST_CASE("absent fields, unknown enums and impossible counts are refused") {
           DAMAGE("fp16", "impossible encoding", f.constant(Op::Linear, 1).encoding = static_cast<format::Encoding>(7)),
           DAMAGE("movement", "impossible number of operands", f.node(Op::Split).output_count = INT32_MAX),
           DAMAGE("quantized", "holds no layer", f.node(Op::IntegerLayer).op.AsIntegerLayer()->conv = nullptr),
+          DAMAGE("quantized", "256 values", f.node(Op::IntegerLayer).op.AsIntegerLayer()->table.resize(255)),
+          DAMAGE("quantized", "should have neighbours",
+                 f.node(Op::IntegerLayer).op.AsIntegerLayer()->sparse_conv = std::make_unique<format::SparseConvT>()),
       });
 }
 
