@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
-from cases import read_data_sets
-from peers import PEERS, WRONG, pith_runner, race, worst_error
+import numpy as np
+from cases import Array, Tensors, read_data_sets
+from peers import PEERS, WRONG, pith_runner, race
 from report import geometric_mean, milliseconds, publish, table
 
 import pith
@@ -16,12 +17,19 @@ TOLERANCES = {
     "mobilenet_v2_int8": 0.08,
     "efficientnet_b0_int8": 0.06,
     "yolo_int8": 0.22,
-    "yunet_int8": 0.15,
-    "minilm_int8": 0.15,
+    "yunet_int8": 0.08,
+    "minilm_int8": 0.08,
     "mobilenet_v1_90_4x1_int8": 0.08,
 }
 INT8_PEERS = ["ONNX Runtime", "OpenVINO"]
 PRUNED = "_90_"
+
+
+def error_of(actual: list[Array], expected: Tensors) -> float:
+    """The largest difference, as a share of the largest value in any output."""
+    pairs = zip(actual, expected.values(), strict=True)
+    largest = max(float(np.abs(wanted).max()) for wanted in expected.values())
+    return max(float(np.abs(got.reshape(wanted.shape) - wanted).max()) for got, wanted in pairs) / largest
 
 
 def times_of(folder: Path, rounds: int) -> dict[str, float]:
@@ -30,13 +38,13 @@ def times_of(folder: Path, rounds: int) -> dict[str, float]:
     inputs, expected = read_data_sets(folder)[0]
     tolerance = TOLERANCES.get(folder.name, 0.08)
     runs = {"int8": pith_runner(model, inputs), "float": pith_runner(twin, inputs)}
-    if not (error := worst_error(runs["int8"](), expected)) <= tolerance:
+    if not (error := error_of(runs["int8"](), expected)) <= tolerance:
         raise SystemExit(f"{folder.name}: Pith is off by {error:.2g}")
     if PRUNED in folder.name:
         runs["dense"] = pith_runner(model, inputs, sparse="off")
     for name in INT8_PEERS:
         run = PEERS[name].runner(model, inputs)
-        runs[name if worst_error(run(), expected) <= tolerance else name + WRONG] = run
+        runs[name if error_of(run(), expected) <= tolerance else name + WRONG] = run
     return race(runs, rounds)
 
 

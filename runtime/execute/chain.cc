@@ -70,7 +70,11 @@ bool Chain::append(const Op& op, const Call& call) {
   if (kernels::can_slide(call.machine->cpu, layer.bands.window))
     layer.band_lines = kernels::round_up(layer.band_lines, 2);
   layer.ring_lines = std::min(down.input, down.reach(layer.band_lines));
-  if (count_ > 0 && (call.input(0).bytes() <= cache || 2 * layer.ring_lines > down.input)) return false;
+  // Bytes are so much work for their size that the third-level cache keeps up, and bands make a
+  // depthwise layer stage its lines again. On a Zen 3, chains of 1.2 MB tensors lost time.
+  constexpr int64_t kMostUnchainedBytes = int64_t{4} << 20;
+  const int64_t fitting = call.input(0).element_bytes() == 1 ? kMostUnchainedBytes : cache;
+  if (count_ > 0 && (call.input(0).bytes() <= fitting || 2 * layer.ring_lines > down.input)) return false;
   layers_[count_++] = layer;
   return true;
 }
