@@ -30,6 +30,12 @@ void recognize_softmax(Graph& graph);
 // convolutional network channels-last from end to end.
 void sink_transposes(Graph& graph);
 
+// Spells out the normalization of a 1-D convolution's result over time, which then needs no transposes around it.
+void normalize_channels_last(Graph& graph);
+
+// Turns a 1-D transposed convolution with few outputs, as in an inverse STFT, into one ordinary convolution.
+void lower_overlap_add(Graph& graph);
+
 // Lets Densify write the layout and the type that are wanted of it, and applies functions to its rows instead.
 void fold_into_densify(Graph& graph);
 
@@ -39,8 +45,14 @@ void view_trivial_transposes(Graph& graph);
 // Turns products with a constant matrix into Linear, and lets the others read a transposed operand in place.
 void lower_matrix_products(Graph& graph);
 
+// Reads each unknown size from the first tensor that has it, so that the arithmetic on it is done once for all layers.
+void share_sizes(Graph& graph);
+
 // Turns products around a softmax into Attention.
 void recognize_attention(Graph& graph);
+
+// Lets Attention read its operands where they are, instead of transposed or repeated for each head.
+void fold_into_attention(Graph& graph);
 
 // Moves zero padding into the convolution after it.
 void fold_padding(Graph& graph);
@@ -52,7 +64,8 @@ void fold_affine(Graph& graph);
 // Moves residual sums and activations into the layer before them.
 void fuse_epilogues(Graph& graph);
 
-// Moves each Dequantize past the ops that only move or select elements, so that those work on bytes.
+// Moves each Dequantize past the ops that only move or select elements, so that those work on bytes. A costly
+// function of what it gives joins it, as a Lookup.
 void sink_dequantizers(Graph& graph);
 
 // Turns the layers whose input and weights are 8-bit into IntegerLayer, and notes why the others stay float.
@@ -81,10 +94,14 @@ void repeat_channels(Graph& graph);
 // it forgets that zero times infinity is NaN.
 void remove_channels(Graph& graph);
 
-// Marks the nodes that may neither use Winograd nor flush denormals, in the bodies too. It comes last.
+// Marks the nodes that may neither use Winograd nor flush denormals, in the bodies too.
 void mark_exact(Graph& graph);
 
-// All of the above but the last two, in a good order.
+// Makes a run of element-wise ops one Elementwise, and a sum of squares one Reduce, in the bodies too. It comes last,
+// so that no other pass has to look inside them.
+void fuse_elementwise(Graph& graph);
+
+// All of the above but the last three, in a good order.
 void optimize(Graph& graph);
 void optimize(Graph& graph, const std::function<void(double share)>& report_progress);
 

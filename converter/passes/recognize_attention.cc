@@ -1,48 +1,106 @@
-#include "converter/passes/match.h"
+// Walks back from the second product of attention, through what exporters put around the softmax:
+//
+//     product -> scale -> soft cap -> Where(mask) -> Add(mask)... -> Softmax -> Where(IsNaN) -> product
 #include "converter/passes/passes.h"
+#include "converter/passes/scales.h"
 
 namespace pith::converter {
 namespace {
 
-bool is_private(const Value* value) { return value->readers == 1; }
-
-// Steps back over products with a number, which it gathers into `scale`.
-Value* unscaled(Value* value, float& scale) {
-  while (is_private(value)) {
-    const WithNumber product = with_number(value, BinaryKind::Mul);
-    const WithNumber quotient = with_number(value, BinaryKind::Div);
-    const float factor = product.value != nullptr ? product.number : 1 / quotient.number;
-    if (!(std::abs(scale * factor) > 1e-4F && std::abs(scale * factor) < 1e4F)) break;
-    scale *= factor;
-    value = product.value != nullptr ? product.value : quotient.value;
-  }
+Value* before_casts(Value* value) {
+  while (made_by(value, format::Op::Cast) != nullptr && value->producer->inputs[0]->type != Element::kFloat32)
+    value = value->producer->inputs[0];
   return value;
 }
 
-Value* attention(Builder& b, Value* scores, Value* mask, Value* values) {
-  float scale = 1;
-  scores = unscaled(scores, scale);
-  const Node* product = made_by(scores, format::Op::MatMul);
-  if (product == nullptr || !is_private(scores)) return nullptr;
-  Value* queries = unscaled(product->inputs[0], scale);
-  if (queries->rank() < 2 || queries->shape->back() < 1) return nullptr;
-  Value* keys = unscaled(product->inputs[1], scale);
-  return b.add(format::AttentionT{{}, scale, product->op.AsMatMul()->transpose_b}, {queries, keys, values, mask});
+std::optional<float> single_number(const Value* value) {
+  if (!value->constant || value->type != Element::kFloat32 || value->constant->count() != 1) return {};
+  return value->constant->as<float>()[0];
+}
+
+// The x of Where(IsNaN(x), 0, x), if nothing else reads it. IsNaN is imported as (x == x) xor 1.
+Value* before_nan_guard(const Value* value) {
+  const Node* choice = made_by(value, format::Op::Select);
+  if (choice == nullptr || single_number(choice->inputs[1]) != 0.0F || !is_single(choice->inputs[1])) return nullptr;
+  const Node* negation = made_by(before_casts(choice->inputs[0]), BinaryKind::Xor);
+  if (negation == nullptr || !is_private(choice->inputs[0]) || !is_private(negation->output())) return nullptr;
+  const Value* one = negation->inputs[1];
+  if (!one->constant || one->type != Element::kInt32 || one->rank() != 0 || one->constant->as<int32_t>()[0] != 1)
+    return nullptr;
+  const Node* test = made_by(before_casts(negation->inputs[0]), BinaryKind::Equal);
+  Value* x = choice->inputs[2];
+  const bool matches = test != nullptr && test->inputs[0] == x && test->inputs[1] == x && is_private(test->output());
+  return matches && x->readers == 3 ? x : nullptr;
+}
+
+// What lies between the first product and the softmax.
+struct Scores {
+  format::AttentionT op;
+  const Node* product = nullptr;
+  const Node* scaling = nullptr;
+  std::vector<Value*> masks;
+  Value* condition = nullptr;
+  bool condition_blocks = false;
+};
+
+bool match_product(Value* value, Scores& scores) {
+  value = unscaled(value, scores.op.scale);
+  if (Value* argument = is_private(value) && scores.op.scale > 0 ? input_of(value, UnaryKind::Tanh) : nullptr) {
+    scores.op.cap = scores.op.scale;
+    value = unscaled(argument, scores.op.scale);
+  }
+  scores.scaling = scaling_at_run_time(value);
+  if (scores.scaling != nullptr) value = scores.scaling->inputs[0];
+  scores.product = made_by(value, format::Op::MatMul);
+  if (scores.product == nullptr || !is_private(value)) return false;
+  const Value* queries = scores.product->inputs[0];
+  return queries->rank() >= 2 && queries->shape->back() != 0;
+}
+
+std::optional<Scores> match_scores(Value* value, Scores scores) {
+  constexpr size_t kMostMasks = 2;  // A bias for the positions, and one for the padding.
+  if (!is_private(value)) return {};
+  if (const Node* sum = made_by(value, BinaryKind::Add); sum != nullptr && scores.masks.size() < kMostMasks) {
+    for (size_t side = 0; side < 2; ++side) {
+      Scores further = scores;
+      further.masks.push_back(sum->inputs[1 - side]);
+      if (auto found = match_scores(sum->inputs[side], further)) return found;
+    }
+    return {};
+  }
+  if (const Node* choice = made_by(value, format::Op::Select)) {
+    scores.condition = choice->inputs[0];
+    scores.condition_blocks = single_number(choice->inputs[1]).has_value();
+    const Value* filler = choice->inputs[scores.condition_blocks ? 1 : 2];
+    value = choice->inputs[scores.condition_blocks ? 2 : 1];
+    if (!single_number(filler) || filler->rank() > std::max(value->rank(), 2)) return {};
+    scores.op.filler = *single_number(filler);
+  }
+  return match_product(value, scores) ? std::optional(scores) : std::nullopt;
 }
 
 void match_attention(Builder& b, Node& node) {
   if (node.op.type != format::Op::MatMul || node.op.AsMatMul()->transpose_b || node.output()->type != Element::kFloat32)
     return;
-  const Node* softmax = made_by(node.inputs[0], format::Op::Softmax);
+  Value* guarded = before_nan_guard(node.inputs[0]);
+  const Node* softmax = made_by(guarded != nullptr ? guarded : node.inputs[0], format::Op::Softmax);
   if (softmax == nullptr || softmax->op.AsSoftmax()->logarithm || !is_private(node.inputs[0])) return;
   const int axis = softmax->op.AsSoftmax()->axis;
-  Value* scores = softmax->inputs[0];
-  if (axis != -1 && (axis < 0 || axis != scores->rank() - 1)) return;
-  Value* result = attention(b, scores, nullptr, node.inputs[1]);
-  const Node* sum = is_private(scores) ? made_by(scores, BinaryKind::Add) : nullptr;
-  for (size_t side = 0; sum != nullptr && result == nullptr && side < 2; ++side)
-    result = attention(b, sum->inputs[side], sum->inputs[1 - side], node.inputs[1]);
-  if (result != nullptr) b.replace(node.output(), result);
+  if (axis != -1 && (axis < 0 || axis != softmax->inputs[0]->rank() - 1)) return;
+  std::optional<Scores> scores = match_scores(softmax->inputs[0], {});
+  if (!scores) return;
+
+  scores->op.transpose_keys = scores->product->op.AsMatMul()->transpose_b;
+  if (guarded != nullptr) scores->op.nan_rows = format::NanRows::Zero;
+  Value* queries = unscaled(scores->product->inputs[0], scores->op.scale);
+  Value* keys = unscaled(scores->product->inputs[1], scores->op.scale);
+  if (scores->scaling != nullptr) queries = b.add(scores->scaling->op, {queries, scores->scaling->inputs[1]}, 1)[0];
+  Value* mask = nullptr;
+  for (Value* term : scores->masks) mask = mask != nullptr ? b.binary(BinaryKind::Add, term, mask) : term;
+  Value* admitted = scores->condition;
+  if (scores->condition_blocks)
+    admitted = b.binary(BinaryKind::Equal, b.cast(admitted, Element::kInt32), b.scalar(0, Element::kInt32));
+  b.replace(node.output(), b.add(scores->op, {queries, keys, node.inputs[1], mask, admitted}));
 }
 
 }  // namespace
