@@ -48,7 +48,7 @@ def test_the_dense_case_runs_as_integers():
 
 
 def test_sparse_layers_run_as_integers():
-    case = CASES / "sparse" / "aimet_example_quantsim"
+    case = CASES / "sparse" / "aimet_direct_quantsim"
     flags = "--encodings", case / "model.encodings", "--json"
     layers = json.loads(command("inspect", case / "model.onnx", *flags).stdout)["layers"]
     assert {layer["kernel"] for layer in layers if layer["zeros"] is not None} == {"int8"}

@@ -222,7 +222,7 @@ def repack(folder, case, **options):
     pith.pack(CASES / case / "model.onnx", folder / "model.pith", **options)
 
 
-QUANTSIM = "sparse/aimet_example_quantsim"
+QUANTSIM = "sparse/aimet_direct_quantsim"
 PICTURE = {"fit": "letterbox", "mean": 0.5, "meta": {"key": "value"}}
 VOXELS = {
     "voxel_size": [0.5] * 3,
