@@ -230,7 +230,7 @@ def repack(folder, case, **options):
     pith.pack(CASES / case / "model.onnx", folder / "model.pith", **options)
 
 
-QUANTSIM = "sparse/aimet_example_quantsim"
+QUANTSIM = "sparse/aimet_direct_quantsim"
 PICTURE = {"fit": "letterbox", "mean": 0.5, "meta": {"key": "value"}}
 PICTURE_SIZES = ("width", "height", "shortest_side", "longest_side", "multiple", "least_width")
 VOXELS = {
