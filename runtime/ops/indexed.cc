@@ -151,6 +151,13 @@ Status gather_narrow(const Call& call, const kernels::NarrowMatrix& table) {
 Status run_gather(Call& call) {
   if (call.packed != nullptr) return gather_narrow(call, *static_cast<const kernels::NarrowMatrix*>(call.packed));
   const int64_t element_bytes = call.output().element_bytes();
+  if (const auto& selection = call.kept<Selection>(); selection.indexing == Indexing::Elements) {
+    const Tensor& table = call.input(0);
+    if (kernels::gather_elements(bases_of(call, selection),
+                                 {table.shape[selection.axis], table.shape.stride(selection.axis)},
+                                 call.input(1).as<int64_t>(), element_bytes, table.data, call.output().data))
+      return Status::kOk;  // Otherwise the general way names the index.
+  }
   return for_slices(call, call.input(0), call.output(),
                     [&](std::span<int64_t> offsets, int64_t block, std::byte* x, std::byte* y) {
                       kernels::gather(offsets, block, element_bytes, x, y);

@@ -106,7 +106,7 @@ def test_a_long_pack_shows_progress_only_on_a_terminal(tmp_path):
     g = Graph()
     x = g.input((1,))
     for _ in range(100_000):
-        x = g.Neg(x)
+        x = g.Softmax(x)
     path = g.save(tmp_path / "m.onnx", x)
     assert re.fullmatch(r"Packed .*m\.pith: .* 100000 layers, in [\d.]+ s\n", command("pack", path).stderr)
     screen, terminal = pty.openpty()
