@@ -2,9 +2,6 @@
 pith_onnxruntime_headers(headers)
 add_library(pith_onnxruntime_headers INTERFACE)
 target_include_directories(pith_onnxruntime_headers SYSTEM INTERFACE "${headers}")
-if(MINGW)
-  target_compile_definitions(pith_onnxruntime_headers INTERFACE _stdcall=__stdcall)
-endif()
 
 # The names of the table's slots, in the three ways that the header declares them.
 file(READ "${headers}/onnxruntime_c_api.h" text)
