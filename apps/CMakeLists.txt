@@ -1,7 +1,7 @@
 pith_glob(sources io/*.cc)
 add_library(pith_io STATIC ${sources})
 pith_own_target(pith_io)
-target_link_libraries(pith_io PUBLIC pith_tools_static PRIVATE pith_stb pith_libexif)
+target_link_libraries(pith_io PUBLIC pith_tools_static PRIVATE pith_stb pith_libexif pith_liblzf)
 
 pith_glob(sources cli/*.cc)
 add_executable(pith_cli ${sources})

@@ -41,6 +41,10 @@ if(PITH_BUILD_TOOLS)
   target_include_directories(pith_rapidjson SYSTEM BEFORE INTERFACE
     "${PROJECT_BINARY_DIR}/generated/mended" "${rapidjson_source}/include/rapidjson")
   include(${CMAKE_CURRENT_LIST_DIR}/Exif.cmake)
+  pith_source(liblzf) # For compressed PCD files.
+  add_library(pith_liblzf STATIC "${liblzf_source}/lzf_d.c")
+  target_include_directories(pith_liblzf SYSTEM PUBLIC "${liblzf_source}")
+  target_compile_options(pith_liblzf PRIVATE ${pith_silence})
 endif()
 if(PITH_BUILD_TESTS)
   pith_header_library(doctest .)

@@ -22,8 +22,9 @@ set(licences xnnpack:LICENSE pthreadpool:LICENSE cpuinfo:LICENSE flatbuffers:LIC
 if(PITH_BUILD_TOOLS)
   install(TARGETS pith_cli EXPORT pith)
   install(DIRECTORY apps/examples DESTINATION .)
+  install(FILES "${stb_source}/stb_image.h" DESTINATION examples/stb)
   list(APPEND licences protozero:LICENSE.md cli11:LICENSE json:LICENSE.MIT rapidjson:license.txt
-    ordered_map:LICENSE stb:LICENSE libexif:COPYING)
+    ordered_map:LICENSE stb:LICENSE libexif:COPYING liblzf:LICENSE)
 endif()
 set(files "")
 foreach(licence IN LISTS licences)

@@ -35,6 +35,8 @@ pith_pin(stb libstb/trixie nothings/stb 5c205738c191bcb0abc65c4febfa9bd25ff35234
   a3a5820445a7dd063516bb542a5cd54ced8efc9c5a30bfbaae1bab6dec2c1a74)
 pith_pin(libexif libexif/trixie libexif/libexif v0.6.25
   ee0795432c20d2fdb2a8a579dd6fc0e19d402e36f14f42c03ab60d2345950f09)
+pith_pin(liblzf liblzf/trixie nemequ/liblzf fb25820c3c0aeafd127956ae6c115063b47e459a
+  9c5de01f7b9ccae40c3f619d26a7abec9986c06c36d260c179cedd04b89fb46a)
 
 # Only its headers, for the stand-in. Debian's are too old, so the archive is conda-forge's.
 set(pith_onnxruntime_release 1.24.2)

@@ -61,14 +61,14 @@ int bench(const Request& request) {
     throw UsageError("--trace would replace the model: name another file");
   const OpenModel opened(request.model, request, named_inputs(request.inputs));
   const Model& model = opened.model;
-  Session session;
-  session.create(model, request.threads).or_throw();
-  set_inputs(model, session, request.inputs);
+  Session session = session_for(model, request);
+  set_inputs(model, session, request);
   const std::string advice = make_up_inputs(model, session, request.dims);
   if (!advice.empty()) std::cerr << "note: " << advice << '\n';
   const auto start = Clock::now();
   session.run().or_throw();
   const double first = milliseconds_since(start);
+  note_missed_budget(session, request);
   const std::vector<double> times = time_runs(session, request.seconds);
 
   Json report = {{"isa", pith_model_isa(model.get())},
@@ -78,7 +78,8 @@ int bench(const Request& request) {
                  {"min_ms", times.front()},
                  {"median_ms", percentile(times, 0.5)},
                  {"p99_ms", percentile(times, 0.99)},
-                 {"max_ms", times.back()}};
+                 {"max_ms", times.back()},
+                 {"activation_bytes", session.activation_bytes()}};
   if (request.profile) add_profile(model, session, request.seconds / 2, report);
   if (!request.trace.empty()) write_trace(model, session, request.trace);
   if (request.json) {

@@ -19,7 +19,7 @@ io::Array read_array(const std::string& path, std::string_view contents) {
   if (contents.empty()) io::fail("the file is empty");
   if (io::is_npy(contents) || has_extension(path, ".npy")) return io::read_npy(contents);
   if (has_extension(path, ".pb")) return io::read_onnx_tensor(contents);
-  if (!io::is_npz(contents)) io::fail("this is not an .npy, .npz, .pb, .bin, PNG, JPEG or BMP file");
+  if (!io::is_npz(contents)) io::fail("this is not an .npy, .npz, .pb, .bin, PCD, PLY, PNG, JPEG or BMP file");
   std::vector<io::Array> arrays = io::read_npz(contents);
   if (arrays.size() != 1) io::fail("it has ", arrays.size(), " arrays, which cannot be one input");
   return std::move(arrays[0]);
@@ -45,14 +45,16 @@ io::Array shaped_for(const pith_port& port, io::Array array) {
 
 class Feeder {
  public:
-  Feeder(const pith_model* model, pith_session* session) : model_(model), session_(session) {}
+  Feeder(const pith_model* model, pith_session* session, std::vector<std::string> fields = {})
+      : model_(model), session_(session), fields_(std::move(fields)) {}
 
   [[nodiscard]] const GivenInputs& given() const { return given_; }
 
   void set_arguments(std::vector<std::string> arguments) {
     const bool is_alone = arguments.size() == 1;
     std::erase_if(arguments, [&](const std::string& path) {
-      const bool is_whole = is_scan(path, is_alone) || (has_extension(path, ".npz") && io::is_file(path));
+      const bool is_whole = (is_scan(path, is_alone) && (io::is_file(path) || path.find('=') == std::string::npos)) ||
+                            (has_extension(path, ".npz") && io::is_file(path));
       if (is_whole) naming(path, [&](std::string_view contents) { set_whole(path, contents); });
       return is_whole;
     });
@@ -138,15 +140,18 @@ class Feeder {
 
   // A lone array cannot be the several inputs that voxels need.
   [[nodiscard]] bool is_scan(const std::string& path, bool is_alone) const {
-    return has_extension(path, ".bin") || (pith_model_voxel_options(model_) != nullptr && is_alone &&
-                                           has_extension(path, ".npy") && io::is_file(path));
+    return has_extension(path, ".bin") || has_extension(path, ".pcd") || has_extension(path, ".ply") ||
+           (pith_model_voxel_options(model_) != nullptr && is_alone && has_extension(path, ".npy") &&
+            io::is_file(path));
   }
 
   void set_scan(const std::string& path, std::string_view contents) {
-    const pith_voxel_options* options = pith_model_voxel_options(model_);
-    if (options == nullptr) io::fail("a scan needs a model that was packed with --voxel-size and --point-columns");
-    const io::Array points =
-        io::read_scan(contents, io::is_npy(contents) || has_extension(path, ".npy"), std::max(options->columns, 1));
+    const int32_t columns = pith_model_point_columns(model_);
+    if (columns < 1)
+      io::fail(
+          "a scan needs a model that was packed with --voxel-size and --point-columns, or one that takes raw points");
+    const io::Array& points = given_.scan =
+        io::read_scan(contents, io::scan_format(contents, extension_of(path)), {fields_, columns});
     Status::of([&](pith_error* error) {
       return pith_session_set_points(session_, reinterpret_cast<const float*>(points.bytes.data()),
                                      static_cast<size_t>(points.shape[0]), nullptr, error);
@@ -181,7 +186,15 @@ class Feeder {
   }
 
   void set_file(size_t index, const std::string& path, std::string_view contents) {
-    const pith_type type = any_input(model_, index)->type;
+    const pith_port& port = *any_input(model_, index);
+    const pith_type type = port.type;
+    if (is_scan(path, false)) {
+      if (port.rank < 2 || port.shape[port.rank - 1] < 1)
+        io::fail("input ", io::in_quotes(port.name), " does not take rows of points");
+      given_.scan =
+          io::read_scan(contents, io::scan_format(contents, extension_of(path)), {fields_, port.shape[port.rank - 1]});
+      return set_array(index, shaped_for(port, io::converted_to(type, given_.scan)));
+    }
     if (!io::is_picture(contents)) return set_array(index, io::converted_to(type, read_array(path, contents)));
     const io::Picture picture = io::read_picture(contents);
     const pith_picture view = picture.view();
@@ -194,6 +207,7 @@ class Feeder {
 
   const pith_model* model_;
   pith_session* session_;
+  std::vector<std::string> fields_;
   GivenInputs given_;
 };
 
@@ -225,9 +239,11 @@ pith_tensor input_of(Session& session, size_t index) {
   return tensor;
 }
 
-GivenInputs set_inputs(const Model& model, Session& session, const std::vector<std::string>& arguments) {
-  Feeder feeder(model.get(), session.get());
-  feeder.set_arguments(arguments);
+GivenInputs set_inputs(const Model& model, Session& session, const Request& request) {
+  Feeder feeder(model.get(), session.get(), request.fields);
+  feeder.set_arguments(request.inputs);
+  if (!request.fields.empty() && feeder.given().scan.shape.empty())
+    throw UsageError("--fields is for a PCD or PLY file, and none is among the inputs");
   if (feeder.given().lacks_recipe) note_missing_recipe();
   return feeder.given();
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "apps/cli/request.h"
 #include "apps/io/array.h"
 
 namespace pith::cli {
@@ -12,10 +13,10 @@ namespace pith::cli {
 struct GivenInputs {
   bool has_picture = false;
   bool lacks_recipe = false;  // A picture went to a model that does not say how it takes them.
+  io::Array scan;             // It has no shape if there was none.
 };
 
-// Each argument is FILE, NAME=FILE or NAME=VALUE.
-GivenInputs set_inputs(const Model& model, Session& session, const std::vector<std::string>& arguments);
+GivenInputs set_inputs(const Model& model, Session& session, const Request& request);
 
 // One file that is a whole sample: a picture, an array, a scan, or an .npz with an array for each input. Its failures
 // do not name it.

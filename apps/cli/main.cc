@@ -34,6 +34,8 @@ class CommandLine {
         ->type_name("K")
         ->check(CLI::Range(1U, 1U << 30).description(""));
     command->add_option("--labels", request_.labels, "Class names, one on each line")->type_name("FILE");
+    command->add_option("--view", request_.view, "Draw a scan from above, with the boxes that were found in it")
+        ->type_name("FILE.png");
     add_pack_options(command);
 
     command = add("inputs", save_inputs, "Save the tensors that a model would be given, such as a picture's",
@@ -44,6 +46,14 @@ class CommandLine {
         ->required();
     add_json(command);
     add_pack_options(command);
+
+    command = add("points", save_points, "Save a PCD or PLY file's points as bare floats, or as an array",
+                  "scan.pcd --fields x,y,z,intensity/255 -o scan.bin");
+    command->add_option("scan", request_.model, "A .pcd or .ply file")->required();
+    command->add_option("-o,--output", request_.output, "The file to write")
+        ->type_name("FILE.bin|FILE.npy")
+        ->required();
+    add_fields(command);
 
     command = add("verify", verify, "Check a model against the outputs stored in test case folders",
                   "cases/resnet50 cases/unet");
@@ -126,6 +136,14 @@ class CommandLine {
   void add_no_mmap(CLI::App* command) {
     command->add_flag("--no-mmap", request_.no_mmap, "Read a .pith file into memory, so that it may change meanwhile");
   }
+  void add_fields(CLI::App* command) {
+    command
+        ->add_option("--fields", request_.fields,
+                     "The columns to take of a PCD or PLY file: names, which may be divided, or numbers")
+        ->type_name("x,y,z,intensity/255")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+  }
   void add_json(CLI::App* command) { command->add_flag("--json", request_.json, "Print JSON"); }
   void add_threads(CLI::App* command) {
     command->add_option("--threads", request_.threads, "The threads to use (default: 1)")
@@ -161,7 +179,8 @@ class CommandLine {
     add_no_mmap(command);
     command
         ->add_option("-i,--input", CLI::callback_t(),
-                     "An .npy, .npz, .pb, PNG, JPEG or BMP file, a scan (.bin), or numbers such as 16000 or 1,2,3; "
+                     "An .npy, .npz, .pb, PNG, JPEG or BMP file, a scan (.bin, .pcd or .ply), or numbers such as 16000 "
+                     "or 1,2,3; "
                      "unnamed ones go by position")
         ->type_name("[NAME=]FILE...")
         ->expected(1)
@@ -170,7 +189,10 @@ class CommandLine {
     command->add_option("--dim", request_.dims, "Make up the inputs that are not given, with this free size")
         ->type_name("NAME=SIZE")
         ->allow_extra_args(false);
+    add_fields(command);
     add_threads(command);
+    command->add_option("--activation-bytes", request_.activation_bytes, "The memory that a run should stay within")
+        ->type_name("128MB");
     command->add_option("--cache", request_.cache, "Keep the packed weights in this file, for a quicker second start")
         ->type_name("FILE");
   }

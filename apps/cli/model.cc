@@ -7,14 +7,44 @@
 #include "apps/cli/inputs.h"
 #include "apps/cli/progress.h"
 #include "apps/cli/samples.h"
+#include "apps/cli/table.h"
 #include "apps/io/array.h"
 #include "apps/io/text.h"
 
 namespace pith::cli {
 
-bool has_extension(std::string path, std::string_view extension) {
-  std::ranges::transform(path, path.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-  return path.ends_with(extension);
+namespace {
+
+// Zero if none was asked for.
+size_t budget_of(const Request& request) {
+  uint64_t bytes = 0;
+  if (request.activation_bytes.empty()) return 0;
+  if (pith_parse_bytes(request.activation_bytes.c_str(), &bytes) == 0)
+    throw UsageError(io::text("--activation-bytes takes a number of bytes, kB, MB or GB, not ",
+                              io::in_quotes(request.activation_bytes)));
+  return bytes == 0 ? SIZE_MAX : static_cast<size_t>(std::min<uint64_t>(bytes, SIZE_MAX));
+}
+
+}  // namespace
+
+std::string extension_of(const std::string& path) {
+  std::string end = path.substr(std::min(path.rfind('.'), path.size()));
+  std::ranges::transform(end, end.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  return end;
+}
+
+bool has_extension(const std::string& path, std::string_view extension) { return extension_of(path) == extension; }
+
+Session session_for(const Model& model, const Request& request) {
+  Session session;
+  session.create(model, {sizeof(pith_session_options), request.threads, 0, budget_of(request)}).or_throw();
+  return session;
+}
+
+void note_missed_budget(const Session& session, const Request& request) {
+  if (const size_t budget = budget_of(request); budget > 0 && session.activation_bytes() > budget)
+    std::cerr << "warning: the run cannot stay within " << size_text(budget) << ": the least that it takes is "
+              << size_text(session.activation_bytes()) << '\n';
 }
 
 Packed::Packed(const std::string& path, const PackOptions& options)

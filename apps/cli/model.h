@@ -33,11 +33,18 @@ struct OpenModel {
   Model model;
 };
 
+// With the threads and the memory budget that were asked for.
+Session session_for(const Model& model, const Request& request);
+// After a run: says so on standard error if it went over that budget.
+void note_missed_budget(const Session& session, const Request& request);
+
 // With the optional inputs, as a session numbers them.
 const pith_port* any_input(const pith_model* model, size_t index);
 
 // In either case. `extension` is in lower case, with its dot.
-bool has_extension(std::string path, std::string_view extension);
+bool has_extension(const std::string& path, std::string_view extension);
+// In lower case, with its dot.
+std::string extension_of(const std::string& path);
 
 // Such as "float32 [N,3,224,224]".
 std::string describe(const pith_port& port);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <chrono>
 
 #include "apps/cli/layers.h"
@@ -38,12 +39,15 @@ int pack(const Request& request) {
       io::fail("the output ", io::in_quotes(output), " would replace a file of the model: name another with -o");
   }
   Model model;
-  model.open_memory(packed.bytes().data(), packed.bytes().size()).or_throw();
+  const Status opened = model.open_memory(packed.bytes().data(), packed.bytes().size());
+  // Only the app has the functions of its custom operators.
+  const bool has_custom = std::ranges::count(request.pack_options, "custom", &PackOptions::value_type::first) > 0;
+  if (!has_custom || opened.code() != PITH_UNSUPPORTED) opened.or_throw();
   io::write_file(output, packed.bytes());
 
   if (request.print_graph) std::cout << io::printable(pith_packer_graph_text(packed.packer()), true);
-  std::cerr << "Packed " << io::printable(output) << ": " << size_text(packed.bytes().size()) << ", "
-            << layers_text(model) << ", in "
+  std::cerr << "Packed " << io::printable(output) << ": " << size_text(packed.bytes().size())
+            << (opened ? ", " + layers_text(model) : "") << ", in "
             << fixed(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(), 1) << " s\n";
   return 0;
 }

@@ -29,6 +29,9 @@ struct Request {
   bool print_graph = false;
   bool no_mmap = false;
   std::string cache;
+  std::vector<std::string> fields;  // Of a PCD or PLY file.
+  std::string view;
+  std::string activation_bytes;
 };
 
 // Gives exit status 2, where any other exception gives 1.
@@ -40,6 +43,7 @@ class UsageError : public std::runtime_error {
 int pack(const Request& request);
 int run(const Request& request);
 int save_inputs(const Request& request);
+int save_points(const Request& request);
 int verify(const Request& request);
 int inspect(const Request& request);
 int bench(const Request& request);

@@ -4,12 +4,14 @@
 #include <numeric>
 #include <set>
 
+#include "apps/cli/boxes.h"
 #include "apps/cli/inputs.h"
 #include "apps/cli/made_up.h"
 #include "apps/cli/model.h"
 #include "apps/cli/table.h"
 #include "apps/io/npy.h"
 #include "apps/io/platform/system.h"
+#include "apps/io/scan.h"
 #include "apps/io/text.h"
 
 namespace pith::cli {
@@ -98,7 +100,7 @@ std::vector<std::string> write_tensors(const NamedTensors& tensors, const std::s
 }
 
 GivenInputs set_or_make_up(const Model& model, Session& session, const Request& request) {
-  const GivenInputs given = set_inputs(model, session, request.inputs);
+  GivenInputs given = set_inputs(model, session, request);
   const std::string advice = request.dims.empty() ? "" : make_up_inputs(model, session, request.dims);
   if (!advice.empty()) std::cerr << "note: " << advice << '\n';
   return given;
@@ -147,21 +149,28 @@ int run(const Request& request) {
   const OpenModel opened(request.model, request, named_inputs(request.inputs));
   const Model& model = opened.model;
   const std::vector<std::string> labels = read_labels(request, model);
-  Session session;
-  session.create(model, request.threads).or_throw();
+  Session session = session_for(model, request);
   const GivenInputs given = set_or_make_up(model, session, request);
+  if (!request.view.empty() && (given.scan.shape.empty() || !has_extension(request.view, ".png")))
+    throw UsageError("--view takes a .png file to write, and a scan among the inputs");
   for (size_t i = 0; i < model.input_count(); ++i) {
     if (!session.has_input(i))
       io::fail("input ", io::in_quotes(model.input(i)->name), " (", describe(*model.input(i)),
                ") is missing: give it with -i");
   }
   run_or_advise(model, session, given);
+  note_missed_budget(session, request);
   NamedTensors outputs;
   for (size_t i = 0; i < model.output_count(); ++i)
     outputs.emplace_back(model.output(i)->name, *session.output(i).get());
   if (!request.output.empty()) write_tensors(outputs, request.output);
 
-  const bool classifies = given.has_picture || request.top > 0 || !labels.empty();
+  const std::optional<std::vector<Detection>> boxes = given.scan.shape.empty() ? std::nullopt : find_boxes(session);
+  if (!request.view.empty())
+    io::write_file(request.view, draw_from_above(given.scan, pith_model_voxel_options(model.get()),
+                                                 boxes.value_or(std::vector<Detection>())));
+
+  const bool classifies = !boxes && (given.has_picture || request.top > 0 || !labels.empty());
   for (size_t i = 0; i < model.output_count(); ++i) {
     const pith_tensor& tensor = *session.output(i).get();
     std::cout << io::printable(model.output(i)->name) << ": " << pith_type_name(tensor.type) << ' '
@@ -176,6 +185,24 @@ int run(const Request& request) {
       print_top(tensor, first, request.top > 0 ? request.top : 5, labels_fit ? labels : std::vector<std::string>());
     }
   }
+  if (boxes) print_boxes(*boxes, request.top > 0 ? request.top : boxes->size(), labels);
+  return 0;
+}
+
+int save_points(const Request& request) {
+  const bool is_array = has_extension(request.output, ".npy");
+  if (!is_array && !has_extension(request.output, ".bin")) throw UsageError("-o takes a .bin or an .npy file");
+  if (io::is_same_file(request.output, request.model)) throw UsageError("-o would replace the scan: name another file");
+  const std::string contents = io::read_file(request.model);
+  io::Array points;
+  try {
+    points = io::read_scan(contents, io::scan_format(contents, extension_of(request.model)), {request.fields});
+  } catch (const std::runtime_error& error) {
+    io::fail(io::in_quotes(request.model), ": ", error.what());
+  }
+  io::write_file(request.output,
+                 is_array ? io::write_npy(points.view()) : std::string(points.bytes.begin(), points.bytes.end()));
+  std::cout << points.shape[0] << " points of " << points.shape[1] << " columns\n";
   return 0;
 }
 

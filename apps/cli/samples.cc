@@ -20,7 +20,7 @@ SampleFolder::SampleFolder(const std::string& folder, pith_packer* packer) {
   search(folder, above, others);
   if (!others.empty()) {
     constexpr size_t kMostNamed = 5;
-    std::cerr << "warning: left out, as not PNG, JPEG, BMP, .npy, .npz, .pb or .bin:";
+    std::cerr << "warning: left out, as not PNG, JPEG, BMP, .npy, .npz, .pb, .bin, PCD or PLY:";
     for (size_t i = 0; i < std::min(others.size(), kMostNamed); ++i)
       std::cerr << (i > 0 ? ", " : " ") << io::in_quotes(others[i]);
     std::cerr << (others.size() > kMostNamed ? io::text(" and ", others.size() - kMostNamed, " more\n") : "\n");
@@ -33,7 +33,8 @@ SampleFolder::SampleFolder(const std::string& folder, pith_packer* packer) {
 
 void SampleFolder::search(const std::string& folder, std::vector<std::string>& above,
                           std::vector<std::string>& others) {
-  constexpr std::string_view kExtensions[] = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".npy", ".npz", ".pb", ".bin"};
+  constexpr std::string_view kExtensions[] = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".npy",
+                                              ".npz", ".pb",  ".bin",  ".pcd",  ".ply"};
   const auto is_this = [&](const std::string& other) { return io::is_same_file(folder, other); };
   if (std::ranges::any_of(above, is_this)) return;  // A link leads back.
   above.push_back(folder);

@@ -51,6 +51,7 @@ namespace Pith
             public UIntPtr Size;
             public uint Threads;
             public UIntPtr MemoryLimit;
+            public UIntPtr ActivationBytes;
         }
 
         internal struct Picture
@@ -162,6 +163,8 @@ namespace Pith
         [DllImport(Library)] internal static extern Status pith_session_bind_input(SessionHandle session, UIntPtr index, ElementType type, long[] shape, UIntPtr rank, IntPtr data, UIntPtr bytes, Message* error);
         [DllImport(Library)] internal static extern Status pith_session_bind_output(SessionHandle session, UIntPtr index, IntPtr data, UIntPtr bytes, int overflow, Message* error);
         [DllImport(Library)] internal static extern Status pith_session_trim(SessionHandle session, Message* error);
+        [DllImport(Library)] internal static extern UIntPtr pith_session_activation_bytes(SessionHandle session);
+        [DllImport(Library)] internal static extern Status pith_session_find_input(SessionHandle session, byte[] name, out UIntPtr index, Message* error);
         [DllImport(Library)] internal static extern void pith_session_cancel(SessionHandle session);
         [DllImport(Library)] internal static extern void pith_session_withdraw_cancel(SessionHandle session);
     }

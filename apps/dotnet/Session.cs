@@ -12,7 +12,10 @@ namespace Pith
         private readonly Model model;
 
         /// <summary>A memory limit of zero bytes means none.</summary>
-        public Session(Model model, int threads = 1, long memoryLimit = 0)
+        public Session(Model model, int threads = 1, long memoryLimit = 0) : this(model, threads, memoryLimit, 0) { }
+
+        /// <summary>A run tries to stay within activationBytes, by running convolutional layers in strips. Zero means what was stored at pack time.</summary>
+        public Session(Model model, int threads, long memoryLimit, long activationBytes)
         {
             if (model == null) throw new ArgumentNullException(nameof(model));
             if (model.IsDisposed) throw new ObjectDisposedException(nameof(Model));
@@ -22,6 +25,7 @@ namespace Pith
                 Size = (UIntPtr)sizeof(Native.SessionOptions),
                 Threads = checked((uint)threads),
                 MemoryLimit = (UIntPtr)checked((ulong)memoryLimit),
+                ActivationBytes = (UIntPtr)checked((ulong)activationBytes),
             };
             bool isReferenced = false;
             model.Handle.DangerousAddRef(ref isReferenced);
@@ -31,6 +35,22 @@ namespace Pith
             Native.Check(status, &message);
             handle.Keep(model.Handle);
         }
+
+        /// <summary>What the last run's inputs, outputs and activations took. If that is over the budget, it is the least that they can.</summary>
+        public long ActivationBytes
+        {
+            get { lock (turn) return (long)Native.pith_session_activation_bytes(handle).ToUInt64(); }
+        }
+
+        public void SetInput<T>(string name, T[] values, params long[] shape) where T : struct => SetInput(FindInput(name), values, shape);
+        public void BindInput<T>(string name, T[] values, params long[] shape) where T : struct => BindInput(FindInput(name), values, shape);
+        public void BindOutput<T>(string name, T[] values) where T : struct => BindOutput(model.FindOutput(name), values);
+        public void RestoreInput(string name) => RestoreInput(FindInput(name));
+        public Placement SetPicture(string name, byte[] pixels, int width, int height, PixelFormat format, int stride = 0) => SetPicture(FindInput(name), pixels, width, height, format, stride);
+        public long[] GetOutputShape(string name) => GetOutputShape(model.FindOutput(name));
+        public T[] GetOutput<T>(string name) where T : struct => GetOutput<T>(model.FindOutput(name));
+        public T[] GetOutput<T>(string name, out long[] shape) where T : struct => GetOutput<T>(model.FindOutput(name), out shape);
+        public void Tie(string output, string input) => Tie(model.FindOutput(output), FindInput(input));
 
         /// <summary>Sets a dense, row-major tensor, which keeps its value from run to run.</summary>
         public void SetInput<T>(int index, T[] values, params long[] shape) where T : struct
@@ -185,6 +205,14 @@ namespace Pith
         public void Dispose()
         {
             lock (turn) handle.Dispose();
+        }
+
+        private int FindInput(string name)
+        {
+            Native.Message message;
+            UIntPtr index;
+            if (Native.pith_session_find_input(handle, Native.Encode(name), out index, &message) != Status.Ok) throw new ArgumentException(Native.Decode(message.Text));
+            return (int)index.ToUInt32();
         }
 
         private Native.Tensor* Output(int index)

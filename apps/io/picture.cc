@@ -20,6 +20,11 @@
 #define STBI_FAILURE_USERMSG
 #include <stb_image.h>
 
+#define STB_IMAGE_WRITE_IMPLEMENTATION
+#define STB_IMAGE_WRITE_STATIC
+#define STBI_WRITE_NO_STDIO
+#include <stb_image_write.h>
+
 namespace pith::io {
 namespace {
 
@@ -142,6 +147,14 @@ Picture upright(const uint8_t* stored, int width, int height, size_t orientation
 }
 
 }  // namespace
+
+std::string write_png(const Picture& picture) {
+  int size = 0;
+  const std::unique_ptr<unsigned char, decltype(&std::free)> file(
+      stbi_write_png_to_mem(picture.rgb.data(), 0, picture.width, picture.height, 3, &size), std::free);
+  if (!file) throw std::bad_alloc();
+  return {reinterpret_cast<const char*>(file.get()), static_cast<size_t>(size)};
+}
 
 std::string inflated(std::string_view deflated, size_t size) {
   const auto limited = [](size_t bytes) { return static_cast<int>(std::min<size_t>(bytes, INT_MAX)); };

@@ -21,6 +21,8 @@ bool is_picture(std::string_view contents);
 // The picture comes upright, as its EXIF or XMP orientation says. Alpha is dropped, and 16-bit samples become 8-bit.
 Picture read_picture(std::string_view contents);
 
+std::string write_png(const Picture& picture);
+
 // PNG's decompressor, for a bare deflate stream of at most `size` bytes. Empty if that is damaged.
 std::string inflated(std::string_view deflated, size_t size);
 

@@ -112,6 +112,13 @@ int32_t parse_count(std::string_view value, int32_t least = 1) {
   return count;
 }
 
+uint64_t parse_bytes(std::string_view value) {
+  uint64_t bytes = 0;
+  if (pith_parse_bytes(std::string(value).c_str(), &bytes) == 0)
+    bad_option(in_quotes(value), " is not a number of bytes, kB, MB or GB");
+  return bytes;
+}
+
 void set_grid(Options& options, std::string_view value) {
   const std::vector<std::string> sizes = split(value, ',');
   if (sizes.size() != 3) bad_option("it takes 3 numbers");
@@ -214,6 +221,9 @@ constexpr Option kOptions[] = {
      }},
     {{"winograd", "auto|off", "off keeps 3x3 layers direct: slower, but in less memory (default: auto)", 0},
      [](Options& o, std::string_view v) { o.winograd = parse_choice(v, {"auto", "off", "on"}) != 1; }},
+    {{"activation-bytes", "128MB",
+      "The memory that a run should stay within, unless the app says otherwise; 0 is no limit", 0},
+     [](Options& o, std::string_view v) { o.activation_bytes = parse_bytes(v); }},
     {{"grid", "41,1440,1440", "Replace the grid of a sparse model's first layer", 0}, set_grid},
     {{"voxel-size", "X,Y,Z", "The size of a voxel, for feeding points to a sparse model", 0},
      [](Options& o, std::string_view v) { voxels(o).size = parse_reals(v, 3, kAboveZero); }},
@@ -268,4 +278,20 @@ void Options::set(std::string_view name, std::string_view value) {
 
 const pith_pack_option* pith_pack_option_at(size_t index) {
   return index < std::size(pith::converter::kOptions) ? &pith::converter::kOptions[index].description : nullptr;
+}
+
+int32_t pith_parse_bytes(const char* text, uint64_t* bytes) {
+  const std::map<std::string, double> units = {{"", 1},         {"B", 1},        {"K", 1e3},     {"KB", 1e3},
+                                               {"M", 1e6},      {"MB", 1e6},     {"G", 1e9},     {"GB", 1e9},
+                                               {"KIB", 0x1p10}, {"MIB", 0x1p20}, {"GIB", 0x1p30}};
+  if (text == nullptr || bytes == nullptr) return 0;
+  std::istringstream stream(text);
+  stream.imbue(std::locale::classic());
+  double number = -1;
+  std::string unit;
+  if (!(stream >> number)) return 0;
+  for (char letter = 0; stream >> letter;) unit += std::toupper(letter, std::locale::classic());
+  if (!units.contains(unit) || !(number >= 0 && number * units.at(unit) < 0x1p62)) return 0;
+  *bytes = static_cast<uint64_t>(std::ceil(number * units.at(unit)));
+  return 1;
 }

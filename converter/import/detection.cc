@@ -14,14 +14,26 @@ void top_k(Source& s) {
   s.set(1, results[1]);
 }
 
-void suppress(Source& s) {
+void suppress_boxes(Source& s, const format::SuppressT& rule, Value* boxes) {
   const auto limit = [&](size_t i, double fallback, Element type) {
     return s.optional(i) != nullptr ? s.input(i) : s.b.scalar(fallback, type);
   };
-  Value* rows = s.b.add(format::SuppressT{{}, s.flag("center_point_box")},
-                        {s.input(0), s.input(1), limit(2, 0, Element::kInt64), limit(3, 0, Element::kFloat32),
-                         limit(4, -HUGE_VAL, Element::kFloat32)});
+  Value* rows = s.b.add(rule, {boxes, s.input(1), limit(2, 0, Element::kInt64), limit(3, 0, Element::kFloat32),
+                               limit(4, -HUGE_VAL, Element::kFloat32)});
   s.set(s.b.with_rank(rows, 2));
+}
+
+void suppress(Source& s) { suppress_boxes(s, {{}, s.flag("center_point_box")}, s.input(0)); }
+
+void suppress_rotated(Source& s) {
+  Value* given = s.b.with_rank(s.input(0), 3);
+  if (given->rank() != 3 || runtime::conflict(given->shape->back(), 5))
+    invalid("its boxes have shape ", *given->shape, ", but each must be x, y, length, width and heading");
+  Value* heading = s.b.slice(given, 2, 4, kToTheEnd);
+  suppress_boxes(
+      s, {{}, true, true},
+      s.b.concat({s.b.slice(given, 2, 0, 4), s.b.unary(UnaryKind::Cos, heading), s.b.unary(UnaryKind::Sin, heading)},
+                 2));
 }
 
 void roi_align(Source& s) {
@@ -166,7 +178,9 @@ Importers detection_importers() {
           {"MaxUnpool", max_unpool},
           {"NonMaxSuppression", suppress},
           {"RoiAlign", roi_align, "No float64."},
-          {"TopK", top_k}};
+          {"TopK", top_k},
+          {"pith.RotatedNonMaxSuppression", suppress_rotated,
+           "Pith's own [operator for boxes](lidar.md#the-pith-domain)."}};
 }
 
 }  // namespace pith::converter

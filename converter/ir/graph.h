@@ -43,6 +43,7 @@ struct Node {
   bool dead = false;
   bool is_exact = false;     // A later op would magnify its rounding errors.
   std::string float_reason;  // Why a layer of a quantized model does not run as integers.
+  bool has_background = false;
 
   [[nodiscard]] Value* input(size_t i) const { return i < inputs.size() ? inputs[i] : nullptr; }
   [[nodiscard]] Value* output() const { return outputs[0]; }

@@ -7,10 +7,40 @@ namespace {
 
 Node* sole_densify(const Value* value) { return value->readers == 1 ? made_by(value, format::Op::Densify) : nullptr; }
 
+// Transpose(Reshape(Densify)), where the Reshape only joins neighbouring axes, as it does the channels and the height.
+Value* with_joined_axes(Builder& b, const Node& transpose) {
+  const Value* joined = transpose.inputs[0];
+  const Node* dense =
+      joined->readers == 1 && is_view(joined->producer) ? sole_densify(joined->producer->inputs[0]) : nullptr;
+  if (dense == nullptr || !joined->has_static_shape() || !dense->output()->has_static_shape() ||
+      std::ssize(transpose.op.AsTranspose()->permutation) != joined->rank())
+    return nullptr;
+  const Shape& sizes = *dense->output()->shape;
+  std::vector<Permutation> groups(joined->rank());
+  int next = 0;
+  for (int axis = 0; axis < joined->rank(); ++axis) {
+    int64_t size = 1;
+    for (; next < sizes.rank && (groups[axis].empty() || size < (*joined->shape)[axis] ||
+                                 (sizes[next] == 1 && sizes.rank - next > joined->rank() - axis - 1));
+         ++next) {
+      size *= sizes[next];
+      groups[axis].push_back(dense->op.AsDensify()->permutation[next]);
+    }
+    if (size != (*joined->shape)[axis]) return nullptr;
+  }
+  if (next != sizes.rank) return nullptr;
+  format::OpUnion op = dense->op;
+  Permutation& permutation = op.AsDensify()->permutation = {};
+  for (const int32_t axis : transpose.op.AsTranspose()->permutation)
+    permutation.insert(permutation.end(), groups[axis].begin(), groups[axis].end());
+  const Shape& result = *transpose.output()->shape;
+  return b.reshape(add_in_place_of(b, *dense, op, dense->inputs), b.integers({result.begin(), result.end()}));
+}
+
 Value* with_transpose(Builder& b, const Node& transpose) {
   const Node* dense = sole_densify(transpose.inputs[0]);
   Permutation permutation = transpose.op.AsTranspose()->permutation;
-  if (dense == nullptr || permutation.empty()) return nullptr;
+  if (dense == nullptr || permutation.empty()) return with_joined_axes(b, transpose);
   format::OpUnion op = dense->op;
   for (int32_t& axis : permutation) axis = dense->op.AsDensify()->permutation.at(axis);
   op.AsDensify()->permutation = permutation;

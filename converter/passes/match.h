@@ -28,6 +28,11 @@ inline Value* input_of(const Value* result, UnaryKind kind) {
   return made_by(result, kind) != nullptr ? result->producer->inputs[0] : nullptr;
 }
 
+inline bool is_view(const Node* node) {
+  return node != nullptr && node->op.type != format::Op::Require &&
+         runtime::find_op(node->op.type)->has(runtime::kView);
+}
+
 // Whether the node's result is made of copies of its first input's elements, whatever their type.
 inline bool rearranges(const Node& node) {
   switch (node.op.type) {

@@ -45,6 +45,7 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
                               {sink_transposes, Transpose},
                               {normalize_channels_last, Normalize},
                               {fold_into_densify, Densify},
+                              {place_on_zeros, Scatter},
                               {merge_duplicates},
                               {lower_matrix_products, MatMul},
                               {view_trivial_transposes, Transpose},

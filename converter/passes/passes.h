@@ -39,6 +39,9 @@ void lower_overlap_add(Graph& graph);
 // Lets Densify write the layout and the type that are wanted of it, and applies functions to its rows instead.
 void fold_into_densify(Graph& graph);
 
+// Turns a Scatter into a large canvas of zeros into Place, and lets that write the layout that is wanted of it.
+void place_on_zeros(Graph& graph);
+
 // Turns transposes that move only axes of size 1 into views.
 void view_trivial_transposes(Graph& graph);
 
@@ -101,7 +104,11 @@ void mark_exact(Graph& graph);
 // so that no other pass has to look inside them.
 void fuse_elementwise(Graph& graph);
 
-// All of the above but the last three, in a good order.
+// Marks the layers that read a map made from a few active sites, or what other layers made of one. Gives whether there
+// are any.
+bool mark_backgrounds(Graph& graph);
+
+// All of the above but the last four, in a good order.
 void optimize(Graph& graph);
 void optimize(Graph& graph, const std::function<void(double share)>& report_progress);
 

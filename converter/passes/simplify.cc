@@ -4,11 +4,6 @@
 namespace pith::converter {
 namespace {
 
-bool is_view(const Node* node) {
-  return node != nullptr && node->op.type != format::Op::Require &&
-         runtime::find_op(node->op.type)->has(runtime::kView);
-}
-
 bool keeps_shape(const Node& node) { return node.output()->shape && node.output()->shape == node.inputs[0]->shape; }
 
 // Whether every value of the first type is one of the second.

@@ -57,6 +57,11 @@ std::optional<EncodedNarrow> narrow_form(const Array& array, const Storage& stor
   return best;
 }
 
+bool is_empty_canvas(const Array& array) {
+  return array.count() >= kLargeWeights && array.count() <= size_t{1} << 30 && array.shape().rank >= 2 &&
+         !array.is_narrow() && std::ranges::all_of(array.bytes(), [](std::byte byte) { return byte == std::byte{}; });
+}
+
 }  // namespace
 
 HashMap<const Value*, Storage> plan_storage(const Graph& graph, const HashMap<const Node*, Sparsity>& sparsities) {
@@ -79,6 +84,11 @@ std::optional<std::string> encode(const Array& array, const Storage& storage, We
                                   format::ConstantT& constant) {
   constant.type = static_cast<format::Type>(array.type());
   constant.shape.assign(array.shape().begin(), array.shape().end());
+  if (!storage.is_layer_weights && is_empty_canvas(array)) {
+    constexpr uint8_t kRows = 128;  // No block is kept, which leaves a count for each row of blocks.
+    constant.blocks = std::make_unique<format::BlocksT>(format::BlocksT{{}, kRows, 1, 0});
+    return std::string(sizeof(uint32_t) * (runtime::divide_up(array.shape()[0], kRows) + 1), '\0');
+  }
   std::optional<EncodedNarrow> narrow = narrow_form(array, storage, wanted);
   std::optional<std::string> bytes;
   if (storage.block && (!narrow || narrow->keeps_zero)) {

@@ -56,6 +56,7 @@ class Writer {
       stored.flops = flops_of(*node).value_or(-1);
       stored.float_reason = node->float_reason;
       stored.exact = node->is_exact;
+      stored.background = node->has_background;
       for (const Dim size : node->output()->shape.value_or(Shape{}))
         stored.expected_shape.push_back(std::max<Dim>(size, -1));
       if (const auto sparsity = sparsities.find(node); sparsity != sparsities.end()) {
@@ -183,7 +184,7 @@ std::vector<std::byte> write_file(const ImportedModel& model, const Options& opt
   const auto provenance = format::CreateProvenance(builder, &model.provenance);
   builder.Finish(format::CreateModel(builder, features, inputs, outputs, graph, metadata, labels, picture, voxels,
                                      options.sparse == SparseMode::kOn, !options.winograd, fixed_inputs,
-                                     writer.digest(), provenance));
+                                     writer.digest(), provenance, model.activation_bytes));
   return writer.assemble({builder.GetBufferPointer(), builder.GetSize()});
 }
 

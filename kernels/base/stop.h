@@ -14,6 +14,9 @@ class Stop {
   // From any thread. A request stands until it has stopped a run.
   void set_requested(bool is_requested) { is_requested_ = is_requested; }
 
+  // Between runs. While that flag is set, every run stops. It may be null.
+  void watch(const std::atomic<bool>* flag) { flag_ = flag; }
+
   // Before each run. A null clock means no deadline.
   void start(Clock clock, double seconds) {
     reason_.store(Reason::kNone, std::memory_order_relaxed);
@@ -24,7 +27,8 @@ class Stop {
   // Once this is true it stays so for the rest of the run, whose results are then garbage.
   bool is_due() {
     if (reason() != Reason::kNone) return true;
-    if (is_requested_.load(std::memory_order_relaxed) && is_requested_.exchange(false)) {
+    if ((is_requested_.load(std::memory_order_relaxed) && is_requested_.exchange(false)) ||
+        (flag_ != nullptr && flag_->load(std::memory_order_relaxed))) {
       reason_ = Reason::kRequest;
     } else if (clock_ != nullptr && clock_() >= deadline_) {
       reason_ = Reason::kDeadline;
@@ -37,6 +41,7 @@ class Stop {
  private:
   std::atomic<bool> is_requested_ = false;
   std::atomic<Reason> reason_ = Reason::kNone;
+  const std::atomic<bool>* flag_ = nullptr;
   Clock clock_ = nullptr;
   double deadline_ = 0;
 };

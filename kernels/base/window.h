@@ -41,6 +41,8 @@ struct WindowAxis {
 
   struct Part;
   [[nodiscard]] Part part(int64_t first_output, int64_t outputs) const;
+  // The same for a transposed layer, where tap t of input i reaches output position(i, t).
+  [[nodiscard]] Part transposed_part(int64_t first_output, int64_t outputs) const;
 };
 
 // Some outputs, as an axis of their own over just the inputs that they read.
@@ -53,6 +55,12 @@ inline WindowAxis::Part WindowAxis::part(int64_t first_output, int64_t outputs) 
   const int64_t start = position(first_output);
   const int64_t top = std::clamp<int64_t>(start, 0, input);
   return {{std::clamp(start + reach(outputs), top, input) - top, outputs, kernel, stride, dilation, top - start}, top};
+}
+
+inline WindowAxis::Part WindowAxis::transposed_part(int64_t first_output, int64_t outputs) const {
+  const int64_t top = std::clamp<int64_t>(divide_up(first_output - position(0, kernel - 1), stride), 0, input - 1);
+  const int64_t bottom = std::clamp(divide_up(first_output + outputs + pad, stride), top + 1, input);
+  return {{bottom - top, outputs, kernel, stride, dilation, pad + first_output - top * stride}, top};
 }
 
 // Depth, height and width. With fewer dimensions, the leading axes keep their defaults.

@@ -1,5 +1,7 @@
 #include "kernels/dense/gemm.h"
 
+#include <numeric>
+
 namespace pith::kernels {
 namespace {
 
@@ -52,12 +54,27 @@ int64_t block_tiles(const Convolution& job, const Panels& panels, bool is_far) {
 
 }  // namespace
 
+int64_t common_segment(InputParts parts) {
+  int64_t length = 0;
+  for (const InputPart& part : parts) length = std::gcd(length, part.channels);
+  return length;
+}
+
 GatheredRows GemmRows::locate(int64_t row, int64_t count, int64_t width) {
   if (patches_ != nullptr)
     return {patches_->locate(input_, first_ + row, count, width), patches_->segments(), patches_->length(),
             patches_->zeros()};
-  for (int64_t i = 0; i < width; ++i) table_[i] = input_ + (row + std::min(i, count - 1)) * stride_;
-  return {table_, 1, depth_};
+  int64_t segments = 0;
+  const auto add_segment = [&](const float* start, int64_t stride) {
+    for (int64_t i = 0; i < width; ++i)
+      table_[segments * width + i] = start + (first_ + row + std::min(i, count - 1)) * stride;
+    ++segments;
+  };
+  if (parts_.empty()) add_segment(input_, stride_);
+  for (const InputPart& part : parts_) {
+    for (int64_t c = 0; c < part.channels; c += depth_) add_segment(part.data + c, part.channels);
+  }
+  return {table_, segments, depth_};
 }
 
 void multiply_blocked(const Cpu& cpu, const Panels& panels, int64_t outputs, const PanelSource& source, GemmRows& input,
@@ -113,8 +130,9 @@ void run_gemm_layer(const Convolution& job, const Panels& panels, const PanelSou
     const float* input = job.input + group * job.shape.group_inputs;
     Patches patches(job.shape, job.window, Microkernels::kMaxRows);
     if (!is_pointwise) patches.attach(job.scratch + thread * patches.scratch_bytes());
-    GemmRows rows = is_pointwise ? GemmRows(input + begin * job.shape.inputs(), job.shape.inputs(), panels.depth)
-                                 : GemmRows(input, patches, begin);
+    GemmRows rows = !job.parts.empty() ? GemmRows(job.parts, begin)
+                    : is_pointwise     ? GemmRows(input + begin * job.shape.inputs(), job.shape.inputs(), panels.depth)
+                                       : GemmRows(input, patches, begin);
     PanelSource own = source;
     own.packed += group * group_bytes + first_output * source.output_bytes;
     if (own.room != nullptr) own.room += thread * widened_floats(cpu, panels);

@@ -15,9 +15,16 @@
 
 namespace pith::kernels {
 
-// The rows of a product: those of a matrix, or the patches under a window.
+// The microkernels take segments of one length, so the parts of an input are cut into pieces of this many channels.
+int64_t common_segment(InputParts parts);
+
+// The rows of a product: those of a matrix, those of several side by side, or the patches under a window.
 class GemmRows {
  public:
+  static constexpr int64_t kMostSegments = 32;
+
+  GemmRows(InputParts parts, int64_t first)
+      : input_(nullptr), depth_(common_segment(parts)), parts_(parts), first_(first) {}
   GemmRows(const float* input, int64_t stride, int64_t depth) : input_(input), stride_(stride), depth_(depth) {}
   // The first row is that of output pixel `first`.
   GemmRows(const float* input, Patches& patches, int64_t first) : input_(input), patches_(&patches), first_(first) {}
@@ -25,16 +32,19 @@ class GemmRows {
   // Lasts until the next call.
   GatheredRows locate(int64_t row, int64_t count, int64_t width);
   // How many more tiles, up to `most`, are the last one moved along by shift(). They then count as located.
-  int64_t take_repeats(int64_t most) { return patches_ != nullptr ? patches_->take_repeats(most) : most; }
+  int64_t take_repeats(int64_t most) {
+    return patches_ != nullptr ? patches_->take_repeats(most) : parts_.empty() ? most : 0;
+  }
   [[nodiscard]] int64_t shift(int64_t count) const { return patches_ != nullptr ? patches_->shift() : count * stride_; }
 
  private:
   const float* input_;
   int64_t stride_ = 0;
-  int64_t depth_ = 0;
+  int64_t depth_ = 0;  // Of a segment.
+  InputParts parts_;
   Patches* patches_ = nullptr;
   int64_t first_ = 0;
-  const float* table_[Microkernels::kMaxRows] = {};
+  const float* table_[kMostSegments * Microkernels::kMaxRows];
 };
 
 // Where the panels of a product come from.

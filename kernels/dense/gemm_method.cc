@@ -49,6 +49,13 @@ void run(const LayerRun& layer_run) {
                  {layer_run.packed, panels.offset(sizeof(float)), outgrow_cache(job.machine.cpu, panels.bytes())});
 }
 
+bool reads_parts(const Cpu& /*cpu*/, const Layer& layer, InputParts parts) {
+  constexpr int64_t kShortestSegment = 16;  // Channels. Each segment reloads a pointer for every row of a tile.
+  const int64_t length = common_segment(parts);
+  return layer.window.is_pointwise() && layer.window.output_pixels() > 1 && layer.shape.groups == 1 &&
+         length >= kShortestSegment && layer.shape.group_inputs <= length * GemmRows::kMostSegments;
+}
+
 }  // namespace
 
 const Method kGemmMethod = {.name = "gemm",
@@ -58,6 +65,7 @@ const Method kGemmMethod = {.name = "gemm",
                             .pack = pack,
                             .scratch_bytes = gemm_scratch_bytes,
                             .run = run,
-                            .suits_bands = true};
+                            .suits_bands = true,
+                            .reads_parts = reads_parts};
 
 }  // namespace pith::kernels

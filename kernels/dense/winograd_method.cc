@@ -126,16 +126,18 @@ void transform_weights(int64_t channels, const float* taps, int64_t pitch, float
 }
 
 template <int kSize, bool kBorder>
-HWY_INLINE void transform_patch(const Convolution& job, Corner corner, int64_t pitch, float* target) {
+HWY_INLINE void transform_patch(const Convolution& job, InputPart part, Corner corner, int64_t pitch, float* target) {
   constexpr int64_t kSide = kSize + 2;
   const WindowAxis down = job.window.axes[1];
   const WindowAxis across = job.window.axes[2];
-  const int64_t channels = job.shape.group_inputs;
+  const int64_t channels = part.channels;
   const int64_t top = corner.y - down.pad;
   const int64_t left = corner.x - across.pad;
   const int64_t first = ((corner.image * down.input + top) * across.input + left) * channels;
-  const float* input = job.input;
-  for (int64_t c = 0; c < channels; c += kLanes) {
+  const float* input = part.data;
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    // A last vector steps back, so as not to run over into the next part's places.
+    const int64_t c = job.parts.empty() ? next : std::min(next, channels - kLanes);
     Vec half[kSide][kSide];
     HWY_UNROLL(1)
     for (int64_t x = 0; x < kSide; ++x) {
@@ -158,10 +160,15 @@ void transform_input(const Convolution& job, Corner corner, int64_t pitch, float
   const auto is_inside = [](const WindowAxis& axis, int64_t start) {
     return start >= axis.pad && start - axis.pad + kSize + 2 <= axis.input;
   };
-  if (is_inside(job.window.axes[1], corner.y) && is_inside(job.window.axes[2], corner.x)) {
-    transform_patch<kSize, false>(job, corner, pitch, target);
-  } else {
-    transform_patch<kSize, true>(job, corner, pitch, target);
+  const InputPart whole = {job.input, job.shape.group_inputs};
+  HWY_UNROLL(1)
+  for (const InputPart& part : job.parts.empty() ? InputParts(&whole, 1) : job.parts) {
+    if (is_inside(job.window.axes[1], corner.y) && is_inside(job.window.axes[2], corner.x)) {
+      transform_patch<kSize, false>(job, part, corner, pitch, target);
+    } else {
+      transform_patch<kSize, true>(job, part, corner, pitch, target);
+    }
+    target += part.channels;
   }
 }
 
@@ -216,10 +223,16 @@ class Winograd {
   static constexpr int64_t kPositions = int64_t{kSize + 2} * (kSize + 2);
 
   static constexpr Method method(const char* name) {
-    return {name, supports, cost, packed_bytes, pack, scratch_bytes, run};
+    Method row = {name, supports, cost, packed_bytes, pack, scratch_bytes, run};
+    row.reads_parts = reads_parts;
+    return row;
   }
 
  private:
+  static bool reads_parts(const Cpu& cpu, const Layer& /*layer*/, InputParts parts) {
+    return std::ranges::all_of(parts, [&](const InputPart& part) { return part.channels >= cpu.lanes(); });
+  }
+
   static bool supports(const Cpu& /*cpu*/, const Layer& layer) {
     const auto is_plain = [](const WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
     return layer.allows_winograd && !layer.is_transposed && layer.shape.groups == 1 && layer.shape.group_inputs >= 8 &&

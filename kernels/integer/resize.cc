@@ -58,10 +58,8 @@ namespace {
 
 constexpr int64_t kPieceFloats = 2048;  // Of an output line, so that they are quantized from the first-level cache.
 
-// An axis that keeps its size and has a scale of 1 is copied, whatever the coordinates say.
 ResizeMethod method_along(const IntegerResize& resize, const ResizedAxis& axis) {
-  const bool stays = axis.input == axis.output && axis.scale == 1;
-  return stays ? ResizeMethod{Interpolation::kLinear, Coordinates::kAsymmetric} : resize.method;
+  return axis.stays() ? ResizeMethod{Interpolation::kLinear, Coordinates::kAsymmetric} : resize.method;
 }
 
 int64_t piece_pixels(const IntegerResize& resize) { return divide_up(kPieceFloats, resize.channels); }

@@ -45,8 +45,17 @@ void Widening::run(const Machine& machine, const Operands& operands, Call call, 
          line += band_lines_) {
       const WindowAxis::Part part = down_.part(line, std::min(band_lines_, end - line));
       held.advance(part, [&](int64_t first, int64_t count, int64_t slot) {
-        dequantize(machine.cpu, operands.from, count * input_line_,
-                   operands.input + (image * down_.input + first) * input_line_, ring + slot * input_line_);
+        // The bytes may lie in a ring of their own, and so come in two pieces.
+        const Window::Ring& given = window_.ring;
+        const int64_t unwrapped =
+            given.lines > 0 ? std::clamp<int64_t>(given.lines - given.start - first, 0, count) : count;
+        const auto widen = [&](int64_t from, int64_t lines, int64_t to) {
+          if (lines > 0)
+            dequantize(machine.cpu, operands.from, lines * input_line_, operands.input + from * input_line_,
+                       ring + to * input_line_);
+        };
+        widen(image * down_.input + given.start + first, unwrapped, slot);
+        widen(given.start + first + unwrapped - given.lines, count - unwrapped, slot + unwrapped);
       });
       const int64_t offset = (image * down_.output + line) * output_line_;
       const bool quantizes = operands.to.is_quantized();

@@ -66,6 +66,7 @@ constexpr Method widened(const char* name, const char* family) {
             return widening_of(kInner, machine.cpu, layer).scratch_bytes(machine);
           },
       .run = [](const LayerRun& job) { run_widened(kInner, job); },
+      .suits_bands = true,
       .is_sound = [](const Layer& layer,
                      const std::byte* packed) { return kInner.is_sound == nullptr || kInner.is_sound(layer, packed); },
       .family = family};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 
 #include "kernels/base/epilogue.h"
 #include "kernels/base/window.h"
@@ -54,6 +55,7 @@ struct Layer {
   bool allows_winograd = false;
   bool is_pruned = false;  // The shape's blocks are counted.
   bool forces_sparse = false;
+  bool has_background = false;  // Much of its input may be the same from place to place. See background.h.
   WeightFacts facts;
   // 256 bytes that replace an integer layer's quantized results, the first for the lowest value. May be null.
   const uint8_t* table = nullptr;
@@ -74,6 +76,14 @@ struct Weights {
 
 struct NeighbourMap;
 
+// Some of the channels of a float layer's input, as a tensor of their own.
+struct InputPart {
+  const float* data;
+  int64_t channels;
+};
+using InputParts = std::span<const InputPart>;
+inline constexpr size_t kMostInputParts = 16;
+
 // One run of a layer. Tensors are channels-last, and the output is not empty.
 struct LayerRun {
   const Machine& machine;
@@ -85,6 +95,7 @@ struct LayerRun {
   void* output;
   std::byte* scratch;
   const NeighbourMap* map = nullptr;  // Of a layer on voxels.
+  InputParts parts;                   // If there are any, they take the place of the input.
 };
 
 // The same, as the float kernels read it.
@@ -97,7 +108,8 @@ struct Convolution {
             static_cast<const float*>(run.input),
             {run.layer.activation, run.residual},
             static_cast<float*>(run.output),
-            run.scratch};
+            run.scratch,
+            run.parts};
   }
 
   const Machine& machine;
@@ -108,6 +120,7 @@ struct Convolution {
   Epilogue epilogue;
   float* output;
   std::byte* scratch;
+  InputParts parts;
 };
 
 struct Method {
@@ -130,6 +143,8 @@ struct Method {
   bool (*is_sound)(const Layer& layer, const std::byte* packed) = nullptr;
   // What apps are told in place of the name, where several methods go by one that they may compare.
   const char* family = nullptr;
+  // Whether it can read its input in these parts, and so spare a Concat. They have no data yet.
+  bool (*reads_parts)(const Cpu& cpu, const Layer& layer, InputParts parts) = nullptr;
 };
 
 }  // namespace pith::kernels

@@ -94,6 +94,29 @@ void gather(std::span<const int64_t> offsets, int64_t block, int64_t element_byt
   });
 }
 
+void permute_offsets(std::span<const IndexedAxis> axes, int64_t block, std::span<int64_t> offsets) {
+  for (int64_t source = std::ssize(offsets) / block; source-- > 0;) {
+    const int64_t start = offsets[source];
+    for (int64_t i = 0; i < block; ++i) {
+      int64_t rest = start + i;
+      int64_t offset = 0;
+      for (size_t axis = axes.size(); axis-- > 0 && rest > 0; rest /= axes[axis].size)
+        offset += rest % axes[axis].size * axes[axis].stride;
+      offsets[source * block + i] = offset;
+    }
+  }
+}
+
+void place_within(int64_t first, int64_t count, std::span<const int64_t> offsets, int64_t element_bytes,
+                  const void* updates, void* target) {
+  with_size(element_bytes, [&]<typename T>(T) {
+    for (size_t i = 0; i < offsets.size(); ++i) {
+      const uint64_t at = static_cast<uint64_t>(offsets[i]) - static_cast<uint64_t>(first);
+      if (at < static_cast<uint64_t>(count)) static_cast<T*>(target)[at] = static_cast<const T*>(updates)[i];
+    }
+  });
+}
+
 void scatter(ScatterKind kind, std::span<const int64_t> offsets, int64_t block, Element element, const void* updates,
              void* target) {
   const auto each_block = [&]<typename T>(T, auto apply) {

@@ -26,6 +26,14 @@ int64_t locate_indices(const Walk<1>& bases, std::span<const IndexedAxis> axes, 
 // Copies the `block` elements at each offset, one block after another.
 void gather(std::span<const int64_t> offsets, int64_t block, int64_t element_bytes, const void* input, void* output);
 
+// The list starts with the offset of each block of elements, in a dense tensor with these axes' sizes. It becomes one
+// of each element's offset at these axes' strides.
+void permute_offsets(std::span<const IndexedAxis> axes, int64_t block, std::span<int64_t> offsets);
+
+// Writes the updates whose offsets are among the `count` from `first` on, which is where `target` starts.
+void place_within(int64_t first, int64_t count, std::span<const int64_t> offsets, int64_t element_bytes,
+                  const void* updates, void* target);
+
 // In the order of the file format.
 enum class ScatterKind : uint8_t { kReplace, kAdd, kMul, kMax, kMin };
 

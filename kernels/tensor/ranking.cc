@@ -1,5 +1,8 @@
 #include "kernels/tensor/ranking.h"
 
+#include <array>
+#include <cmath>
+
 #include "kernels/base/scalar.h"
 
 namespace pith::kernels {
@@ -24,6 +27,46 @@ bool overlap(const Box& a, const Box& b, float most) {
   return height > 0 && width > 0 && height * width / (a.area() + b.area() - height * width) > most;
 }
 
+// In the first box's own frame it is upright, so the second is cut by four straight bounds (Sutherland and Hodgman).
+bool rotated_overlap(const float* a, const float* b, float most) {
+  using Point = std::array<double, 2>;
+  const double dx = double{b[0]} - a[0];
+  const double dy = double{b[1]} - a[1];
+  const double apart = (std::fabs(a[2]) + std::fabs(a[3]) + std::fabs(b[2]) + std::fabs(b[3])) / 2;
+  if (!(dx * dx + dy * dy < apart * apart)) return false;
+  constexpr size_t kMostCorners = 64;  // A bound adds one, or at the very worst doubles them through rounding.
+  std::array<Point, kMostCorners> corners;
+  size_t count = 4;
+  for (size_t i = 0; i < count; ++i) {
+    const double along = (i == 0 || i == 3 ? 0.5 : -0.5) * b[2];
+    const double across = (i < 2 ? 0.5 : -0.5) * b[3];
+    const double x = dx + along * b[4] - across * b[5];
+    const double y = dy + along * b[5] + across * b[4];
+    corners[i] = {x * a[4] + y * a[5], y * a[4] - x * a[5]};
+  }
+  for (size_t side = 0; side < 4; ++side) {
+    const auto beyond = [&](const Point& p) {
+      return (side < 2 ? p[side % 2] : -p[side % 2]) - std::fabs(a[2 + side % 2]) / 2;
+    };
+    std::array<Point, kMostCorners> kept;
+    size_t kept_count = 0;
+    for (size_t i = 0; i < count; ++i) {
+      const Point& p = corners[i];
+      const Point& q = corners[(i + 1) % count];
+      if (beyond(p) <= 0) kept[kept_count++] = p;
+      if ((beyond(p) <= 0) == (beyond(q) <= 0)) continue;
+      const double share = beyond(p) / (beyond(p) - beyond(q));
+      kept[kept_count++] = {p[0] + share * (q[0] - p[0]), p[1] + share * (q[1] - p[1])};
+    }
+    std::copy_n(kept.begin(), count = kept_count, corners.begin());
+  }
+  double twice = 0;
+  for (size_t i = 0; i < count; ++i)
+    twice += corners[i][0] * corners[(i + 1) % count][1] - corners[i][1] * corners[(i + 1) % count][0];
+  const double shared = std::fabs(twice) / 2;
+  return shared > 0 && shared / (std::fabs(double{a[2]} * a[3]) + std::fabs(double{b[2]} * b[3]) - shared) > most;
+}
+
 }  // namespace
 
 int64_t suppress(const Machine& machine, const Suppression& rule, int64_t count, const float* boxes,
@@ -37,9 +80,12 @@ int64_t suppress(const Machine& machine, const Suppression& rule, int64_t count,
             [&](int64_t i, int64_t j) { return scores[i] == scores[j] ? i < j : scores[i] > scores[j]; });
   int64_t kept = 0;
   for (int64_t i = 0; i < candidates && kept < rule.most_boxes && (kept < 64 || !machine.is_stopped()); ++i) {
-    const Box box(boxes + 4 * order[i], rule.centered);
+    const float* numbers = boxes + rule.box_floats() * order[i];
+    const Box box(numbers, rule.centered);
     if (std::none_of(order, order + kept, [&](int64_t better) {
-          return overlap(box, {boxes + 4 * better, rule.centered}, rule.most_overlap);
+          const float* other = boxes + rule.box_floats() * better;
+          return rule.rotated ? rotated_overlap(numbers, other, rule.most_overlap)
+                              : overlap(box, {other, rule.centered}, rule.most_overlap);
         }))
       order[kept++] = order[i];
   }

@@ -10,6 +10,9 @@ struct Suppression {
   float most_overlap;
   float least_score;  // Exclusive.
   bool centered;      // Boxes are x, y, width and height, instead of two corners.
+  bool rotated;       // They are x, y, length, width, and the cosine and sine of the heading.
+
+  [[nodiscard]] int64_t box_floats() const { return rotated ? 6 : 4; }
 };
 
 // Leaves the boxes that stay at the start of `order`, best first, and returns how many. `order` has room for `count`.

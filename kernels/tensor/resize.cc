@@ -63,7 +63,7 @@ float filter_scale(const ResizeMethod& method, const ResizedAxis& axis) {
 // How many elements the filter reaches to each side.
 int64_t reach(const ResizeMethod& method, const ResizedAxis& axis) {
   const float radius = method.interpolation == Interpolation::kCubic ? 2 : 1;
-  return -rounded_down(-radius / filter_scale(method, axis));
+  return -rounded_down(-radius / filter_scale(method, axis.whole()));
 }
 
 // No taps mean the extrapolation value.
@@ -119,6 +119,17 @@ void copy_nearest(const Taps* taps, int64_t begin, int64_t end, int64_t row_byte
 
 }  // namespace
 
+ResizedAxis resized_part(const ResizeMethod& method, const ResizedAxis& axis, int64_t first_output, int64_t outputs) {
+  if (axis.stays()) return {outputs, outputs, 1, 0, 1, axis.input, axis.output, first_output, first_output};
+  const auto input_near = [&](int64_t output, int64_t distance) {
+    const int64_t below = rounded_down(source_position(method.coordinates, axis, output));
+    return std::clamp<int64_t>(below + distance, 0, axis.input - 1);
+  };
+  const int64_t first = input_near(first_output, 1 - reach(method, axis));
+  const int64_t last = input_near(first_output + outputs - 1, reach(method, axis));
+  return {last + 1 - first, outputs, axis.scale, 0, 1, axis.input, axis.output, first, first_output};
+}
+
 int64_t resize_scratch_bytes(const ResizeMethod& method, const ResizedAxis& axis, int64_t outer, int64_t inner,
                              int threads) {
   const int64_t slices = slices_at_once(method, outer, inner);
@@ -130,7 +141,11 @@ AxisTaps find_axis_taps(const ResizeMethod& method, const ResizedAxis& axis, std
   const int64_t width = 2 * reach(method, axis);
   Taps* taps = take<Taps>(scratch, axis.output);
   auto* weights = take<float>(scratch, axis.output * width);
-  for (int64_t i = 0; i < axis.output; ++i) taps[i] = find_taps(method, axis, i, width, weights + i * width);
+  const ResizedAxis whole = axis.whole();
+  for (int64_t i = 0; i < axis.output; ++i) {
+    taps[i] = find_taps(method, whole, axis.first_output + i, width, weights + i * width);
+    taps[i].first -= axis.first_input;
+  }
   return {taps, weights, width};
 }
 

@@ -35,7 +35,21 @@ struct ResizedAxis {
   float scale;
   float crop_start = 0;
   float crop_end = 1;
+  // A part of an axis has the whole one's sizes here, and its own places in that.
+  int64_t whole_input = 0;
+  int64_t whole_output = 0;
+  int64_t first_input = 0;
+  int64_t first_output = 0;
+
+  [[nodiscard]] ResizedAxis whole() const {
+    return whole_input == 0 ? *this : ResizedAxis{whole_input, whole_output, scale, crop_start, crop_end};
+  }
+  // Whether it is copied, whatever the coordinates say.
+  [[nodiscard]] bool stays() const { return whole().input == whole().output && scale == 1; }
 };
+
+// Some outputs of an axis that is not cropped, over just the inputs that they may read.
+ResizedAxis resized_part(const ResizeMethod& method, const ResizedAxis& axis, int64_t first_output, int64_t outputs);
 
 // With the defaults, it is what the taps take.
 int64_t resize_scratch_bytes(const ResizeMethod& method, const ResizedAxis& axis, int64_t outer = 1, int64_t inner = 1,

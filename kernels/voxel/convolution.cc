@@ -171,6 +171,26 @@ void convolve_voxels(const Convolution& job, const NeighbourMap& map) {
   });
 }
 
+void average_voxels(const Machine& machine, const NeighbourMap& map, int64_t channels, const float* input,
+                    float* output) {
+  machine.for_tasks(map.blocks(), [&](int, int64_t block) {
+    const std::span<const uint32_t> rows = map.rows(block);
+    float counts[NeighbourMap::kBlock] = {};
+    for (const uint32_t row : rows) std::fill_n(output + row * channels, channels, 0.0F);
+    for (int64_t tap = 0; tap < map.taps; ++tap) {
+      for (const NeighbourMap::Pair pair : map.pairs(block, tap)) {
+        float* sums = output + rows[pair.position()] * channels;
+        activate(machine.cpu, {}, {1, channels, 0}, sums, input + pair.input() * channels, sums);
+        ++counts[pair.position()];
+      }
+    }
+    for (size_t i = 0; i < rows.size(); ++i) {
+      float* sums = output + rows[i] * channels;
+      activate(machine.cpu, {UnaryKind::kAffine, 1 / std::max(counts[i], 1.0F)}, {1, channels, 0}, sums, nullptr, sums);
+    }
+  });
+}
+
 void pool_voxels(const Machine& machine, const NeighbourMap& map, int64_t channels, const float* input, float* output) {
   machine.for_tasks(map.blocks(), [&](int, int64_t block) {
     PITH_SIMD(machine.cpu, pool_block)(map, block, channels, input, output);

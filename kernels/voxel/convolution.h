@@ -15,6 +15,9 @@ int64_t voxel_scratch_bytes(const Machine& machine, const FilterShape& shape);
 // Each output adds its taps in the same order, whatever the threads. The job's window is not used.
 void convolve_voxels(const Convolution& job, const NeighbourMap& map);
 
+// The mean of each output's active inputs.
+void average_voxels(const Machine& machine, const NeighbourMap& map, int64_t channels, const float* input,
+                    float* output);
 // The largest of each output's active inputs.
 void pool_voxels(const Machine& machine, const NeighbourMap& map, int64_t channels, const float* input, float* output);
 

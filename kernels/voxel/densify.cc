@@ -16,13 +16,18 @@ void densify(const Machine& machine, const DenseLayout& layout, int64_t count, c
   const int64_t group = layout.strides[4] == 1 ? layout.channels : 8;
   machine.threads->for_tasks(divide_up(layout.channels, group), [&](int, int64_t task) {
     with_size(layout.element_bytes, [&]<typename T>(T) {
-      const auto [batch, depth, height, width, channel] = layout.strides;
+      const int64_t channel = layout.strides[4];
       const int64_t end = std::min(layout.channels, (task + 1) * group);
       for (int64_t row = 0; row < count; ++row) {
-        const int32_t* at = coordinates + 4 * row;
-        T* site = static_cast<T*>(output) + at[0] * batch + at[1] * depth + at[2] * height + at[3] * width;
-        for (int64_t c = task * group; c < end; ++c)
-          site[c * channel] = static_cast<const T*>(features)[row * layout.channels + c];
+        int64_t site = 0;
+        bool is_inside = true;
+        for (size_t axis = 0; axis < 4; ++axis) {
+          const int64_t at = coordinates[4 * row + static_cast<int64_t>(axis)] - layout.first[axis];
+          is_inside = is_inside && at >= 0 && at < layout.sizes[axis];
+          site += at * layout.strides[axis];
+        }
+        for (int64_t c = task * group; is_inside && c < end; ++c)
+          static_cast<T*>(output)[site + c * channel] = static_cast<const T*>(features)[row * layout.channels + c];
       }
     });
   });

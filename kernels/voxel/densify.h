@@ -11,6 +11,9 @@ struct DenseLayout {
   int64_t element_bytes;
   int64_t channels;
   std::array<int64_t, 5> strides;  // Of the batch, the three axes and the channels.
+  // The output holds just this box of the batch and the grid.
+  std::array<int64_t, 4> first = {};
+  std::array<int64_t, 4> sizes = {};
 };
 
 // Writes zeros everywhere but at the sites, whose coordinates are distinct and in range.

@@ -27,7 +27,7 @@ bool find_cell(const VoxelGrid& grid, const float* point, int32_t* cell) {
 int64_t voxelize_bytes(const VoxelGrid& grid, int64_t points) {
   const int64_t voxels = std::min(points, grid.most_voxels);
   return padded_bytes<int32_t>(table_size(voxels)) + padded_bytes<int32_t>(3 * voxels) + padded_bytes<int32_t>(voxels) +
-         padded_bytes<Voxels::Place>(points);
+         2 * padded_bytes<int32_t>(points);
 }
 
 Voxels voxelize(const VoxelGrid& grid, const Points& points, std::byte* memory) {
@@ -36,11 +36,12 @@ Voxels voxelize(const VoxelGrid& grid, const Points& points, std::byte* memory) 
   auto* table = take<int32_t>(memory, table_size(most));
   auto* cells = take<int32_t>(memory, 3 * most);
   auto* sizes = take<int32_t>(memory, most);
-  auto* places = take<Voxels::Place>(memory, points.count);
+  auto* of_points = take<int32_t>(memory, points.count);
+  auto* slots = take<int32_t>(memory, points.count);
   std::fill_n(table, table_size(most), -1);
   int32_t count = 0;
   for (int64_t i = 0; i < points.count; ++i) {
-    places[i] = {-1, 0};
+    of_points[i] = slots[i] = -1;
     int32_t cell[3];
     if (!find_cell(grid, points.values + i * points.columns, cell)) continue;
     uint64_t hash = 0;
@@ -54,16 +55,16 @@ Voxels voxelize(const VoxelGrid& grid, const Points& points, std::byte* memory) 
       sizes[count] = 0;
       table[entry] = count++;
     }
-    if (const int32_t voxel = table[entry]; sizes[voxel] < grid.most_points) places[i] = {voxel, sizes[voxel]++};
+    if (const int32_t voxel = of_points[i] = table[entry]; sizes[voxel] < grid.most_points) slots[i] = sizes[voxel]++;
   }
-  return {count, cells, sizes, places};
+  return {count, cells, sizes, of_points, slots};
 }
 
 void average_points(const Voxels& voxels, const Points& points, int64_t features, float* output) {
   std::fill_n(output, voxels.count * features, 0.0F);
   for (int64_t i = 0; i < points.count; ++i) {
-    const int64_t voxel = voxels.places[i].voxel;
-    for (int64_t c = 0; voxel >= 0 && c < features; ++c)
+    const int64_t voxel = voxels.of_points[i];
+    for (int64_t c = 0; voxels.slots[i] >= 0 && c < features; ++c)
       output[voxel * features + c] += points.values[i * points.columns + c];
   }
   for (int64_t voxel = 0; voxel < voxels.count; ++voxel) {
@@ -74,9 +75,9 @@ void average_points(const Voxels& voxels, const Points& points, int64_t features
 void stack_points(const Voxels& voxels, const Points& points, int64_t slots, int64_t features, float* output) {
   std::fill_n(output, voxels.count * slots * features, 0.0F);
   for (int64_t i = 0; i < points.count; ++i) {
-    const auto [voxel, slot] = voxels.places[i];
-    if (voxel >= 0)
-      std::copy_n(points.values + i * points.columns, features, output + (voxel * slots + slot) * features);
+    if (voxels.slots[i] >= 0)
+      std::copy_n(points.values + i * points.columns, features,
+                  output + (voxels.of_points[i] * slots + voxels.slots[i]) * features);
   }
 }
 

@@ -25,13 +25,10 @@ struct Points {
 // Voxels are numbered by first appearance.
 struct Voxels {
   int64_t count = 0;
-  const int32_t* cells = nullptr;  // [count, 3], as z, y, x.
-  const int32_t* sizes = nullptr;  // The points that each keeps.
-  struct Place {
-    int32_t voxel;  // -1 for a point that was dropped.
-    int32_t slot;
-  };
-  const Place* places = nullptr;  // One for each point.
+  const int32_t* cells = nullptr;      // [count, 3], as z, y, x.
+  const int32_t* sizes = nullptr;      // The points that each keeps.
+  const int32_t* of_points = nullptr;  // Each point's voxel, or -1 if it has none.
+  const int32_t* slots = nullptr;      // Each point's place in its voxel, or -1 if it is not kept.
 };
 
 int64_t voxelize_bytes(const VoxelGrid& grid, int64_t points);

@@ -30,6 +30,17 @@ Status map_input(pith_session& session, size_t index, const pith_type& type, con
   return session.make_input(index, element_of(type), shape);
 }
 
+Status find_port(std::span<const pith_port> ports, const char* role, const char* name, size_t* index, Error& error) {
+  PITH_TRY(require_pointer(name, "name", error));
+  PITH_TRY(require_pointer(index, "index", error));
+  for (*index = 0; *index < ports.size(); ++*index) {
+    if (std::strcmp(ports[*index].name, name) == 0) return Status::kOk;
+  }
+  const Status status = error.fail(Status::kBadArgument, "the model has no {} \"{}\"", {role, name});
+  for (const pith_port& port : ports) error.append(&port == ports.data() ? "; it has \"{}\"" : ", \"{}\"", {port.name});
+  return status;
+}
+
 }  // namespace
 
 Status read_caller_shape(const int64_t* sizes, size_t rank, Shape& shape, Error& error) {
@@ -120,6 +131,18 @@ void pith_session::restore_input(size_t index) {
   tensor.room = 0;
   tensor.data = value.data;
   input_is_set[index] = true;
+}
+
+pith_status pith_session_find_input(const pith_session* session, const char* name, size_t* index, pith_error* error) {
+  Error report(error);
+  if (session == nullptr) return to_c(require_pointer(session, "session", report));
+  return to_c(find_port(session->model.all_inputs, "input", name, index, report));
+}
+
+pith_status pith_session_find_output(const pith_session* session, const char* name, size_t* index, pith_error* error) {
+  Error report(error);
+  if (session == nullptr) return to_c(require_pointer(session, "session", report));
+  return to_c(find_port(session->model.outputs, "output", name, index, report));
 }
 
 pith_status pith_session_restore_input(pith_session* session, size_t index, pith_error* error) {

@@ -16,7 +16,11 @@ Status estimate(pith_model* model, const pith_session_options* options, const pi
                       {count, model->inputs.size()});
   if (count > 0) PITH_TRY(require_pointer(inputs, "inputs", error));
   pith_session* made = nullptr;
-  PITH_TRY(create_session(model, options, &made, error, false));
+  pith_session_options unlimited;
+  PITH_TRY(read_options(options, unlimited, error));
+  unlimited.size = sizeof(unlimited);
+  unlimited.memory_limit = 0;
+  PITH_TRY(create_session(model, &unlimited, &made, error, false));
   const std::unique_ptr<pith_session, decltype(&pith_session_destroy)> session(made, pith_session_destroy);
   Execution::Estimate needed;
   for (size_t i = 0; i < count; ++i) {
@@ -34,6 +38,10 @@ Status estimate(pith_model* model, const pith_session_options* options, const pi
 
 size_t pith_model_memory(const pith_model* model) { return model != nullptr ? model->meter.bytes() : 0; }
 size_t pith_session_memory(const pith_session* session) { return session != nullptr ? session->meter.bytes() : 0; }
+
+size_t pith_session_activation_bytes(const pith_session* session) {
+  return session != nullptr ? static_cast<size_t>(session->execution.planned_bytes()) : 0;
+}
 
 pith_status pith_model_estimate_memory(pith_model* model, const pith_session_options* options, const pith_shape* inputs,
                                        size_t count, pith_memory_estimate* estimate, pith_error* error) {

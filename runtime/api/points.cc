@@ -70,7 +70,7 @@ Status run_voxelizer(pith_voxelizer* self, const pith_voxel_options* options, co
   kernels::stack_points(voxels, scan.points, scan.grid.most_points, scan.points.columns, stacked);
   auto* cells = const_cast<int32_t*>(voxels.cells);
   for (int64_t i = 0; scan.options.xyz != 0 && i < voxels.count; ++i) std::swap(cells[3 * i], cells[3 * i + 2]);
-  *result = &(self->result = {static_cast<size_t>(voxels.count), stacked, cells, voxels.sizes});
+  *result = &(self->result = {static_cast<size_t>(voxels.count), stacked, cells, voxels.sizes, voxels.of_points});
   return Status::kOk;
 }
 
@@ -145,8 +145,30 @@ Status set_coordinates(pith_session& session, int index, const Scan& scan, const
   return set_converted(session, index, shape, Element::kInt32, memory.data());
 }
 
+// Null unless there is just one input that raw points could be meant for.
+const pith_port* raw_points_input(const pith_model& model) {
+  const pith_port* found = nullptr;
+  for (const pith_port& port : model.inputs) {
+    if (port.rank < 1 || port.rank > 3 || std::count(port.shape, port.shape + port.rank, -1) == 0) continue;
+    if (found != nullptr || port.type != PITH_FLOAT32 || port.rank == 1 || port.shape[port.rank - 2] >= 0)
+      return nullptr;
+    found = &port;
+  }
+  const bool is_points =
+      found != nullptr && found->shape[found->rank - 1] >= 3 && found->shape[found->rank - 1] <= INT16_MAX;
+  return is_points ? found : nullptr;
+}
+
 Status set_points(pith_session& session, const float* points, size_t count, const pith_voxel_options* options) {
   Error& error = session.environment.error;
+  if (const pith_port* port = raw_points_input(session.model);
+      port != nullptr && options == nullptr && !session.model.voxels) {
+    const int64_t shape[] = {1, static_cast<int64_t>(count), port->shape[port->rank - 1]};
+    Shape sizes;
+    PITH_TRY(read_input_shape(std::end(shape) - port->rank, port->rank, points != nullptr, sizes, error));
+    return set_converted(session, static_cast<int>(port - session.model.inputs.data()), sizes, Element::kFloat32,
+                         points);
+  }
   Scan scan = {};
   VoxelInputs inputs;
   PITH_TRY(
@@ -166,6 +188,13 @@ Status set_points(pith_session& session, const float* points, size_t count, cons
 }  // namespace pith::runtime
 
 using namespace pith::runtime;
+
+int32_t pith_model_point_columns(const pith_model* model) {
+  if (model == nullptr) return 0;
+  if (model->voxels) return model->voxels->columns;
+  const pith_port* port = raw_points_input(*model);
+  return port != nullptr ? static_cast<int32_t>(port->shape[port->rank - 1]) : 0;
+}
 
 pith_voxelizer* pith_voxelizer_create() { return create<pith_voxelizer>(system_allocator()); }
 

@@ -50,8 +50,10 @@ Status with_inputs(pith_session& session, const Compute& compute) {
   const FloatMode float_mode;
   session.stop.start(session.timeout > 0 ? seconds_now : nullptr, session.timeout);
   session.poll.due_ms = 0;
+  session.environment.has_size_fault = false;
   const Status status = compute();
   session.threads.rest();
+  if (status == Status::kBadInput && session.environment.has_size_fault) explain_size_fault(session);
   return status;
 }
 
@@ -80,10 +82,13 @@ Status create_session(pith_model* model, const pith_session_options* given, pith
   PITH_TRY(require_pointer(model, "model", error));
   pith_session_options options;
   PITH_TRY(read_options(given, options, error));
-  auto* session = create<pith_session>(model->meter.source(), *model, for_running ? options.memory_limit : 0);
+  auto* session = create<pith_session>(model->meter.source(), *model, options.memory_limit);
   if (session == nullptr) return error.fail(Status::kOutOfMemory, "out of memory");
   model->owners.fetch_add(1);
   session->environment.error = error;
+  const uint64_t budget =
+      options.activation_bytes > 0 ? options.activation_bytes : model->container.model->activation_bytes();
+  session->environment.activation_bytes = static_cast<int64_t>(std::min<uint64_t>(budget, INT64_MAX));
   Status status = initialize(*session, options.threads);
   if (status == Status::kOk && for_running) status = reserve_inputs(*session);
   status = session->meter.explain(status, session->environment.error);
@@ -108,6 +113,7 @@ pith_status pith_session_create(pith_model* model, const pith_session_options* o
 void pith_session_destroy(pith_session* session) {
   if (session == nullptr) return;
   pith_model* model = &session->model;
+  pith_job_destroy(session->job);
   destroy(model->meter.source(), session);
   pith_model_close(model);
 }

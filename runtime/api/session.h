@@ -49,6 +49,7 @@ struct pith_session {
   pith_model& model;
   pith::runtime::Meter meter;
   pith::kernels::Stop stop;
+  pith_job* job = nullptr;
   double timeout = 0;
   pith::runtime::CallerPoll poll;
   pith::kernels::Threads threads;
@@ -74,7 +75,7 @@ pith_status with_session(pith_session* session, pith_error* error, const Work& w
   return to_c(session->meter.explain(work(), session->environment.error));
 }
 
-// Without `for_running` it has no limit and no memory for its inputs, and serves only to estimate.
+// Without `for_running` it has no memory for its inputs, and serves only to estimate.
 Status create_session(pith_model* model, const pith_session_options* given, pith_session** result, Error& error,
                       bool for_running = true);
 
@@ -83,6 +84,9 @@ Status read_caller_shape(const int64_t* sizes, size_t rank, Shape& shape, Error&
 Status read_input_shape(const int64_t* sizes, size_t rank, bool has_data, Shape& shape, Error& error);
 inline Element element_of(const pith_type& type) { return static_cast<Element>(std::clamp(raw_value(type), 0, 255)); }
 Status check_input_shape(const pith_port& port, const Shape& shape, Error& error);
+
+// After a run that failed on sizes: adds to the message which inputs led to that, and what would mend it.
+void explain_size_fault(pith_session& session);
 
 // Adds the port's shape to a message, as in [N,3,224,224].
 void append_declared_shape(const pith_port& port, Error& error);

@@ -38,7 +38,8 @@ double flops_at_present(const Call& call) {
     case MatMul: return 2 * count(call.output()) * last(call.input(0));
     case Attention: {
       const Tensor& values = call.input(2);
-      const double keys = values.rank() > 1 ? static_cast<double>(values.shape[values.rank() - 2]) : 0;
+      const int axis = values.rank() - ((node.op_as_Attention()->heads_inside() & 4) != 0 ? 3 : 2);
+      const double keys = axis >= 0 ? static_cast<double>(values.shape[axis]) : 0;
       return 2 * per(call.output(), -1) * keys * (last(call.input(0)) + last(values));
     }
     default: return std::max(node.flops(), 0.0);

@@ -15,6 +15,7 @@ class Meter {
 
   [[nodiscard]] const pith_allocator& allocator() const { return metered_; }
   [[nodiscard]] const pith_allocator& source() const { return source_; }
+  [[nodiscard]] size_t limit() const { return limit_; }
   [[nodiscard]] size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
 
   // Adds to the message of a failure, if the limit was its cause.

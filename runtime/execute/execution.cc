@@ -137,9 +137,11 @@ Status Execution::run(Observer observer) {
     for (int i = program_->stages[stage].begin; i < program_->stages[stage].end; ++i) {
       const Node& node = program_->nodes[i];
       if (node.follows_shapes) continue;
+      last_node_ = i;
       if (observer.call != nullptr) observer.call(observer.context, i, 0);
       environment_->tracer.tell(steps_[i].call, Tracer::kStart);
       PITH_TRY(blame(node, run_node(i), environment_->error));
+      if (steps_[i].strip_nodes > 0) PITH_TRY(run_strips(i));
       environment_->tracer.tell(steps_[i].call, Tracer::kEnd);
       if (observer.call != nullptr) observer.call(observer.context, i, 1);
     }

@@ -19,7 +19,9 @@ struct Environment {
   std::array<Buffer, kWorkspaces> workspaces;
   Rehearsal rehearsal = Rehearsal::kNone;
   uint64_t random_state = 0;
-  bool has_cache = false;  // A tied input grows, and so will all that follows its length.
+  int64_t activation_bytes = 0;  // What each graph's tensors should stay within. Zero means no limit.
+  bool has_size_fault = false;   // The last run failed on the sizes of some node's inputs.
+  bool has_cache = false;        // A tied input grows, and so will all that follows its length.
 
   // How much to take for something that had `had` bytes. Beside a cache, a size that creeps up is doubled.
   [[nodiscard]] int64_t room_for(int64_t bytes, int64_t had) const;
@@ -76,6 +78,11 @@ class Execution {
   // run afterwards.
   Status estimate(Estimate& needed);
 
+  // What the inputs, the outputs and the tensors between them take as they were last planned, in the bodies too.
+  [[nodiscard]] int64_t planned_bytes() const;
+  // The last node that a run reached.
+  [[nodiscard]] int last_node() const { return last_node_; }
+
   // Gives back all memory but the inputs'.
   void trim();
 
@@ -88,6 +95,10 @@ class Execution {
     bool holds_extent = false;
     bool needs_slack = false;     // Of a root: some op may read past its end.
     std::span<std::byte> target;  // The app's memory for it.
+    // Of a root that strips hold only some lines of, in bytes of an image: where its extent starts, and how much of
+    // that no reader needs any more.
+    int64_t held_from = 0;
+    int64_t needed_from = 0;
   };
 
   struct Step {
@@ -96,13 +107,21 @@ class Execution {
     bool has_new_target = false;
     const Slot* donor = nullptr;  // The input whose extent its output took.
     ArenaPlanner::Extent scratch;
-    int chain_length = 1;  // Of the chain that ends here, or 0 if a later node ends it.
+    int chain_length = 1;    // Of the chain that ends here, or 0 if a later node ends it, or it runs in strips.
+    int strip_nodes = 0;     // How many nodes up to this one run in strips together.
+    int64_t strips = 0;      // Of each image.
+    int64_t done_lines = 0;  // Of the present image.
+    int64_t live_bytes = 0;  // Of the arena's tensors that outlast it.
   };
 
   struct StageState {
     uint64_t prepared_at = 0;             // Zero until a prepare has succeeded.
     const std::byte* bound_to = nullptr;  // The arena that the pointers are into.
+    int64_t peak = 0;                     // Of its plan, in bytes.
+    bool has_strips = false;
   };
+
+  class Strips;
 
   void publish(Slot& slot, bool changed);
   void publish_inputs();
@@ -117,7 +136,14 @@ class Execution {
   Status give_memory(int index, Estimate* needed = nullptr);
   [[nodiscard]] bool fits_plan(int index) const;
   Status plan_arena(const Stage& stage, Estimate* needed);
+  int64_t lay_out(const Stage& stage, int64_t most_bytes);
+  [[nodiscard]] int64_t lasting_bytes() const;
+  void count_live_bytes(const Stage& stage);
+  int place_strips(int first, const Stage& stage, int64_t most_bytes, int& next_try, ArenaPlanner& planner);
+  Status run_strips(int last);
+  void release_operands(int first, int last, ArenaPlanner& planner);
   [[nodiscard]] bool feeds_only_next(int index) const;
+  [[nodiscard]] bool next_reads_parts(int index, int end) const;
   [[nodiscard]] Chain chain_of(int first, int end) const;
   void take_extent(ArenaPlanner& planner, int64_t bytes, ArenaPlanner::Extent& extent) const;
   void place_in_arena(int first, int last, int64_t scratch_bytes, ArenaPlanner& planner);
@@ -133,6 +159,7 @@ class Execution {
   std::span<ArenaPlanner::Extent> planner_room_;
   Buffer arena_;  // Nothing in it outlives a stage, so all stages share it.
   uint64_t clock_ = 0;
+  int last_node_ = 0;
 };
 
 }  // namespace pith::runtime

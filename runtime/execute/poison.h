@@ -20,9 +20,10 @@ class PoisonedArena {
   ~PoisonedArena() { ASAN_UNPOISON_MEMORY_REGION(arena_.data(), arena_.capacity()); }
 
   void allow(const Call& call, int64_t scratch_bytes) const {
-    for (const std::span<Tensor* const> operands : {call.inputs, call.outputs}) {
+    for (const std::span<Tensor* const> operands : {call.inputs, call.outputs, call.parts}) {
       for (const Tensor* tensor : operands) {
-        if (tensor != nullptr) allow(tensor->as<std::byte>(), tensor->bytes() + kernels::kSlack);
+        if (tensor != nullptr)
+          allow(tensor->as<std::byte>(), tensor->layout().count() * tensor->element_bytes() + kernels::kSlack);
       }
     }
     allow(call.scratch, scratch_bytes + kernels::kSlack);

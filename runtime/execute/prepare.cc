@@ -17,14 +17,17 @@ Status Execution::estimate(Estimate& needed) {
 Status Execution::prepare_stage(const Stage& stage, uint64_t since, Estimate* needed) {
   const FloatMode float_mode(Denormals::kKeep);  // As when loading.
   // A rehearsal makes sure that the arena has room for these shapes' own plan, as a later run may fall back on that.
-  bool keeps_plan = since != 0 && environment_->rehearsal == Rehearsal::kNone;
+  bool keeps_plan = since != 0 && environment_->rehearsal == Rehearsal::kNone &&
+                    !stages_[&stage - program_->stages.data()].has_strips;
   const auto has_changed = [&](int32_t value) { return value >= 0 && slots_[value].changed_at > since; };
   Status status = Status::kOk;
   for (int i = stage.begin; i < stage.end && status == Status::kOk; ++i) {
     if (since != 0 && std::ranges::none_of(program_->nodes[i].inputs, has_changed)) continue;
+    last_node_ = i;
     status = blame(program_->nodes[i], prepare_node(i, needed), environment_->error);
     keeps_plan = keeps_plan && status == Status::kOk && fits_plan(i);
   }
+  environment_->has_size_fault = status == Status::kBadInput;
   if (status == Status::kOk && !keeps_plan) status = plan_arena(stage, needed);
   // A failed allocation takes the arena away from every stage.
   if (status == Status::kOutOfMemory) std::ranges::fill(stages_, StageState{});
@@ -35,8 +38,10 @@ bool Execution::fits_plan(int index) const {
   const Node& node = program_->nodes[index];
   const Step& step = steps_[index];
   if (node.follows_shapes) return true;
-  // Chains are chosen by their sizes.
-  if (node.op->bands != nullptr || step.call.scratch_bytes > step.scratch.bytes) return false;
+  // Chains and parts are chosen by their sizes.
+  if (node.op->bands != nullptr || step.chain_length == 0 || !step.call.parts.empty() ||
+      step.call.scratch_bytes > step.scratch.bytes)
+    return false;
   if (step.donor != nullptr && step.donor != overwritable_input(index)) return false;
   for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
     if (program_->values[value].location == Location::kArena &&
@@ -46,25 +51,84 @@ bool Execution::fits_plan(int index) const {
   return true;
 }
 
-Status Execution::plan_arena(const Stage& stage, Estimate* needed) {
+int64_t Execution::lasting_bytes() const {
+  int64_t bytes = 0;
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    const Location location = program_->values[i].location;
+    if (location == Location::kInput || location == Location::kOwn)
+      bytes += std::max(slots_[i].tensor.bytes(), slots_[i].tensor.storage.capacity());
+  }
+  return bytes;
+}
+
+int64_t Execution::planned_bytes() const {
+  int64_t peak = 0;
+  int64_t of_bodies = 0;
+  for (const StageState& stage : stages_) peak = std::max(peak, stage.peak);
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    for (const Execution& body : std::span(steps_[i].call.bodies, program_->nodes[i].op->bodies))
+      of_bodies += body.planned_bytes();
+  }
+  return lasting_bytes() + peak + of_bodies;
+}
+
+// Where the tensors would take more than `most_bytes`, and that is not zero, nodes run in strips. Returns the peak.
+int64_t Execution::lay_out(const Stage& stage, int64_t most_bytes) {
   constexpr int64_t kLargestArena = int64_t{1} << 48;
   ArenaPlanner planner(planner_room_);
-  stages_[&stage - program_->stages.data()].bound_to = nullptr;
+  StageState& state = stages_[&stage - program_->stages.data()];
+  state.has_strips = false;
+  int next_try = most_bytes > 0 ? stage.begin : stage.end;
+  for (int i = stage.begin; i < stage.end; ++i) steps_[i].strip_nodes = 0, steps_[i].call.parts = {};
   for (int i = stage.begin; i < stage.end && planner.peak() < kLargestArena; ++i) {
     if (program_->nodes[i].follows_shapes) continue;
+    if (const int end = i >= next_try ? place_strips(i, stage, most_bytes, next_try, planner) : i; end > i) {
+      state.has_strips = true;
+      i = end - 1;
+      continue;
+    }
     const int first = i;
     int64_t scratch_bytes = steps_[i].call.scratch_bytes;
     if (program_->nodes[i].op->bands != nullptr) {
-      Chain chain = chain_of(first, stage.end);
+      Chain chain = chain_of(first, next_try);
       for (const int length = chain.shorten(); i + 1 < first + length; ++i) steps_[i].chain_length = 0;
       if (i > first) scratch_bytes = chain.scratch_bytes();
     }
     steps_[i].chain_length = i + 1 - first;
+    if (i + 1 < next_try && next_reads_parts(i, next_try)) {
+      steps_[i].chain_length = 0;
+      Step& reader = steps_[++i];
+      reader.call.parts = steps_[first].call.inputs;
+      reader.chain_length = 1;
+      scratch_bytes = reader.call.scratch_bytes;
+    }
     place_in_arena(first, i, scratch_bytes, planner);
   }
-  if (needed == nullptr) return arena_.reserve(*environment_->allocator, planner.peak(), environment_->error);
+  return state.peak = planner.peak();
+}
+
+Status Execution::plan_arena(const Stage& stage, Estimate* needed) {
+  stages_[&stage - program_->stages.data()].bound_to = nullptr;
+  int64_t peak = lay_out(stage, 0);
+  const bool has_budget = environment_->activation_bytes > 0 && !environment_->has_cache;
+  if (const int64_t room = has_budget ? environment_->activation_bytes - lasting_bytes() : peak;
+      peak > std::max<int64_t>(room, 0)) {
+    // Gaps can make a plan miss what it aims for, and aiming too low cuts up layers that were better left whole. So
+    // after the budget itself, ever lower aims are tried, until one fits. Otherwise the one that came closest is taken.
+    constexpr int kAims = 16;  // Each is three quarters of the last, which ends at a hundredth of the plain plan.
+    count_live_bytes(stage);
+    int64_t least = peak;
+    int64_t best_aim = 0;
+    int64_t aim = std::max<int64_t>(room, 1);
+    for (int64_t tries = 0, next = peak; tries <= kAims && least > room; ++tries, aim = (next -= next / 4)) {
+      peak = lay_out(stage, aim);
+      if (peak < least) least = peak, best_aim = aim;
+    }
+    if (peak > room) peak = lay_out(stage, best_aim);
+  }
+  if (needed == nullptr) return arena_.reserve(*environment_->allocator, peak, environment_->error);
   arena_.release();
-  needed->bytes += Buffer::cost_of(planner.peak());
+  needed->bytes += Buffer::cost_of(peak);
   return Status::kOk;
 }
 
@@ -117,6 +181,21 @@ bool Execution::feeds_only_next(int index) const {
   return inputs[0] == value && std::ranges::count(inputs, value) == 1;
 }
 
+// Whether the node is a Concat of channels that need not run, as the layer after it can read its inputs where they are.
+bool Execution::next_reads_parts(int index, int end) const {
+  const Node& node = program_->nodes[index];
+  const format::Concat* concat = node.source->op_as_Concat();
+  if (concat == nullptr || !feeds_only_next(index) || !steps_[index + 1].has_work) return false;
+  const auto lacks_slack = [&](int32_t input) {
+    const int root = program_->values[input].root;
+    return program_->values[root].location != Location::kArena && !slots_[root].needs_slack;
+  };
+  const auto reads_parts = program_->nodes[index + 1].op->reads_parts;
+  return (concat->axis() == -1 || concat->axis() == steps_[index].call.output().rank() - 1) && reads_parts != nullptr &&
+         std::ranges::none_of(node.inputs, lacks_slack) &&
+         reads_parts(steps_[index + 1].call, steps_[index].call.inputs) && chain_of(index + 1, end).shorten() <= 1;
+}
+
 Chain Execution::chain_of(int first, int end) const {
   Chain chain;
   for (int i = first; i < end && steps_[i].has_work; ++i) {
@@ -165,7 +244,11 @@ void Execution::place_in_arena(int first, int last, int64_t scratch_bytes, Arena
   }
   take_extent(planner, scratch_bytes, steps_[last].scratch);
   planner.give_back(steps_[last].scratch);
+  for (int member = first; member < last; ++member) slots_[program_->nodes[member].first_output].holds_extent = false;
+  release_operands(first, last, planner);
+}
 
+void Execution::release_operands(int first, int last, ArenaPlanner& planner) {
   const auto release_if_last = [&](int value) {
     const int root = program_->values[value].root;
     if (program_->values[root].last_use > last || !slots_[root].holds_extent) return;
@@ -173,12 +256,11 @@ void Execution::place_in_arena(int first, int last, int64_t scratch_bytes, Arena
     planner.give_back(slots_[root].extent);
   };
   for (const Node& member : program_->nodes.subspan(first, last + 1 - first)) {
-    if (&member != &node) slots_[member.first_output].holds_extent = false;
     for (const int32_t input : member.inputs) {
       if (input >= 0) release_if_last(input);
     }
+    for (int i = 0; i < member.output_count; ++i) release_if_last(member.first_output + i);
   }
-  for (int value = node.first_output; value < end; ++value) release_if_last(value);
 }
 
 void Execution::bind(const Stage& stage) {

@@ -102,8 +102,8 @@ class GraphLoader {
     PITH_TRY(check_node(*node.op, call));
     describe(node);
     list_sources(node);
-    Loading loading = {context_.memory, context_.store,  context_.model,   node.expected,
-                       node.is_exact,   node.layer.name, &context_.options};
+    Loading loading = {context_.memory, context_.store,  context_.model,    node.expected,
+                       node.is_exact,   node.layer.name, &context_.options, node.source->background()};
     if (node.op->load != nullptr) PITH_TRY(node.op->load(call, loading));
     node.packed = loading.packed;
     node.layer.kernel = loading.kernel;

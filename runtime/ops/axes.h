@@ -22,6 +22,12 @@ inline kernels::AxisView view_along(const Shape& shape, int axis) {
   return {shape.count(0, axis), shape[axis], shape.stride(axis)};
 }
 
+// The reach of an op that mixes only along that axis. With `of_all`, every input has the outputs' lines.
+inline std::optional<Reach> reach_along(const Call& call, int axis, size_t input, Lines output, bool of_all = false) {
+  if (positive_axis(axis, call.input(0).rank()) < 2) return {};
+  return first_input_reach(call, of_all ? 0 : input, output);
+}
+
 Status require_rank_fits(const Call& call, int64_t rank);
 // Appends a list of sizes to an empty shape.
 Status read_sizes(const Call& call, const Tensor& list, Shape& sizes);

@@ -47,6 +47,7 @@ extern const Op kBinaryOp = {.operands = {kOperand, kOperand | kLikeFirst},
                              .check = check,
                              .infer = infer,
                              .prepare = prepare,
-                             .run = run};
+                             .run = run,
+                             .reach = broadcast_reach};
 
 }  // namespace pith::runtime

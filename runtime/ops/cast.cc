@@ -24,6 +24,6 @@ void cast_elements(int64_t count, Element from_type, const void* from, Element t
   kernels::cast({{}, &alone}, count, from_type, from, to_type, to);
 }
 
-extern const Op kCastOp = {.operands = {kAnyType}, .check = check, .run = run};
+extern const Op kCastOp = {.operands = {kAnyType}, .check = check, .run = run, .reach = broadcast_reach};
 
 }  // namespace pith::runtime

@@ -45,6 +45,8 @@ extern const Op kConvOp = {.operands = kLayerOperands,
                            .prepare = [](Call& call) { return prepare_layer(call, kKind); },
                            .run = run_float_layer,
                            .bands = layer_bands,
-                           .run_band = run_float_band};
+                           .run_band = run_float_band,
+                           .reach = layer_reach,
+                           .reads_parts = layer_reads_parts};
 
 }  // namespace pith::runtime

@@ -57,6 +57,11 @@ kernels::Window window_of(const Call& call, bool sized) {
   const auto& conv = call.as<ConvTranspose>();
   const Shape kernel = kernel_of(call);
   kernels::Window window;
+  if (call.portion != nullptr) {
+    window = call.portion->whole.kept<LayerState>().layer.window;
+    narrow_window(*call.portion, window, true);
+    return window;
+  }
   if (sized) window.batch = call.input(0).shape[0];
   for (int axis = 0; axis < kernel.rank; ++axis) {
     const WindowRule rule(*conv.window(), kernel, axis);
@@ -95,6 +100,7 @@ extern const Op kConvTransposeOp = {
     .infer = infer,
     .load = [](Call& call, Loading& loading) { return load_layer(call, loading, kKind); },
     .prepare = [](Call& call) { return prepare_layer(call, kKind); },
-    .run = run_float_layer};
+    .run = run_float_layer,
+    .reach = layer_reach};
 
 }  // namespace pith::runtime

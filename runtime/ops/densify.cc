@@ -39,17 +39,34 @@ Status run(Call& call) {
   const auto& dense = call.as<format::Densify>();
   const Tensor& y = call.output();
   kernels::Sites checked;
-  PITH_TRY(read_sites(call, call.input(1), grid_of(dense), false, call.scratch, checked));
+  if (call.portion == nullptr || call.portion->lines.begin == 0)
+    PITH_TRY(read_sites(call, call.input(1), grid_of(dense), false, call.scratch, checked));
   kernels::DenseLayout layout = {y.count(), y.element_bytes(), call.input(0).shape[1], {}};
-  for (int axis = 0; axis < 5; ++axis) layout.strides[dense.permutation()->Get(axis)] = y.shape.stride(axis);
+  const std::span<const int32_t> permutation = span_of(dense.permutation());
+  for (int axis = 0; axis < 5; ++axis) {
+    layout.strides[permutation[axis]] = y.shape.stride(axis);
+    if (permutation[axis] < 4) layout.sizes[permutation[axis]] = y.shape[axis];
+  }
+  if (call.portion != nullptr)
+    layout.first[0] = call.portion->image, layout.first[permutation[1]] = call.portion->lines.begin;
   kernels::densify(*call.machine, layout, call.input(1).shape[0], call.input(1).as<int32_t>(), call.input(0).data,
                    y.data);
   return Status::kOk;
 }
 
+std::optional<Reach> reach(const Call& call, size_t /*input*/, Lines /*output*/) {
+  const std::span<const int32_t> permutation = span_of(call.as<format::Densify>().permutation());
+  if (permutation[0] != 0 || permutation[1] == 4) return {};
+  return Reach{{}, Reach::kAll};
+}
+
 }  // namespace
 
-extern const Op kDensifyOp = {
-    .operands = {kAnyType, kCoordinates}, .check = check, .infer = infer, .prepare = prepare, .run = run};
+extern const Op kDensifyOp = {.operands = {kAnyType, kCoordinates},
+                              .check = check,
+                              .infer = infer,
+                              .prepare = prepare,
+                              .run = run,
+                              .reach = reach};
 
 }  // namespace pith::runtime

@@ -75,6 +75,7 @@ extern const Op kElementwiseOp = {.operands = {kFloat | type_bit(Element::kBool)
                                   .check = check,
                                   .infer = infer,
                                   .prepare = prepare,
-                                  .run = run};
+                                  .run = run,
+                                  .reach = broadcast_reach};
 
 }  // namespace pith::runtime

@@ -118,6 +118,7 @@ extern const Op kIntegerLayerOp = {
     .prepare = [](Call& call) { return prepare_layer(call, kind_of(call)); },
     .run = run,
     .bands = bands,
-    .run_band = run_band};
+    .run_band = run_band,
+    .reach = layer_reach};
 
 }  // namespace pith::runtime

@@ -2,6 +2,7 @@
 #include "kernels/integer/widening.h"
 #include "runtime/ops/pool.h"
 #include "runtime/ops/quantization.h"
+#include "runtime/ops/window.h"
 
 namespace pith::runtime {
 
@@ -62,6 +63,10 @@ Status run(Call& call) {
   return Status::kOk;
 }
 
+std::optional<Reach> reach(const Call& call, size_t /*input*/, Lines output) {
+  return window_reach(call, call.kept<kernels::Pooling>().window, output);
+}
+
 }  // namespace
 
 extern const Op kIntegerPoolOp = {.operands = {kQuantized},
@@ -69,6 +74,7 @@ extern const Op kIntegerPoolOp = {.operands = {kQuantized},
                                   .check = check,
                                   .infer = infer,
                                   .prepare = prepare,
-                                  .run = run};
+                                  .run = run,
+                                  .reach = reach};
 
 }  // namespace pith::runtime

@@ -41,7 +41,6 @@ Status prepare(Call& call) {
   for (int axis = 0; axis < x.rank; ++axis) {
     PITH_TRY(call.require(axis == down || axis == down + 1 || plan.axes[axis].output == x[axis],
                           "cannot resize axis {} of {}", {axis, x}));
-    if (x == call.output().shape) plan.axes[axis].scale = 1;  // As for floats, that is a copy.
   }
   call.kept<kernels::IntegerResize>() = {plan.method,
                                          x.count(0, down),
@@ -60,6 +59,10 @@ Status run(Call& call) {
   return Status::kOk;
 }
 
+std::optional<Reach> reach(const Call& call, size_t input, Lines output) {
+  return call.input(0).rank() == 4 ? resize_reach(as_float(call), input, output) : std::nullopt;
+}
+
 constexpr uint32_t kArgument = kOptional | kDecidesShape;
 
 }  // namespace
@@ -70,6 +73,7 @@ extern const Op kIntegerResizeOp = {
     .check = check,
     .infer = infer,
     .prepare = prepare,
-    .run = run};
+    .run = run,
+    .reach = reach};
 
 }  // namespace pith::runtime

@@ -1,5 +1,8 @@
 #include "runtime/ops/layer.h"
 
+#include "kernels/layer/background.h"
+#include "runtime/ops/window.h"
+
 namespace pith::runtime {
 namespace {
 
@@ -48,6 +51,12 @@ const char* choose_methods(const Call& call, const Loading& loading, Methods tab
   return "the input's size decides";
 }
 
+kernels::InputParts list_parts(std::span<Tensor* const> tensors,
+                               std::array<kernels::InputPart, kernels::kMostInputParts>& room) {
+  for (size_t i = 0; i < tensors.size(); ++i) room[i] = {tensors[i]->as<float>(), tensors[i]->shape.back()};
+  return std::span(room).first(tensors.size());
+}
+
 }  // namespace
 
 Status check_weights(const Call& call, int least_rank, int most_rank, int groups) {
@@ -93,6 +102,8 @@ Status load_layer(Call& call, Loading& loading, const LayerKind& kind) {
   PITH_TRY(kind.describe(call, false, layer));
   layer.allows_winograd = call.input(1).rank() == 4 && !loading.model.avoid_winograd() && !loading.is_exact;
   layer.forces_sparse = loading.model.force_sparse();
+  layer.has_background = loading.has_background && call.input(1).rank() == 4 && call.optional(3) == nullptr &&
+                         call.input(0).type == Element::kFloat32;
   ConstantWeights weights(call, loading);
   PITH_TRY(weights.examine(layer));
   loading.note = choose_methods(call, loading, kind.methods(), result);
@@ -119,6 +130,10 @@ Status prepare_layer(Call& call, const LayerKind& kind) {
     PITH_TRY(require_method(call, state.method));
   }
   call.scratch_bytes = state.method->scratch_bytes(*call.machine, state.layer);
+  state.layer.has_background = state.layer.has_background && kernels::suits_background(state.layer);
+  if (state.layer.has_background)
+    call.scratch_bytes =
+        std::max(call.scratch_bytes, kernels::background_scratch_bytes(*call.machine, *state.method, state.layer));
   if (state.packed != nullptr) return Status::kOk;
   call.scratch_bytes =
       kernels::padded_bytes<std::byte>(state.method->packed_bytes(cpu, state.layer)) +
@@ -137,8 +152,10 @@ void run_layer(const Call& call, const kernels::Quantization& from, const float*
     pack_layer(*state.method, cpu, state.layer, given_weights(call), scratch, room);
     packed = room;
   }
-  state.method->run(
-      {*call.machine, state.layer, packed, call.input(0).data, from, residual, call.output().data, scratch, map});
+  std::array<kernels::InputPart, kernels::kMostInputParts> room;
+  const kernels::LayerRun run = {*call.machine,      state.layer, packed, call.input(0).data,          from, residual,
+                                 call.output().data, scratch,     map,    list_parts(call.parts, room)};
+  if (!state.layer.has_background || !kernels::run_around_background(*state.method, run)) state.method->run(run);
 }
 
 Status run_float_layer(Call& call) {
@@ -146,10 +163,28 @@ Status run_float_layer(Call& call) {
   return Status::kOk;
 }
 
+std::optional<Reach> layer_reach(const Call& call, size_t input, Lines output) {
+  const kernels::Layer& layer = call.kept<LayerState>().layer;
+  const bool is_residual = input == 3 && call.input(0).type == Element::kFloat32;
+  if (input == 0 && call.input(1).rank() > 2) return window_reach(call, layer.window, output, layer.is_transposed);
+  return first_input_reach(call, is_residual ? 0 : input, output);
+}
+
 bool layer_bands(const Call& call, Bands& bands) {
   const auto& state = call.kept<LayerState>();
   bands = {state.layer.window, state.method->packed_bytes(call.machine->cpu, state.layer)};
-  return state.packed != nullptr && state.method->suits_bands;
+  // The inner lines of a padded 1x1 layer would count as pointwise, and want other scratch memory than the whole.
+  const bool is_padded_point =
+      bands.window.taps() == 1 && bands.window.axes[1].stride == 1 && !bands.window.is_pointwise();
+  return state.packed != nullptr && state.method->suits_bands && !state.layer.has_background && !is_padded_point;
+}
+
+bool layer_reads_parts(const Call& call, std::span<Tensor* const> parts) {
+  const auto& state = call.kept<LayerState>();
+  std::array<kernels::InputPart, kernels::kMostInputParts> room;
+  return state.method->reads_parts != nullptr && !state.layer.has_background && parts.size() <= room.size() &&
+         std::ranges::none_of(parts, [](const Tensor* part) { return part->count() == 0; }) &&
+         state.method->reads_parts(call.machine->cpu, state.layer, list_parts(parts, room));
 }
 
 void run_layer_band(const Call& call, const Band& band, const kernels::Quantization& from, const float* residual) {

@@ -41,6 +41,8 @@ Status prepare_layer(Call& call, const LayerKind& kind);
 Status run_float_layer(Call& call);
 void run_layer(const Call& call, const kernels::Quantization& from, const float* residual,
                const kernels::NeighbourMap* map = nullptr);
+std::optional<Reach> layer_reach(const Call& call, size_t input, Lines output);
+bool layer_reads_parts(const Call& call, std::span<Tensor* const> parts);
 bool layer_bands(const Call& call, Bands& bands);
 void run_float_band(const Call& call, const Band& band);
 void run_layer_band(const Call& call, const Band& band, const kernels::Quantization& from, const float* residual);

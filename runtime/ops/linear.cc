@@ -32,6 +32,8 @@ extern const Op kLinearOp = {.operands = kLayerOperands,
                              .infer = infer,
                              .load = [](Call& call, Loading& loading) { return load_layer(call, loading, kKind); },
                              .prepare = [](Call& call) { return prepare_layer(call, kKind); },
-                             .run = run_float_layer};
+                             .run = run_float_layer,
+                             .reach = layer_reach,
+                             .reads_parts = layer_reads_parts};
 
 }  // namespace pith::runtime

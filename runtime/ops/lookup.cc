@@ -29,6 +29,7 @@ Status run(Call& call) {
 
 }  // namespace
 
-extern const Op kLookupOp = {.operands = {kQuantized | kMayOverwrite}, .check = check, .run = run};
+extern const Op kLookupOp = {
+    .operands = {kQuantized | kMayOverwrite}, .check = check, .run = run, .reach = broadcast_reach};
 
 }  // namespace pith::runtime

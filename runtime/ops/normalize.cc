@@ -26,7 +26,9 @@ Status run(Call& call) {
 
 }  // namespace
 
-extern const Op kNormalizeOp = {
-    .operands = {kFloat | kMayOverwrite, kFloat | kOptional, kFloat | kOptional}, .infer = infer, .run = run};
+extern const Op kNormalizeOp = {.operands = {kFloat | kMayOverwrite, kFloat | kOptional, kFloat | kOptional},
+                                .infer = infer,
+                                .run = run,
+                                .reach = first_input_reach};
 
 }  // namespace pith::runtime

@@ -62,6 +62,18 @@ bool has_work(const Op& op, const Call& call) {
          std::ranges::any_of(call.outputs, [](const Tensor* output) { return output->count() > 0; });
 }
 
+std::optional<Reach> broadcast_reach(const Call& call, size_t input, Lines output) {
+  const Shape& shape = call.input(input).shape;
+  const Shape& result = call.output().shape;
+  if (shape.rank == result.rank && shape.slice(0, 2) == result.slice(0, 2)) return Reach{output};
+  if (shape.count(0, shape.rank - result.rank + 2) == 1) return Reach{{}, Reach::kAll};
+  return {};
+}
+
+std::optional<Reach> first_input_reach(const Call& /*call*/, size_t input, Lines output) {
+  return Reach{output, input == 0 ? 1 : Reach::kAll};
+}
+
 Dim Call::size_from(int64_t element) const {
   return symbols != nullptr && element == kAnyInteger ? symbols->fresh() : std::min(element, kMaxElements + 1);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 
 #include "kernels/base/threads.h"
@@ -24,11 +25,36 @@ class Symbols {
 
 inline constexpr size_t kWorkspaces = 3;
 
+struct Call;
 struct Environment;
 struct Node;
 struct Program;
 class Execution;
 class WeightStore;
+
+// Some lines of one image: places on the axis after the batch.
+struct Lines {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  [[nodiscard]] int64_t count() const { return end - begin; }
+};
+
+// What some lines of a node's outputs read of one input.
+struct Reach {
+  static constexpr int kAll = 0;  // In place of an axis: the whole input.
+
+  Lines lines;
+  int axis = 1;         // Of the input's lines.
+  int output_axis = 1;  // Of the outputs' lines. Only a change of layout has another, here or above.
+};
+
+// The share of a node's work that one strip has (execute/strips.cc).
+struct Portion {
+  const Call& whole;
+  int64_t image;
+  Lines lines;
+};
 
 // One node, as its op's functions see it.
 struct Call {
@@ -48,6 +74,10 @@ struct Call {
   const Program* programs = nullptr;   // As many as the op has bodies.
   Execution* bodies = nullptr;
   const Node* node = nullptr;  // Null in the converter.
+  // If there is one, the operands are a batch of one, cut down to what it reaches.
+  const Portion* portion = nullptr;
+  // If there are any, the first input was never made, and these hold its channels in turn.
+  std::span<Tensor* const> parts;
 
   template <typename Table>
   [[nodiscard]] const Table& as() const {
@@ -101,6 +131,7 @@ struct Loading {
   bool is_exact = false;
   const char* node_name = "";
   const pith_model_options* options = nullptr;
+  bool has_background = false;
   const void* packed = nullptr;
   uint32_t absorbed = 0;  // A bit for each input whose data run() will not read.
   const char* kernel = "";
@@ -166,12 +197,21 @@ struct Op {
   // For a sliding window: whether run_band() can take the place of run() at these shapes.
   bool (*bands)(const Call&, Bands&) = nullptr;
   void (*run_band)(const Call&, const Band&) = nullptr;
+  // For an op whose prepare() and run() can take a Portion. Nothing if they cannot at these shapes.
+  std::optional<Reach> (*reach)(const Call&, size_t input, Lines output) = nullptr;
+  // Whether run() can read those tensors as Call::parts.
+  bool (*reads_parts)(const Call&, std::span<Tensor* const> parts) = nullptr;
   // For an op that can append to its first input in place (cache.h): along which axis. It may be negative.
   int (*growing_axis)(const Call&) = nullptr;
 
   [[nodiscard]] uint32_t operand(size_t index) const;
   [[nodiscard]] bool has(uint32_t trait) const { return (traits & trait) != 0; }
 };
+
+// The reach of ops that work pixel by pixel. The first broadcasts all its inputs; the second reads all but the first
+// whole.
+std::optional<Reach> broadcast_reach(const Call& call, size_t input, Lines output);
+std::optional<Reach> first_input_reach(const Call& call, size_t input, Lines output);
 
 // Null for an op that this build lacks.
 const Op* find_op(format::Op type);

@@ -51,7 +51,30 @@ Status infer(Call& call) {
   return Status::kOk;
 }
 
-Status prepare(Call& call) { return plan_axes(call, call.kept<Axes>()); }
+// At least one, even for lines that are all padding.
+Lines lines_under(const kernels::PaddedAxis& down, Lines output) {
+  return {std::clamp<int64_t>(output.begin - down.before, 0, down.input - 1),
+          std::clamp<int64_t>(output.end - down.before, 1, down.input)};
+}
+
+Status prepare(Call& call) {
+  auto& plan = call.kept<Axes>();
+  PITH_TRY(plan_axes(call, plan));
+  if (call.portion == nullptr) return Status::kOk;
+  const kernels::PaddedAxis& down = call.portion->whole.kept<Axes>()[1];
+  plan[1].before = down.before + lines_under(down, call.portion->lines).begin - call.portion->lines.begin;
+  plan[1].after = call.portion->lines.count() - plan[1].input - plan[1].before;
+  return Status::kOk;
+}
+
+std::optional<Reach> reach(const Call& call, size_t input, Lines output) {
+  const auto& plan = call.kept<Axes>();
+  const bool has_lines = plan[1].before != 0 || plan[1].after != 0;
+  if (plan[0].before != 0 || plan[0].after != 0 ||
+      (has_lines && call.as<format::Pad>().mode() != format::PadMode::Constant))
+    return {};
+  return first_input_reach(call, input, lines_under(plan[1], output));
+}
 
 Status run(Call& call) {
   const Tensor& x = call.input(kX);
@@ -71,6 +94,7 @@ extern const Op kPadOp = {.operands = {kAnyType, kIndex | kDecidesShape, kAnyTyp
                           .check = check,
                           .infer = infer,
                           .prepare = prepare,
-                          .run = run};
+                          .run = run,
+                          .reach = reach};
 
 }  // namespace pith::runtime

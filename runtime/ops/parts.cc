@@ -84,17 +84,27 @@ Status run_split(Call& call) {
   return Status::kOk;
 }
 
+std::optional<Reach> concat_reach(const Call& call, size_t input, Lines output) {
+  return reach_along(call, concat_axis(call), input, output, true);
+}
+
+std::optional<Reach> split_reach(const Call& call, size_t input, Lines output) {
+  return reach_along(call, call.as<format::Split>().axis(), input, output);
+}
+
 }  // namespace
 
 extern const Op kConcatOp = {.operands = {kAnyType | kLikeFirst | kRepeats | kNeedsNoSlack},
                              .traits = kMovesElements,
                              .infer = infer_concat,
                              .run = run_concat,
+                             .reach = concat_reach,
                              .growing_axis = concat_axis};
 extern const Op kSplitOp = {.operands = {kAnyType, kIndex | kOptional | kDecidesShape},
                             .most_outputs = 1 << 16,
                             .traits = kMovesElements,
                             .infer = infer_split,
-                            .run = run_split};
+                            .run = run_split,
+                            .reach = split_reach};
 
 }  // namespace pith::runtime

@@ -39,6 +39,11 @@ void run_band(const Call& call, const Band& band) {
                 static_cast<float*>(band.output));
 }
 
+std::optional<Reach> reach(const Call& call, size_t /*input*/, Lines output) {
+  if (call.outputs.size() > 1) return {};
+  return window_reach(call, pooling_of(call).window, output);
+}
+
 Status run(Call& call) {
   const auto& pool = call.as<format::Pool>();
   const kernels::Pooling pooling = pooling_of(call);
@@ -65,6 +70,7 @@ extern const Op kPoolOp = {.operands = {kFloat},
                            .infer = infer,
                            .run = run,
                            .bands = bands,
-                           .run_band = run_band};
+                           .run_band = run_band,
+                           .reach = reach};
 
 }  // namespace pith::runtime

@@ -81,18 +81,25 @@ Status run_dynamic(Call& call) {
   return Status::kOk;
 }
 
+template <typename Table>
+std::optional<Reach> reach(const Call& call, size_t input, Lines output) {
+  return call.as<Table>().transposes() ? std::nullopt : first_input_reach(call, input, output);
+}
+
 }  // namespace
 
 extern const Op kQuantizeOp = {
     .operands = {kFloat, kFloat, kQuantized},
     .check = check_quantize,
     .infer = [](Call& call) { return infer(call, call.as<format::Quantize>().transposes(), true); },
-    .run = run_quantize};
+    .run = run_quantize,
+    .reach = reach<format::Quantize>};
 extern const Op kDequantizeOp = {
     .operands = {kQuantized, kFloat, kQuantized | kLikeFirst},
     .check = check_dequantize,
     .infer = [](Call& call) { return infer(call, call.as<format::Dequantize>().transposes(), false); },
-    .run = run_dequantize};
+    .run = run_dequantize,
+    .reach = reach<format::Dequantize>};
 extern const Op kQuantizeDynamicallyOp = {
     .operands = {kFloat}, .most_outputs = 3, .check = check_dynamic, .infer = infer_dynamic, .run = run_dynamic};
 

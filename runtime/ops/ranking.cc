@@ -49,8 +49,9 @@ Status check_suppress(Call& call) {
 Status infer_suppress(Call& call) {
   const Shape& boxes = call.input(0).shape;
   const Shape& scores = call.input(1).shape;
-  PITH_TRY(call.require(scores.rank == 3 && !conflict(boxes, {scores[0], scores[2], 4}),
-                        "boxes of shape {} do not fit scores of shape {}", {boxes, scores}));
+  PITH_TRY(call.require(
+      scores.rank == 3 && !conflict(boxes, {scores[0], scores[2], call.as<format::Suppress>().rotated() ? 6 : 4}),
+      "boxes of shape {} do not fit scores of shape {}", {boxes, scores}));
   for (const Tensor* limit : call.inputs.subspan(2))
     PITH_TRY(call.require(!limit->shape.is_static() || limit->count() == 1, "its limits must be single numbers"));
   if (call.symbols != nullptr) call.output().shape = {call.symbols->fresh(), 3};
@@ -61,7 +62,8 @@ Status run_suppress(Call& call) {
   PITH_TRY(infer_suppress(call));
   const Shape& scores = call.input(1).shape;
   const kernels::Suppression rule = {*call.input(2).as<int64_t>(), *call.input(3).as<float>(),
-                                     *call.input(4).as<float>(), call.as<format::Suppress>().centered()};
+                                     *call.input(4).as<float>(), call.as<format::Suppress>().centered(),
+                                     call.as<format::Suppress>().rotated()};
   const int64_t lists = scores.count() == 0 ? 0 : scores[0] * scores[1];
   std::byte* memory = nullptr;
   PITH_TRY(
@@ -74,9 +76,9 @@ Status run_suppress(Call& call) {
   int64_t count = 0;
   for (int64_t list = 0; list < lists; ++list) {
     const int64_t image = list / scores[1];
-    const int64_t kept =
-        kernels::suppress(*call.machine, rule, scores[2], call.input(0).as<float>() + image * scores[2] * 4,
-                          call.input(1).as<float>() + list * scores[2], order);
+    const int64_t kept = kernels::suppress(*call.machine, rule, scores[2],
+                                           call.input(0).as<float>() + image * scores[2] * rule.box_floats(),
+                                           call.input(1).as<float>() + list * scores[2], order);
     for (int64_t i = 0; i < kept; ++i) rows[count++] = {image, list % scores[1], order[i]};
   }
   PITH_TRY(call.size_output(0, {count, 3}));

@@ -55,6 +55,7 @@ extern const Op kRequantizeOp = {.operands = {kOperand, kOperand | kOptional, kF
                                  .check = check,
                                  .infer = infer,
                                  .prepare = prepare,
-                                 .run = run};
+                                 .run = run,
+                                 .reach = broadcast_reach};
 
 }  // namespace pith::runtime

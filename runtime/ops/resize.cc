@@ -112,9 +112,8 @@ kernels::ResizeMethod method_of(const format::Resize& resize) {
 template <typename Visit>
 void for_passes(const Call& call, const Visit& visit) {
   const Axes& plan = call.kept<Axes>();
-  // As in ONNX Runtime, an axis with a scale of 1 is not even cropped, and a Resize that changes no size is a copy.
-  const auto changes = [](const kernels::ResizedAxis& axis) { return axis.input != axis.output || axis.scale != 1; };
-  if (call.input(kX).shape == call.output().shape) return;
+  // As in ONNX Runtime, an axis with a scale of 1 is not even cropped.
+  const auto changes = [](const kernels::ResizedAxis& axis) { return !axis.stays(); };
   for (int axis = call.input(kX).rank() - 1; axis >= 0; --axis) {
     if (!changes(plan[axis])) continue;
     visit(plan[axis], call.input(kX).shape.count(0, axis), call.output().shape.stride(axis),
@@ -123,7 +122,9 @@ void for_passes(const Call& call, const Visit& visit) {
 }
 
 Status prepare(Call& call) {
-  PITH_TRY(plan_axes(call, call.kept<Axes>()));
+  ResizePlan plan;
+  PITH_TRY(plan_resize(call, plan));
+  call.kept<Axes>() = plan.axes;
   call.scratch_bytes = 0;
   for_passes(call, [&](const kernels::ResizedAxis& axis, int64_t outer, int64_t inner, bool is_last) {
     call.scratch_bytes += kernels::resize_scratch_bytes(method_of(call.as<format::Resize>()), axis, outer, inner,
@@ -154,7 +155,24 @@ constexpr uint32_t kArgument = kOptional | kDecidesShape;
 
 Status plan_resize(const Call& call, ResizePlan& plan) {
   plan.method = method_of(call.as<format::Resize>());
-  return plan_axes(call, plan.axes);
+  Call whole = call.portion != nullptr ? call.portion->whole : call;
+  whole.attributes = call.attributes;
+  PITH_TRY(plan_axes(whole, plan.axes));
+  // As in ONNX Runtime, a Resize that changes no size is a copy.
+  for (int axis = 0; whole.input(kX).shape == whole.output().shape && axis < kMaxRank; ++axis)
+    plan.axes[axis].scale = 1;
+  if (call.portion == nullptr) return Status::kOk;
+  plan.axes[0] = {1, 1, 1};
+  plan.axes[1] =
+      kernels::resized_part(plan.method, plan.axes[1], call.portion->lines.begin, call.portion->lines.count());
+  return Status::kOk;
+}
+
+std::optional<Reach> resize_reach(const Call& call, size_t input, Lines output) {
+  ResizePlan plan;
+  if (crops(call.as<format::Resize>()) || plan_resize(call, plan) != Status::kOk || !plan.axes[0].stays()) return {};
+  const kernels::ResizedAxis part = kernels::resized_part(plan.method, plan.axes[1], output.begin, output.count());
+  return first_input_reach(call, input, {part.first_input, part.first_input + part.input});
 }
 
 extern const Op kResizeOp = {
@@ -163,6 +181,7 @@ extern const Op kResizeOp = {
     .check = check,
     .infer = infer,
     .prepare = prepare,
-    .run = run};
+    .run = run,
+    .reach = resize_reach};
 
 }  // namespace pith::runtime

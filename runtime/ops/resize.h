@@ -12,5 +12,6 @@ struct ResizePlan {
 
 // For a call whose attributes are a Resize.
 Status plan_resize(const Call& call, ResizePlan& plan);
+std::optional<Reach> resize_reach(const Call& call, size_t input, Lines output);
 
 }  // namespace pith::runtime

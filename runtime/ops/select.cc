@@ -27,7 +27,10 @@ Status run(Call& call) {
 
 }  // namespace
 
-extern const Op kSelectOp = {
-    .operands = {type_bit(Element::kBool), kAnyType, kAnyType}, .check = check, .infer = infer, .run = run};
+extern const Op kSelectOp = {.operands = {type_bit(Element::kBool), kAnyType, kAnyType},
+                             .check = check,
+                             .infer = infer,
+                             .run = run,
+                             .reach = broadcast_reach};
 
 }  // namespace pith::runtime

@@ -60,7 +60,8 @@ Status infer(Call& call) {
 Status prepare(Call& call) {
   const Shape& x = call.input(kX).shape;
   std::array<Cut, kMaxRank> cuts;
-  PITH_TRY(find_cuts(call, cuts));
+  PITH_TRY(find_cuts(call.portion != nullptr ? call.portion->whole : call, cuts));
+  if (call.portion != nullptr) cuts[1].start = 0;
   int64_t start = 0;
   Shape strides;
   for (int axis = 0; axis < x.rank; ++axis) {
@@ -69,6 +70,16 @@ Status prepare(Call& call) {
   }
   plan_strided(call, start, strides);
   return Status::kOk;
+}
+
+std::optional<Reach> reach(const Call& call, size_t input, Lines output) {
+  std::array<Cut, kMaxRank> cuts;
+  if (find_cuts(call, cuts) != Status::kOk || cuts[0].size != call.input(kX).shape[0] || cuts[0].step != 1 ||
+      cuts[1].step < 1)
+    return {};
+  const Cut& down = cuts[1];
+  return first_input_reach(call, input,
+                           {down.start + output.begin * down.step, down.start + (output.end - 1) * down.step + 1});
 }
 
 constexpr uint32_t kList = kIndex | kDecidesShape;
@@ -80,6 +91,7 @@ extern const Op kSliceOp = {.operands = {kAnyType, kList, kList, kList | kOption
                             .state_bytes = sizeof(StridedSource),
                             .infer = infer,
                             .prepare = prepare,
-                            .run = run_strided};
+                            .run = run_strided,
+                            .reach = reach};
 
 }  // namespace pith::runtime

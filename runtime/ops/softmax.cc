@@ -22,9 +22,13 @@ Status run(Call& call) {
   return Status::kOk;
 }
 
+std::optional<Reach> reach(const Call& call, size_t input, Lines output) {
+  return reach_along(call, call.as<format::Softmax>().axis(), input, output);
+}
+
 }  // namespace
 
 extern const Op kSoftmaxOp = {
-    .operands = {kFloat | type_bit(Element::kFloat64) | kMayOverwrite}, .infer = infer, .run = run};
+    .operands = {kFloat | type_bit(Element::kFloat64) | kMayOverwrite}, .infer = infer, .run = run, .reach = reach};
 
 }  // namespace pith::runtime

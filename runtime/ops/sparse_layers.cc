@@ -66,8 +66,9 @@ Status infer_pool(Call& call) {
 
 Status run_pool(Call& call) {
   PITH_TRY(check_voxel_rows(call, call.input(1)));
-  kernels::pool_voxels(*call.machine, *call.input(1).as<kernels::NeighbourMap>(), call.input(0).shape[1],
-                       call.input(0).as<float>(), call.output().as<float>());
+  const auto pool = call.as<format::SparsePool>().average() ? kernels::average_voxels : kernels::pool_voxels;
+  pool(*call.machine, *call.input(1).as<kernels::NeighbourMap>(), call.input(0).shape[1], call.input(0).as<float>(),
+       call.output().as<float>());
   return Status::kOk;
 }
 

@@ -14,9 +14,10 @@ struct StridedSource {
 // Output axis i steps through the input by strides[i].
 inline void plan_strided(const Call& call, int64_t start, const Shape& strides) {
   const Shape& result = call.output().shape;
+  const Shape layout = call.output().layout();
   StridedSource& source = call.kept<StridedSource>() = {start, {}};
   for (int axis = result.rank - 1; axis >= 0; --axis)
-    source.walk.add_outer(result[axis], {strides[axis], result.stride(axis)});
+    source.walk.add_outer(result[axis], {strides[axis], layout.stride(axis)});
 }
 
 inline Status run_strided(Call& call) {

@@ -34,9 +34,18 @@ Status infer(Call& call) {
 Status prepare(Call& call) {
   Shape strides;
   for (int axis = 0; axis < call.input(0).rank(); ++axis)
-    strides.push_back(call.input(0).shape.stride(source_axis(call, axis)));
+    strides.push_back(call.input(0).layout().stride(source_axis(call, axis)));
   plan_strided(call, 0, strides);
   return Status::kOk;
+}
+
+// The lines are those of the side that is channels-last.
+std::optional<Reach> reach(const Call& call, size_t /*input*/, Lines output) {
+  if (source_axis(call, 0) != 0) return {};
+  if (source_axis(call, call.input(0).rank() - 1) == 1) return Reach{output, source_axis(call, 1)};
+  int axis = 1;
+  while (source_axis(call, axis) != 1) ++axis;
+  return Reach{output, 1, axis};
 }
 
 }  // namespace
@@ -47,6 +56,7 @@ extern const Op kTransposeOp = {.operands = {kAnyType},
                                 .check = check,
                                 .infer = infer,
                                 .prepare = prepare,
-                                .run = run_strided};
+                                .run = run_strided,
+                                .reach = reach};
 
 }  // namespace pith::runtime

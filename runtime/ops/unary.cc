@@ -14,7 +14,9 @@ Status run(Call& call) {
 
 }  // namespace
 
-extern const Op kUnaryOp = {
-    .operands = {kFloat | type_bit(Element::kFloat64) | kMayOverwrite}, .check = check, .run = run};
+extern const Op kUnaryOp = {.operands = {kFloat | type_bit(Element::kFloat64) | kMayOverwrite},
+                            .check = check,
+                            .run = run,
+                            .reach = broadcast_reach};
 
 }  // namespace pith::runtime

@@ -1,6 +1,15 @@
 #include "runtime/ops/window.h"
 
 namespace pith::runtime {
+namespace {
+
+size_t line_axis(const Call& call) { return static_cast<size_t>(5 - call.input(0).rank()); }
+
+kernels::WindowAxis::Part part_of(const kernels::WindowAxis& down, Lines output, bool is_transposed) {
+  return is_transposed ? down.transposed_part(output.begin, output.count()) : down.part(output.begin, output.count());
+}
+
+}  // namespace
 
 Status check_entries(const Call& call, const char* name, const flatbuffers::Vector<int32_t>* list, int least) {
   for (const int32_t entry : span_of(list)) {
@@ -80,6 +89,11 @@ Status infer_sliding(const Call& call, const format::Window& window, const Shape
 
 Sliding resolve_sliding(const Call& call, const format::Window& window, const Shape& kernel) {
   Sliding sliding;
+  if (call.portion != nullptr) {
+    sliding = resolve_sliding(call.portion->whole, window, kernel);
+    narrow_window(*call.portion, sliding.window);
+    return sliding;
+  }
   sliding.window.batch = call.input(0).shape[0];
   for (int axis = 0; axis < kernel.rank; ++axis) {
     WindowRule rule(window, kernel, axis);
@@ -95,6 +109,17 @@ Sliding resolve_sliding(const Call& call, const format::Window& window, const Sh
     sliding.pad_after[slot] = rule.after;
   }
   return sliding;
+}
+
+Reach window_reach(const Call& call, const kernels::Window& window, Lines output, bool is_transposed) {
+  const auto [axis, top] = part_of(window.axes[line_axis(call)], output, is_transposed);
+  return {{top, top + axis.input}};
+}
+
+void narrow_window(const Portion& portion, kernels::Window& window, bool is_transposed) {
+  kernels::WindowAxis& down = window.axes[line_axis(portion.whole)];
+  down = part_of(down, portion.lines, is_transposed).axis;
+  window.batch = 1;
 }
 
 }  // namespace pith::runtime

@@ -51,4 +51,9 @@ struct Sliding {
 // For shapes that infer_sliding() accepted.
 Sliding resolve_sliding(const Call& call, const format::Window& window, const Shape& kernel);
 
+// Of the input of a whole call with that window.
+Reach window_reach(const Call& call, const kernels::Window& window, Lines output, bool is_transposed = false);
+// Narrows a whole call's window to a portion.
+void narrow_window(const Portion& portion, kernels::Window& window, bool is_transposed = false);
+
 }  // namespace pith::runtime

@@ -1,14 +1,29 @@
 """Layers that run together, at sizes at which they do."""
 
+import json
+
 import numpy as np
 import pytest
-from models import Graph, assert_close, reference
+from models import Graph, assert_close, command, reference
 
 import pith
 
 
+def turns_of(model, folder, *flags):
+    """How often each layer runs in one run of the model. A layer of a chain has a turn for each band."""
+    (folder / "m.onnx").write_bytes(model.SerializeToString())
+    command("bench", folder / "m.onnx", "--seconds", 0, "--trace", folder / "trace.json", *flags)
+    names = [event["name"] for event in json.loads((folder / "trace.json").read_text())["traceEvents"]]
+    return {name: names.count(name) for name in names}
+
+
+def ops_of(model, folder):
+    (folder / "m.onnx").write_bytes(model.SerializeToString())
+    return [layer["op"] for layer in json.loads(command("inspect", folder / "m.onnx", "--json").stdout)["layers"]]
+
+
 @pytest.mark.parametrize("seed", range(12))
-def test_a_chain_of_layers_on_a_large_map(seed):
+def test_a_chain_of_layers_on_a_large_map(seed, tmp_path):
     g = Graph(seed=seed)
 
     def pick(*choices):
@@ -36,6 +51,24 @@ def test_a_chain_of_layers_on_a_large_map(seed):
     one, two = (pith.InferenceSession(model, threads=threads).run(None, g.feed) for threads in (1, 2))
     assert_close(one, reference(model).run(None, g.feed), 2e-5)
     np.testing.assert_array_equal(one[0], two[0])
+    assert sum(turns > 10 for turns in turns_of(model, tmp_path).values()) >= 2
+
+
+@pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
+@pytest.mark.parametrize(("size", "widths"), [(3, (24, 24)), (3, (17, 40, 16)), (1, (16, 48, 32)), (1, (64, 64))])
+def test_a_layer_reads_the_parts_of_a_concat_where_they_are(size, widths, isa):
+    g = Graph()
+    x = g.input((2, 1, 45, 38))
+    parts = [g.Tanh(g.Conv(x, g.noise(width, 1, 1, 1), g.noise(width))) for width in widths]
+    weights = g.noise(32, sum(widths), size, size)
+    y = g.Conv(g.Concat(*parts, axis=1), weights, g.noise(32), pads=[size // 2] * 4)
+    model = g.model(g.ReduceMax(y, [1]))
+    session = pith.InferenceSession(model, isa_limit=isa)
+    assert_close(session.run(None, g.feed), reference(model).run(None, g.feed), 2e-5)
+    copied = g.model(g.ReduceMax(y, [1]), g.ReduceMax(g.nodes[-3].input[0], [1]))
+    other = pith.InferenceSession(copied, isa_limit=isa)
+    np.testing.assert_array_equal(other.run(None, g.feed)[0], session.run(None, g.feed)[0])
+    assert session.activation_bytes < other.activation_bytes - g.feed[x].nbytes * 8  # There the Concat is needed.
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -49,10 +82,11 @@ def test_a_chain_of_layers_on_a_large_map(seed):
         ((2, 5, 8), (2, 0, 8), (2, 0, 4), None),
     ],
 )
-def test_attention_broadcasts(queries, keys, values, mask, transposed):
+def test_attention_broadcasts(queries, keys, values, mask, transposed, tmp_path):
     g = Graph()
     swap = [*range(len(keys) - 2), len(keys) - 1, len(keys) - 2]
     right = g.Transpose(g.input(keys), perm=swap) if transposed else g.input(g.noise(*keys).transpose(swap).copy())
     scores = g.Mul(g.MatMul(g.input(queries), right), np.float32(0.3))
     y = g.MatMul(g.Softmax(g.Add(scores, g.input(mask)) if mask else scores, axis=-1), g.input(values))
     g.check(y, threads=2)
+    assert "Attention" in ops_of(g.model(y), tmp_path)

@@ -1,9 +1,8 @@
-// An input is the voxel options, then a scan of either kind.
+// An input is the voxel options, then a scan in any format.
 #include <cstring>
 #include <pith/pith.hpp>
 #include <stdexcept>
 
-#include "apps/io/npy.h"
 #include "apps/io/scan.h"
 #include "tests/fuzz/target.h"
 
@@ -33,7 +32,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   options.size = sizeof(options);
   const std::string_view scan(reinterpret_cast<const char*>(data) + sizeof(options), size - sizeof(options));
   try {
-    voxelize(pith::io::read_scan(scan, pith::io::is_npy(scan), std::max(options.columns, 1)), options);
+    voxelize(pith::io::read_scan(scan, pith::io::scan_format(scan, ""), {{}, std::max(options.columns, 1)}), options);
   } catch (const std::runtime_error&) {
     return 0;
   }

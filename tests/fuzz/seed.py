@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import scans
 from onnx.backend.test.case import node
 from random_graphs import RandomGraph
 
@@ -50,7 +51,7 @@ def main(folder):
     points = np.random.default_rng(0).random((12, 4), np.float32) * 4
     for array in (points, points.T, points.astype(">f8"), points > 2, np.int64(3)):
         add("npy", npy(array))
-    for scan in (points.tobytes(), npy(points)):
+    for scan in (points.tobytes(), npy(points), *(write(points) for write in scans.WRITERS.values())):
         add("points", struct.pack("Q9f4i4x", 0, 0.5, 0.5, 0.5, 0, 0, 0, 4, 4, 4, 3, 10, 4, 0) + scan)
 
 

@@ -66,6 +66,10 @@ class Misuse
         session.Run();
         if (results[3] != 42 || session.GetOutputShape(0)[0] != 2) throw new Exception("The bound arrays were not used.");
         session.BindOutput<float>(0, null);
+        Throws<ArgumentException>(() => session.SetInput("e", new float[2], 1, 2));
+        session.SetInput("é", new float[] { 4, 5 }, 1, 2);
+        session.Run();
+        if (session.GetOutput<float>(model.Outputs[0].Name)[1] != 10 || session.ActivationBytes < 16) throw new Exception("The names were not found.");
         session.Dispose();
         Throws<ObjectDisposedException>(() => session.Run());
     }

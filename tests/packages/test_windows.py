@@ -12,7 +12,7 @@ from programs import MINGW, output_of, pith_of
 import pith
 
 pytestmark = pytest.mark.packages
-LARGEST_DLL = 2_000_000
+LARGEST_DLL = 1_250_000
 
 
 @pytest.fixture(scope="module")

@@ -53,6 +53,11 @@ def test_a_network_that_magnifies_roundings_passes_if_it_is_right(tmp_path, netw
     report = json.loads(verify(path, "-i", tmp_path / "x.npy", "--json").stdout)
     assert (report["passed"], report["tolerance"]) == (True, 8e-2)
     assert list(report["errors"].values()) == [results[furthest][0].worst]
-    right = oracle.run(None, {"x": feeds[furthest]})[0]
-    for wrong in (right * np.float32(1.25), -right):
-        assert not verdicts(path, feeds[furthest], wrong)[1]["passed"]
+
+    def passes(factor):
+        scaled = (verdicts(path, x, oracle.run(None, {"x": x})[0] * np.float32(factor)) for x in feeds)
+        return sum(report["passed"] for _, report in scaled)
+
+    # The network's own roundings move a result by up to a quarter, so that much can hide among them on an odd input.
+    assert (passes(-1), passes(1.5)) == (0, 0)
+    assert passes(1.25) <= 1

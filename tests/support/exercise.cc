@@ -47,8 +47,10 @@ std::string outputs_of(const Model& model, const Session& session) {
 
 std::vector<std::string> stored_models() {
   std::vector<std::string> paths;
-  for (const auto& entry : std::filesystem::directory_iterator(PITH_SOURCE_DIR "/tests/data/cases/format1"))
-    paths.push_back((entry.path() / "model.pith").generic_string());
+  for (const std::string version : {"format1", "format2"}) {
+    for (const auto& entry : std::filesystem::directory_iterator(PITH_SOURCE_DIR "/tests/data/cases/" + version))
+      paths.push_back((entry.path() / "model.pith").generic_string());
+  }
   std::ranges::sort(paths);
   return paths;
 }

@@ -212,17 +212,48 @@ def few_bits(g):
     return rounded, g.MatMulBnb4(x, codes.ravel(), g.noise(40), quant_type=1, **sizes)
 
 
+def pillars(g):
+    """A scatter into zeros, layers on the map, and a stored budget."""
+    canvas = g.ScatterND(
+        np.zeros((64 * 64, 16), f32), g.input(np.int64([[70], [71], [4000]]), ["P", 1]), g.input((3, 16), ["P", 16])
+    )
+    y = g.Conv(g.Transpose(g.Reshape(canvas, [1, 64, 64, 16]), perm=[0, 3, 1, 2]), g.noise(8, 16, 3, 3), g.noise(8))
+    return (g.MaxPool(g.Conv(g.Relu(y), g.noise(1, 8, 3, 3)), kernel_shape=[6, 6], strides=[6, 6]),)
+
+
+def boxes(g):
+    """Its expected outputs are worked out by hand."""
+    given = g.input(f32([[[0, 0, 4, 1, 0.8], [0, 0, 4, 1, 0.9], [0, 0, 4, 1, -0.8]]]))
+    kept = g.RotatedNonMaxSuppression(given, g.input(f32([[[0.5, 0.7, 0.2]]])), [9], f32([0.5]), domain="pith")
+    geometry = {"rule": "regular", "kernel_size": [2] * 3, "stride": [2] * 3, "grid": [4] * 3, "batch_size": 1}
+    sites = (
+        g.input(f32([[1], [4], [7]]), ["N", 1]),
+        g.input(np.int32([[0, 0, 0, 0], [0, 1, 1, 0], [0, 3, 3, 3]]), ["N", 4]),
+    )
+    g.expected = [np.int64([[0, 0, 1], [0, 0, 2]]), f32([[2.5], [7]])]
+    return kept, g.SparseAveragePool(*sites, domain="pith", outputs=2, **geometry)[0]
+
+
 def write(folder, build, **options):
     g = Graph()
     model = g.model(*build(g))
     (folder / "test_data_set_0").mkdir(parents=True)
     pith.pack(model, folder / "model.pith", **options)
-    expected = g.expected if build is sparse_pool else reference(model).run(None, g.feed)
+    expected = g.expected if build in (sparse_pool, boxes) else reference(model).run(None, g.feed)
     for role, arrays in (("input", g.feed.values()), ("output", expected)):
         for i, array in enumerate(arrays):
             onnx.save_tensor(numpy_helper.from_array(array), folder / "test_data_set_0" / f"{role}_{i}.pb")
     if build is quantized:
         (folder / "data.json").write_text(json.dumps({"rtol": 0, "atol": 0.051}) + "\n")  # One step.
+
+
+def write_custom(path):
+    """Only an app can open it, so it is no case. tests/runtime/operators_test.cc runs it."""
+    g = Graph()
+    y = g.Repeat(g.input((3,), ["N"]), times=2, offsets=numpy_helper.from_array(f32([10])), domain="com.example")
+    model = g.model(g.Neg(y))
+    model.graph.value_info.append(onnx.helper.make_tensor_value_info(y, onnx.TensorProto.FLOAT, [None, None]))
+    pith.pack(model, path, custom="com.example.Repeat")
 
 
 def repack(folder, case, **options):
@@ -260,6 +291,8 @@ FORMAT2_GRAPHS = [
     decoder,
     runs,
     few_bits,
+    pillars,
+    boxes,
 ]
 # What each version of the format added.
 VERSIONS = {
@@ -273,3 +306,5 @@ if __name__ == "__main__":
         for name, writer in writers.items():
             if not (target := Path(sys.argv[1]) / version / name).exists():
                 writer(target)
+    if not (target := Path(sys.argv[1]).parent / "custom.pith").exists():
+        write_custom(target)

@@ -38,7 +38,7 @@ from pith._packing import pack
 from pith._session import InferenceSession
 from pith._standin import replace_onnxruntime
 from pith._values import IOBinding, OrtValue
-from pith._voxels import voxelize
+from pith._voxels import read_points, voxelize, voxelize_with_ids
 
 __version__: str = library.pith_version().decode()
 __all__ = [
@@ -74,6 +74,8 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "pack",
+    "read_points",
     "replace_onnxruntime",
     "voxelize",
+    "voxelize_with_ids",
 ]

@@ -3,9 +3,10 @@
 import ctypes
 import os
 import threading
+import warnings
 import weakref
 from collections.abc import Container, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pith._arrays import Array, dense_array
 from pith._buffers import Buffers
@@ -18,19 +19,28 @@ from pith._options import RunOptions
 from pith._signals import Listener
 
 
+class Limits(NamedTuple):
+    """Zero means none."""
+
+    memory: int
+    activation_bytes: int
+    timeout: float
+
+
 class Lane:
     """Use it as a context manager around everything but cancelling: threads then take turns."""
 
-    def __init__(self, model: Model, threads: int, memory_limit: int, timeout: float, seed: int) -> None:
+    def __init__(self, model: Model, threads: int, limits: Limits, seed: int) -> None:
         self.model, self.handle = model, ctypes.c_void_p()
-        options = LaneOptions(ctypes.sizeof(LaneOptions), threads, memory_limit)
+        options = LaneOptions(ctypes.sizeof(LaneOptions), threads, limits.memory, limits.activation_bytes)
         call(library.pith_session_create, model.handle, ctypes.byref(options), ctypes.byref(self.handle))
         # The last argument keeps the model until the session has gone.
         self._finalizer = weakref.finalize(
             self, lambda handle, _: library.pith_session_destroy(handle), self.handle, model
         )
         self._finalizer.atexit = False
-        library.pith_session_set_timeout(self.handle, timeout)
+        library.pith_session_set_timeout(self.handle, limits.timeout)
+        self._budget = limits.activation_bytes  # Until it is missed, which is said once.
         library.pith_session_seed(self.handle, seed)
         self.buffers = Buffers(self.handle, len(model.outputs))
         self.lasting: set[str] = set()  # The inputs that are tied, or were given once.
@@ -96,6 +106,9 @@ class Lane:
             raise
         finally:
             self._is_computing = False
+        if self._budget and (least := library.pith_session_activation_bytes(self.handle)) > self._budget:
+            budget, self._budget = self._budget, 0
+            warnings.warn(f"activation_bytes is {budget}, but the least that this run takes is {least}", stacklevel=5)
 
     def note_fork(self) -> None:
         """In the child. A call that another thread was in will never end, and has left the session half changed."""

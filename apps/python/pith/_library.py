@@ -78,7 +78,7 @@ class Provenance(Structure):
 
 
 class LaneOptions(Structure):
-    _fields_ = (("size", c_size_t), ("threads", c_uint32), ("memory_limit", c_size_t))
+    _fields_ = (("size", c_size_t), ("threads", c_uint32), ("memory_limit", c_size_t), ("activation_bytes", c_size_t))
 
 
 class VoxelOptions(Structure):
@@ -94,7 +94,13 @@ class VoxelOptions(Structure):
 
 
 class Voxels(Structure):
-    _fields_ = (("count", c_size_t), ("points", c_void_p), ("coordinates", c_void_p), ("point_counts", c_void_p))
+    _fields_ = (
+        ("count", c_size_t),
+        ("points", c_void_p),
+        ("coordinates", c_void_p),
+        ("point_counts", c_void_p),
+        ("point_voxels", c_void_p),
+    )
 
 
 class PackOption(Structure):
@@ -125,7 +131,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "session_threads": (c_uint32, c_void_p),
     "session_destroy": (None, c_void_p),
     "session_set_input": (c_int, c_void_p, c_size_t, c_int, c_void_p, c_size_t, c_void_p, c_void_p),
-    "model_voxel_options": (POINTER(VoxelOptions), c_void_p),
+    "model_point_columns": (c_int32, c_void_p),
     "voxelizer_create": (c_void_p,),
     "voxelizer_destroy": (None, c_void_p),
     "voxelizer_run": (c_int, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p, c_void_p),
@@ -143,6 +149,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "session_poll": (None, c_void_p, c_void_p, c_void_p),
     "session_trim": (c_int, c_void_p, c_void_p),
     "session_memory": (c_size_t, c_void_p),
+    "session_activation_bytes": (c_size_t, c_void_p),
     "model_memory": (c_size_t, c_void_p),
     "session_run": (c_int, c_void_p, c_void_p),
     "session_output": (POINTER(Tensor), c_void_p, c_size_t),

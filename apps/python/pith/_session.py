@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from pith._arrays import Array
 from pith._errors import Error, InvalidArgument
-from pith._lane import Lane
+from pith._lane import Lane, Limits
 from pith._library import ModelOptions, call, decode, encode, library
 from pith._model import Model, ModelMetadata, NodeArg, describe, quoted
 from pith._options import CPU, RunOptions, SessionOptions, provider_names, warn_of_other_providers
@@ -24,22 +24,28 @@ _IGNORED = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
 _Self = TypeVar("_Self", bound="InferenceSession")
 
 
-def _check_limits(threads: Any, isa_limit: str | None, memory_limit: int | None, timeout: float | None) -> None:
+def _check_machine(threads: Any, isa_limit: str | None) -> None:
     if not hasattr(threads, "__index__") or not 1 <= threads < 2**32:
         raise InvalidArgument(f"threads must be a whole number, and at least 1, not {threads!r}")
     if isa_limit not in _ISA_LIMITS:
         raise InvalidArgument(f'isa_limit must be "baseline", "avx2" or "avx512", not {isa_limit!r}')
-    if memory_limit is not None and not 0 < memory_limit < 2**63:
-        raise InvalidArgument(f"memory_limit must be a number of bytes above zero, not {memory_limit!r}")
+
+
+def _checked_limits(memory_limit: int | None, activation_bytes: int | None, timeout: float | None) -> Limits:
+    for name, size in (("memory_limit", memory_limit), ("activation_bytes", activation_bytes)):
+        if size is not None and (isinstance(size, str) or not 1 <= size < 2**63):
+            raise InvalidArgument(f"{name} must be a number of bytes above zero, not {size!r}")
     if timeout is not None and not timeout > 0:
         raise InvalidArgument(f"timeout must be a number of seconds above zero, not {timeout!r}")
+    return Limits(int(memory_limit or 0), int(activation_bytes or 0), timeout or 0)
 
 
 class InferenceSession:
     """A model, ready to run. It is a path, bytes or a ModelProto; ONNX is packed in memory, with `pack_options`.
 
     `isa_limit` is "baseline", "avx2" or "avx512". The model and the session may each take `memory_limit` bytes, and a
-    run `timeout` seconds. With `mmap=False` a .pith file is read into memory, so that it may change afterwards.
+    run `timeout` seconds. A run tries to stay within `activation_bytes`, and warns if it cannot.
+    With `mmap=False` a .pith file is read into memory, so that it may change afterwards.
     `cache` names a file of packed weights, for a quicker second start. `operators` lists the app's own.
 
     It has one thread unless `threads` says more, and threads that share it take turns. With SessionOptions, in second
@@ -57,6 +63,7 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         isa_limit: str | None = None,
         memory_limit: int | None = None,
+        activation_bytes: int | None = None,
         timeout: float | None = None,
         mmap: bool | None = None,
         cache: "str | os.PathLike[str] | None" = None,
@@ -72,8 +79,8 @@ class InferenceSession:
         elif providers and CPU not in provider_names(providers):
             raise InvalidArgument(f"Pith runs only on {CPU}, which is not among {list(providers)}")
         self._threads = threads if threads is not None else options.thread_count() if options else 1
-        _check_limits(self._threads, isa_limit, memory_limit, timeout)
-        self._memory_limit, self._timeout, self._seed = int(memory_limit or 0), timeout or 0, 0
+        _check_machine(self._threads, isa_limit)
+        self._limits, self._seed = _checked_limits(memory_limit, activation_bytes, timeout), 0
         self._free_sizes = dict(options.free_sizes) if options else {}
         self._restart_lock = threading.Lock()
 
@@ -81,7 +88,7 @@ class InferenceSession:
         reads = options is not None if mmap is None else not mmap  # ONNX Runtime lets the file change.
         cache_path = None if cache is None else encode(Path(cache))
         settings = ModelOptions(
-            ctypes.sizeof(ModelOptions), None, _ISA_LIMITS[isa_limit], self._memory_limit, reads, cache_path
+            ctypes.sizeof(ModelOptions), None, _ISA_LIMITS[isa_limit], self._limits.memory, reads, cache_path
         )
         self._start(Model(source, settings, {key: value for key, value in pack_options.items() if key not in _IGNORED}))
         if options is not None and options.optimized_model_filepath:
@@ -93,7 +100,7 @@ class InferenceSession:
 
     def _start(self, model: Model) -> None:
         # Only the first lane has worker threads. The others come into being when runs overlap.
-        self._lanes = [Lane(model, self._threads, self._memory_limit, self._timeout, self._seed)]
+        self._lanes = [Lane(model, self._threads, self._limits, self._seed)]
         self._output_names = list(model.output_numbers)
         self._map_keys = {name: model.map_keys[i] for name, i in model.output_numbers.items() if i in model.map_keys}
 
@@ -205,7 +212,7 @@ class InferenceSession:
         for lane in lanes:
             if lane.is_borrowed.acquire(blocking=False):
                 return lane
-        lane = Lane(first.model, 1, self._memory_limit, self._timeout, self._seed + len(lanes))
+        lane = Lane(first.model, 1, self._limits, self._seed + len(lanes))
         lane.is_borrowed.acquire()
         if lanes[:1] == [first]:  # The session may have been closed or started again meanwhile.
             lanes.append(lane)
@@ -259,16 +266,19 @@ class InferenceSession:
         iobinding._run(lambda names, feed: self._run(names, feed, run_options))
 
     def run_points(
-        self, output_names: Sequence[str] | None, points: object, input_feed: Mapping[str, object] | None = None
+        self,
+        output_names: Sequence[str] | None,
+        points: object,
+        input_feed: Mapping[str, object] | None = None,
+        run_options: RunOptions | None = None,
     ) -> list[Array]:
-        """Runs on a scan [N, columns], with the model's voxel settings. `input_feed` has any other inputs."""
+        """Runs on a scan [N, columns], with any voxel settings of the model's. `input_feed` has other inputs."""
         with self._lane_for(input_feed or {}) as lane:
-            settings = library.pith_model_voxel_options(lane.model.handle)
-            array = dense_points(points, settings.contents.columns if settings else None)
+            array = dense_points(points, library.pith_model_point_columns(lane.model.handle) or None)
             wanted = lane.model.find_outputs(output_names)
             call(library.pith_session_set_points, lane.handle, array.ctypes.data, len(array), None)
             lane.feed(input_feed or {}, lane.model.input_numbers, lasts=True)
-            return lane.compute(wanted)
+            return lane.compute(wanted, run_options)
 
     def tie(self, output_name: str, input_name: str, first_value: object = None) -> None:
         """From now on the input takes what the output held after the last run. It starts as `first_value`, or zeros."""
@@ -321,6 +331,12 @@ class InferenceSession:
         return library.pith_model_memory(model.handle) + sum(
             library.pith_session_memory(lane.handle) for lane in self._lanes
         )
+
+    @property
+    def activation_bytes(self) -> int:
+        """What the last run's inputs, outputs and activations took."""
+        with self._lane as lane:
+            return library.pith_session_activation_bytes(lane.handle)
 
     def trim(self) -> None:
         """Gives back the memory of activations. Tied state stays."""

@@ -9,7 +9,7 @@ namespace {
 
 bool is_sparse(const onnx::Node& node) {
   return node.op_type == "SparseConvolution" || node.op_type == "ScatterDense" || node.domain == "autoware" ||
-         node.domain == "pith";
+         (node.domain == "pith" && node.op_type.starts_with("Sparse"));
 }
 
 bool works_row_by_row(Source& s) {

@@ -27,9 +27,10 @@ void pith_convolution(Source& s) {
   s.set(1, search.outputs.coordinates);
 }
 
-void pith_max_pool(Source& s) {
+template <bool kAverage>
+void pith_pool(Source& s) {
   const Search search = search_of(s);
-  s.set(s.b.add(format::SparsePoolT{}, {s.input(0), search.map}));
+  s.set(s.b.add(format::SparsePoolT{{}, kAverage}, {s.input(0), search.map}));
   s.set(1, search.outputs.coordinates);
 }
 
@@ -38,7 +39,8 @@ void pith_max_pool(Source& s) {
 Importers pith_sparse_importers() {
   constexpr std::string_view kDialect = "Pith's own [sparse operators](lidar.md#the-pith-domain).";
   return {{"pith.SparseConv", pith_convolution, kDialect},
-          {"pith.SparseMaxPool", pith_max_pool, kDialect},
+          {"pith.SparseAveragePool", pith_pool<true>, kDialect},
+          {"pith.SparseMaxPool", pith_pool<false>, kDialect},
           {"pith.SparseToDense", [](Source& s) { s.set(densify(s.b, s.input(0), sites_at(s, 1))); }, kDialect}};
 }
 

@@ -96,6 +96,9 @@ PITH_API pith_status pith_onnx_tensor_read(const void* data, size_t bytes, pith_
                                            pith_error* error);
 PITH_API void pith_onnx_tensor_destroy(pith_onnx_tensor* tensor);
 
+/* Reads a size such as "128MB", "1.5 GiB" or "4096". Returns zero if it is none. */
+PITH_API int32_t pith_parse_bytes(const char* text, uint64_t* bytes);
+
 #ifdef __cplusplus
 }
 #endif

@@ -220,6 +220,9 @@ typedef struct pith_session_options {
   size_t size;
   uint32_t threads;    /* The caller's included; never more than the process has cores. The default is one. */
   size_t memory_limit; /* In bytes. A call that needs more fails with PITH_OUT_OF_MEMORY. The default is none. */
+  /* What the inputs, the outputs and the tensors between them should stay within. Convolutional layers then run in
+   * strips where they must. The default is what was stored at pack time, or else none. */
+  size_t activation_bytes;
 } pith_session_options;
 
 PITH_API pith_status pith_session_create(pith_model* model, const pith_session_options* options, pith_session** session,
@@ -227,6 +230,12 @@ PITH_API pith_status pith_session_create(pith_model* model, const pith_session_o
 PITH_API void pith_session_destroy(pith_session* session);
 /* The threads that it really uses. */
 PITH_API uint32_t pith_session_threads(const pith_session* session);
+
+/* The number of an input of either kind, or of an output. A failure lists the names that there are. */
+PITH_API pith_status pith_session_find_input(const pith_session* session, const char* name, size_t* index,
+                                             pith_error* error);
+PITH_API pith_status pith_session_find_output(const pith_session* session, const char* name, size_t* index,
+                                              pith_error* error);
 
 /* Copies a dense, row-major tensor into the session. An input keeps its value from run to run. */
 PITH_API pith_status pith_session_set_input(pith_session* session, size_t index, pith_type type, const int64_t* shape,
@@ -279,6 +288,17 @@ PITH_API pith_status pith_session_run(pith_session* session, pith_error* error);
  * exists. A request that comes between runs is not lost: it stops the next one, unless it is withdrawn first. */
 PITH_API void pith_session_cancel(pith_session* session);
 PITH_API void pith_session_withdraw_cancel(pith_session* session);
+
+/* One piece of the app's work, which may take several sessions and runs. Once a job is cancelled it stays so, and each
+ * run, prepare or large picture of a session that is on it returns PITH_CANCELLED. Nothing of that is left when the
+ * session goes on to another job, or to none, which is null. Any thread may cancel or ask until the job is destroyed.
+ * It may be destroyed before its sessions. */
+typedef struct pith_job pith_job;
+PITH_API pith_job* pith_job_create(void); /* Null if there is no memory. */
+PITH_API void pith_job_destroy(pith_job* job);
+PITH_API void pith_job_cancel(pith_job* job);
+PITH_API int pith_job_is_cancelled(const pith_job* job);
+PITH_API void pith_session_set_job(pith_session* session, pith_job* job);
 
 /* Each later run or prepare that takes longer returns PITH_TIMED_OUT. Zero, the default, means never. */
 PITH_API void pith_session_set_timeout(pith_session* session, double seconds);
@@ -342,6 +362,10 @@ PITH_API void pith_session_trace(pith_session* session, pith_tracer tracer, void
 /* The bytes that each now has from the allocator. A model's mapped file is not among them. */
 PITH_API size_t pith_model_memory(const pith_model* model);
 PITH_API size_t pith_session_memory(const pith_session* session);
+
+/* What `activation_bytes` is measured against, as of the last run or prepare. If that budget could not be met, this is
+ * the least that Pith could do with. */
+PITH_API size_t pith_session_activation_bytes(const pith_session* session);
 
 typedef struct pith_shape {
   const int64_t* sizes;
@@ -500,9 +524,14 @@ typedef struct pith_voxel_options {
 /* What was stored at pack time, or null. */
 PITH_API const pith_voxel_options* pith_model_voxel_options(const pith_model* model);
 
+/* The floats of a point that pith_session_set_points takes without options: the stored settings' columns, or else F if
+ * the model's one input with a free number of rows is [N,F] or [1,N,F]. Zero if it takes no points. */
+PITH_API int32_t pith_model_point_columns(const pith_model* model);
+
 /* Voxelises one scan into the inputs that have a free number of rows. Features [N,F] get each voxel's mean and [N,P,F]
  * its points, both of the first F columns; coordinates [N,4] get a batch column of zeros; [N] gets the point counts.
- * Null options mean those stored at pack time. */
+ * Null options mean those stored at pack time. If there are none, a model that takes raw points gets them as they are.
+ */
 PITH_API pith_status pith_session_set_points(pith_session* session, const float* points, size_t count,
                                              const pith_voxel_options* options, pith_error* error);
 
@@ -514,6 +543,7 @@ typedef struct pith_voxels {
   const float* points;         /* [count, max_points, columns], padded with zeros. */
   const int32_t* coordinates;  /* [count, 3] */
   const int32_t* point_counts; /* [count] */
+  const int32_t* point_voxels; /* For each point given, its voxel even if that was full, or -1 if it has none. */
 } pith_voxels;
 
 /* Null if there is no memory. */

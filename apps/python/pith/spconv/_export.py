@@ -1,5 +1,6 @@
 """Traces a module whose arguments and results may be nested, and checks what was written."""
 
+import contextlib
 import copy
 import inspect
 import io
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import spconv.pytorch as spconv
 import torch
 from torch import Tensor
@@ -17,9 +19,13 @@ from torch import Tensor
 from pith._library import Error
 from pith._packing import replace_file
 from pith._session import InferenceSession
+from pith.spconv import _graph
+from pith.spconv._scatters import exportable_scatters
 from pith.spconv._substitutes import substituted
+from pith.spconv._trace import taking_notes
 
 OPSET = 17
+_MAP = "map for the decoder "  # The start of the name of an output that is only there to be checked.
 
 
 def _mapped(value: Any, name: str, visit: Callable[[str, Tensor], Tensor]) -> Any:
@@ -61,9 +67,14 @@ class _Flattened(torch.nn.Module):
         self.is_single = len(arguments) == 1 and not isinstance(arguments[0], Tensor | list)
         self.example = arguments[0] if self.is_single else inspect.signature(module.forward).bind(*arguments).arguments
         self.inputs = {
-            name: (x.float() if x.is_floating_point() else x).detach().cpu()
+            name: (x.float() if x.is_floating_point() else x)
+            .detach()
+            .cpu()
+            .clone(memory_format=torch.contiguous_format)
             for name, x in _tensors_of(self.example).items()
         }
+        self.names: list[str] = []  # These two are of the last call.
+        self.grids: list[tuple[int, ...]] = []
 
     def compute(self, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
         given = dict(zip(self.inputs, (x.clone() for x in tensors), strict=True))  # The module may work in place.
@@ -87,24 +98,76 @@ class _Flattened(torch.nn.Module):
         return chosen
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.compute(tensors).values())
+        with taking_notes() as notes:
+            results = self.compute(tensors) | {f"{_MAP}{i}": x for i, x in enumerate(notes.maps)}
+        self.names, self.grids = list(results), notes.grids
+        return tuple(x.clone() for x in results.values())
+
+    def with_rows(self, count: int, chosen: slice) -> list[Tensor]:
+        """The inputs, with only some of the rows of those that have that many."""
+        return [x[chosen] if 1 <= x.dim() <= 3 and len(x) == count else x for x in self.inputs.values()]
 
 
-def _check(model: bytes, flat: _Flattened, rows: list[str]) -> None:
+def _traced(flat: _Flattened) -> onnx.ModelProto:
+    """What PyTorch cannot export is written as it is, as it may yet turn out that no output needs it."""
+    file = io.BytesIO()
+    with exportable_scatters(OPSET):
+        torch.onnx.export(
+            flat,
+            tuple(flat.inputs.values()),
+            file,
+            input_names=list(flat.inputs),
+            opset_version=OPSET,
+            dynamic_axes={name: {0: f"rows of {name}"} for name, x in flat.inputs.items() if 1 <= x.dim() <= 3},
+            custom_opsets={"pith": 1},
+            autograd_inlining=False,
+            operator_export_type=torch.onnx.OperatorExportTypes.ONNX_FALLTHROUGH,
+            dynamo=False,
+        )
+    model = onnx.load_from_string(file.getvalue())
+    _graph.name_outputs(model, flat.names)
+    _graph.keep_needed(model, [name for name in flat.names if not name.startswith(_MAP)], may_also_give=flat.names)
+    return model
+
+
+def _frozen_grid(flat: _Flattened, voxels: int) -> str:
+    """A complaint, if the first grid is another when there are just a few voxels."""
+    for chosen in (slice(2), slice(-2, None)) if flat.grids else ():
+        with taking_notes(stops_at_first_grid=True) as notes, contextlib.suppress(Exception):
+            flat.compute(flat.with_rows(voxels, chosen))
+        if notes.grids and notes.grids[0] != flat.grids[0]:
+            return (
+                f"the module computes its grid from the data, and tracing freezes it at {list(flat.grids[0])}: give it"
+                " a fixed spatial_shape that holds every scan"
+            )
+    return ""
+
+
+def _check(model: onnx.ModelProto, flat: _Flattened, voxels: int) -> None:
     """With fewer voxels than were traced, to catch a size or a branch that the trace froze."""
-    inputs = {name: x[: (len(x) + 1) // 2] if name in rows else x for name, x in flat.inputs.items()}
-    expected = flat.compute(list(inputs.values()))
-    session = InferenceSession(model)
     advice = "the module may use a size or a value as a Python number, which tracing freezes"
+    grids, tensors = flat.grids, flat.with_rows(voxels, slice((voxels + 1) // 2))
+    try:
+        computed = flat(*tensors)
+    except (IndexError, RuntimeError):  # Another input goes with those rows.
+        computed = flat(*(tensors := list(flat.inputs.values())))
+    if flat.grids != grids:
+        raise Error(f"the module has other grids on fewer voxels than the example's; {advice}")
+    inputs, expected = dict(zip(flat.inputs, tensors, strict=True)), dict(zip(flat.names, computed, strict=True))
+    session = InferenceSession(model)
     try:
         results = session.run(None, {port.name: inputs[port.name].numpy() for port in session.get_inputs()})
     except Error as error:
         raise Error(f"the export fails on fewer voxels than the example's; {advice}: {error}") from error
-    for result, (name, tensor) in zip(results, expected.items(), strict=True):
-        wanted = tensor.numpy()
+    # Rounding decides between boxes of nearly the same score, so the maps that they come from are compared instead.
+    unsure = _graph.values_after(model, "RotatedNonMaxSuppression")
+    for result, port in zip(results, session.get_outputs(), strict=True):
+        wanted = expected[port.name].numpy()
         largest = float(np.abs(wanted[np.isfinite(wanted)], dtype=float).max(initial=0.01))
-        if result.shape != wanted.shape or not np.allclose(result, wanted, rtol=0, atol=1e-3 * largest, equal_nan=True):
-            raise Error(f'output "{name}" of the export is wrong on fewer voxels than the example\'s; {advice}')
+        if port.name not in unsure and (
+            result.shape != wanted.shape or not np.allclose(result, wanted, rtol=0, atol=1e-3 * largest, equal_nan=True)
+        ):
+            raise Error(f'output "{port.name}" of the export is wrong on fewer voxels than the example\'s; {advice}')
 
 
 def export(
@@ -119,32 +182,26 @@ def export(
     """Writes the module as a float32 ONNX model that Pith runs on any number of voxels. The module is not changed.
 
     example: what the module takes: a SparseConvTensor, a dict, or a tuple of arguments. Its grid and batch size stay.
-    outputs: the keys to keep of a dict that the module returns. The default is all that it did not get.
+    outputs: the keys to keep of a dict that the module returns. The default is all that it did not get. Layers and
+        inputs that they do not need are left out.
     pool_floor: max pooling gives at least zero, as in spconv on the CPU. False gives the true maximum, as on a GPU.
     check: first compare the export with the module, on half of the example's voxels.
     """
     flat = _Flattened(copy.deepcopy(module).cpu().float().eval(), example, outputs).eval()
-    voxels = max((len(x) for x in flat.inputs.values() if 1 <= x.dim() <= 3), default=None)
-    if voxels == 0:
-        raise Error("the example needs at least one voxel")
-    rows = [name for name, x in flat.inputs.items() if 1 <= x.dim() <= 3 and len(x) == voxels]
-    file = io.BytesIO()
     with substituted(pool_floor), torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The tracer warns of each of spconv's assertions.
-        names = list(flat.compute(list(flat.inputs.values())))
-        torch.onnx.export(
-            flat,
-            tuple(flat.inputs.values()),
-            file,
-            input_names=list(flat.inputs),
-            output_names=names,
-            opset_version=OPSET,
-            dynamic_axes={name: {0: "voxels"} for name in rows},
-            custom_opsets={"pith": 1},
-            autograd_inlining=False,
-            dynamo=False,
-        )
+        lengths = {name: len(x) for name, x in flat.inputs.items() if 1 <= x.dim() <= 3}
+        if lengths and not any(lengths.values()):
+            raise Error("the example needs at least one voxel")
+        model = _traced(flat)
+        voxels = _graph.settle_rows(model, lengths)
+        complaint = _frozen_grid(flat, voxels)
+        if check and complaint:
+            raise Error(complaint)
         if check:
-            _check(file.getvalue(), flat, rows)
-    replace_file(Path(path), file.getbuffer())
+            _check(model, flat, voxels)
+    if complaint:
+        warnings.warn(complaint, stacklevel=2)
+    _graph.keep_needed(model, [port.name for port in model.graph.output if not port.name.startswith(_MAP)])
+    replace_file(Path(path), memoryview(model.SerializeToString()))
     return Path(path)

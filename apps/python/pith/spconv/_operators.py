@@ -1,11 +1,14 @@
-"""The operators of the `pith` domain in plain PyTorch, each with the ONNX node that stands for it."""
+"""The operators of the `pith` domain as PyTorch functions. Pith itself computes them while a module is traced."""
 
-import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from onnx import helper
 from torch import Tensor
+
+from pith._session import InferenceSession
 
 
 @dataclass(frozen=True)
@@ -33,98 +36,56 @@ class Geometry:
             else self.grid
         )
 
-    def attributes(self) -> dict[str, object]:
-        return {name + ("_s" if name == "rule" else "_i"): value for name, value in vars(self).items()}
+
+def _compute(op: str, attributes: Mapping[str, object], outputs: int, *tensors: Tensor) -> tuple[Tensor, ...]:
+    feed = {f"x{i}": tensor.detach().cpu().numpy() for i, tensor in enumerate(tensors)}
+    names = [f"y{i}" for i in range(outputs)]
+    inputs = [
+        helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for n, x in feed.items()
+    ]
+    node = helper.make_node(op, list(feed), names, op, domain="pith", **attributes)  # type: ignore[arg-type]
+    graph = helper.make_graph([node], op, inputs, [helper.make_empty_tensor_value_info(name) for name in names])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("pith", 1)])
+    return tuple(torch.from_numpy(y.copy()) for y in InferenceSession(model).run(None, feed))
 
 
-def _connect(
-    geometry: Geometry, coordinates: Tensor, targets: Tensor | None
-) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
-    """The output sites, and for each tap the input rows and the output rows that it joins."""
-    grid = torch.tensor(geometry.output_grid())
-    stride, dilation = torch.tensor(geometry.stride), torch.tensor(geometry.dilation)
-    sizes = torch.tensor([geometry.batch_size, *geometry.output_grid()])
-    weights = sizes.prod() // sizes.cumprod(0)
-    reached = []
-    for tap in itertools.product(*map(range, geometry.kernel_size)):
-        offset = torch.tensor(tap) * dilation - torch.tensor(geometry.padding)
-        cells = coordinates[:, 1:].long()
-        if geometry.rule in ("transposed", "inverse"):
-            cells = cells * stride + offset
-        else:
-            cells = torch.where((cells - offset) % stride == 0, (cells - offset) // stride, -1)
-        (rows,) = ((cells >= 0) & (cells < grid)).all(1).nonzero(as_tuple=True)
-        reached.append((rows, coordinates[rows, 0] * weights[0] + (cells[rows] * weights[1:]).sum(1)))
-    if targets is None:
-        targets = (torch.cat([keys for _, keys in reached]).unique()[:, None] // weights % sizes).int()
-    known, order = (targets * weights).sum(1).sort()
-    found = [(rows, keys, torch.isin(keys, known)) for rows, keys in reached]
-    return targets, [(rows[hit], order[torch.searchsorted(known, keys[hit])]) for rows, keys, hit in found]
+def _suffixed(attributes: Mapping[str, object]) -> dict[str, object]:
+    return {name + ("_s" if isinstance(value, str) else "_i"): value for name, value in attributes.items()}
 
 
-def _typed(node: Any, features: Any, coordinates: Any, channels: int | None) -> tuple[Any, Any]:
-    node[0].setType(features.type().with_sizes([None, channels]))
-    node[1].setType(coordinates.type().with_sizes([None, 4]))
-    return node[0], node[1]
-
-
-class SparseConv(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        _: Any,
-        geometry: Geometry,
-        features: Tensor,
-        coordinates: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        targets: Tensor | None,
-    ) -> tuple[Tensor, Tensor]:
-        sites, pairs = _connect(geometry, coordinates, coordinates if geometry.rule == "submanifold" else targets)
-        result = bias.repeat(len(sites), 1)
-        for (inputs, outputs), matrix in zip(pairs, weight.flatten(1, 3).permute(1, 2, 0), strict=True):
-            result.index_add_(0, outputs, features[inputs] @ matrix)
-        return result, sites.clone()
+class SparseLayer(torch.autograd.Function):
+    """SparseConv or a pool. It takes features and coordinates, then any weights, bias and coordinates to restore."""
 
     @staticmethod
-    def symbolic(
-        g: Any, geometry: Geometry, features: Any, coordinates: Any, weight: Any, bias: Any, targets: Any
-    ) -> tuple[Any, Any]:
-        inputs = [features, coordinates, weight, bias, *([targets] if geometry.rule == "inverse" else [])]
-        return _typed(
-            g.op("pith::SparseConv", *inputs, outputs=2, **geometry.attributes()),
-            features,
-            coordinates,
-            (weight.type().varyingSizes() or [None])[0],
-        )
-
-
-class SparseMaxPool(torch.autograd.Function):
-    @staticmethod
-    def forward(_: Any, geometry: Geometry, features: Tensor, coordinates: Tensor) -> tuple[Tensor, Tensor]:
-        sites, pairs = _connect(geometry, coordinates, coordinates if geometry.rule == "submanifold" else None)
-        result = features.new_full((len(sites), features.shape[1]), -torch.inf)
-        for inputs, outputs in pairs:
-            result[outputs] = result[outputs].maximum(features[inputs])
-        return result, sites.clone()
+    def forward(_: Any, op: str, geometry: Geometry, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return _compute(op, vars(geometry), 2, *tensors)
 
     @staticmethod
-    def symbolic(g: Any, geometry: Geometry, features: Any, coordinates: Any) -> tuple[Any, Any]:
-        return _typed(
-            g.op("pith::SparseMaxPool", features, coordinates, outputs=2, **geometry.attributes()),
-            features,
-            coordinates,
-            None,
-        )
+    def symbolic(g: Any, op: str, geometry: Geometry, *values: Any) -> tuple[Any, Any]:
+        features, coordinates = g.op(f"pith::{op}", *values, outputs=2, **_suffixed(vars(geometry)))
+        sizes = (values[2].type().varyingSizes() or [None])[:1] if len(values) > 2 else [None]
+        features.setType(values[0].type().with_sizes([None, *sizes]))
+        coordinates.setType(values[1].type().with_sizes([None, 4]))
+        return features, coordinates
 
 
 class SparseToDense(torch.autograd.Function):
     @staticmethod
     def forward(_: Any, batch_size: int, grid: tuple[int, ...], features: Tensor, coordinates: Tensor) -> Tensor:
-        dense = features.new_zeros((batch_size, features.shape[1], *grid))
-        dense.permute(0, 2, 3, 4, 1)[tuple(coordinates.long().T)] = features
-        return dense
+        return _compute("SparseToDense", {"batch_size": batch_size, "grid": grid}, 1, features, coordinates)[0]
 
     @staticmethod
     def symbolic(g: Any, batch_size: int, grid: tuple[int, ...], features: Any, coordinates: Any) -> Any:
         node = g.op("pith::SparseToDense", features, coordinates, batch_size_i=batch_size, grid_i=grid)
         return node.setType(features.type().with_sizes([None] * 5))
+
+
+class RotatedNonMaxSuppression(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, boxes: Tensor, scores: Tensor, most: Tensor, overlap: Tensor) -> Tensor:
+        return _compute("RotatedNonMaxSuppression", {}, 1, boxes, scores, most, overlap)[0]
+
+    @staticmethod
+    def symbolic(g: Any, boxes: Any, scores: Any, most: Any, overlap: Any) -> Any:
+        node = g.op("pith::RotatedNonMaxSuppression", boxes, scores, most, overlap)
+        return node.setType(boxes.type().with_dtype(torch.int64).with_sizes([None, 3]))

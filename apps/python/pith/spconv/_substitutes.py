@@ -1,5 +1,6 @@
 """What spconv's layers do while a model is traced. Their own kernels crash both of PyTorch's exporters."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -12,7 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from pith._library import Error, UnsupportedError
-from pith.spconv._operators import Geometry, SparseConv, SparseMaxPool, SparseToDense
+from pith.spconv._operators import Geometry, SparseLayer, SparseToDense
+from pith.spconv._trace import note_grid
 
 
 def _triple(sizes: Sequence[int], filler: int) -> tuple[int, ...]:
@@ -29,11 +31,16 @@ def _four_columns(x: Any) -> Tensor:
     )
 
 
+def _grid(x: Any) -> tuple[int, ...]:
+    note_grid(tuple(map(int, x.spatial_shape)))
+    return _triple(x.spatial_shape, 1)
+
+
 def _geometry(layer: Any, x: Any, rule: str) -> Geometry:
     geometry = Geometry(
         rule,
         int(x.batch_size),
-        _triple(x.spatial_shape, 1),
+        _grid(x),
         _triple(layer.kernel_size, 1),
         dilation=_triple(layer.dilation, 1),
     )
@@ -74,16 +81,18 @@ def _convolve(layer: Any, x: Any, add_input: Any = None) -> Any:
         if layer.transposed
         else "regular"
     )
-    geometry, targets = _geometry(layer, x, rule), None
+    geometry, targets = _geometry(layer, x, rule), []
     if rule == "inverse":
         if layer.indice_key not in x.indice_dict:
             raise Error(f"an inverse layer has the indice_key {layer.indice_key!r}, but no earlier strided layer does")
         partner_input, partner = x.indice_dict[layer.indice_key]
-        geometry, targets = replace(partner, rule=rule), _four_columns(partner_input)
+        geometry, targets = replace(partner, rule=rule), [_four_columns(partner_input)]
     weight = layer.weight.reshape(layer.in_channels, layer.out_channels).t() if layer.conv1x1 else layer.weight
     weight = weight.reshape(layer.out_channels, *geometry.kernel_size, layer.in_channels)
     bias = layer.bias if layer.bias is not None else torch.zeros(layer.out_channels)
-    features, coordinates = SparseConv.apply(geometry, x.features, _four_columns(x), weight, bias, targets)
+    features, coordinates = SparseLayer.apply(
+        "SparseConv", geometry, x.features, _four_columns(x), weight, bias, *targets
+    )
     if not layer.conv1x1:  # For those, spconv returns before it gets this far.
         features = _activated(layer, features if add_input is None else features + add_input.features)
     y = _result(layer, x, geometry, features, coordinates)
@@ -93,7 +102,7 @@ def _convolve(layer: Any, x: Any, add_input: Any = None) -> Any:
 
 
 def _to_dense(x: Any, channels_first: bool = True) -> Tensor:
-    dense = SparseToDense.apply(int(x.batch_size), _triple(x.spatial_shape, 1), x.features, _four_columns(x))
+    dense = SparseToDense.apply(int(x.batch_size), _grid(x), x.features, _four_columns(x))
     for _ in range(3 - len(x.spatial_shape)):
         dense = dense.select(2, 0)
     return dense if channels_first else dense.permute(0, *range(2, dense.dim()), 1)
@@ -104,25 +113,56 @@ def _from_dense(dense: Tensor) -> Any:
     return spconv.SparseConvTensor(dense[sites.unbind(1)], sites.int(), dense.shape[1:-1], int(dense.shape[0]))
 
 
-def _refuse(layer: Any, *_: object) -> None:
-    raise UnsupportedError(f"Pith does not have spconv's {type(layer).__name__}")
+def _pool(op: str, layer: Any, x: Any) -> Any:
+    geometry = _geometry(layer, x, "submanifold" if layer.subm else "regular")
+    return _result(layer, x, geometry, *SparseLayer.apply(op, geometry, x.features, _four_columns(x)))
+
+
+def _pool_globally(layer: Any, x: Any) -> Tensor:
+    scans = [x.features[x.indices[:, 0] == number] for number in range(int(x.batch_size))]
+    return torch.stack([rows.mean(0) if layer.is_mean else rows.amax(0) for rows in scans])
+
+
+def _add(*tensors: Any) -> Any:
+    """The sites come in rising order."""
+    first = tensors[0]
+    sizes = [int(first.batch_size), *map(int, first.spatial_shape)]
+    if any([int(x.batch_size), *map(int, x.spatial_shape)] != sizes for x in tensors):
+        raise Error("sparse_add takes tensors with one grid and batch size")
+    _grid(first)
+    steps = torch.tensor([math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))])
+    keys = (torch.cat([x.indices for x in tensors]).long() * steps).sum(1)
+    keys, rows = torch.unique(keys, return_inverse=True)
+    features = torch.cat([x.features for x in tensors])
+    total = first.replace_feature(features.new_zeros((keys.shape[0], features.shape[1])).index_add(0, rows, features))
+    total.indices = (keys[:, None] // steps % torch.tensor(sizes)).int()
+    total.indice_dict = {key: partner for x in tensors for key, partner in x.indice_dict.items()}
+    return total
+
+
+def _call_add(*tensors: Any) -> Any:
+    return globals()["_pith_add"](*tensors)  # It runs among spconv's globals.
 
 
 @contextmanager
 def substituted(pool_floor: bool) -> Iterator[None]:
     def max_pool(layer: Any, x: Any) -> Any:
-        geometry = _geometry(layer, x, "submanifold" if layer.subm else "regular")
-        features, coordinates = SparseMaxPool.apply(geometry, x.features, _four_columns(x))
-        return _result(layer, x, geometry, functional.relu(features) if pool_floor else features, coordinates)
+        y = _pool("SparseMaxPool", layer, x)
+        return y.replace_feature(functional.relu(y.features)) if pool_floor else y
 
-    missing = [spconv.pool.SparseAvgPool, spconv.pool.SparseGlobalMaxOrAvgPool, spconv.tables.AddTableMisaligned]
+    sums = spconv.functional.sparse_add, spconv.functional.sparse_add_hash_based
     with ExitStack() as stack:
         for owner, name, substitute in [
             (spconv.conv.SparseConvolution, "forward", _convolve),
             (spconv.pool.SparseMaxPool, "forward", max_pool),
+            (spconv.pool.SparseAvgPool, "forward", lambda layer, x: _pool("SparseAveragePool", layer, x)),
+            (spconv.pool.SparseGlobalMaxOrAvgPool, "forward", _pool_globally),
             (spconv.SparseConvTensor, "dense", _to_dense),
             (spconv.SparseConvTensor, "from_dense", staticmethod(_from_dense)),
-            *((layer, "forward", _refuse) for layer in missing),
         ]:
             stack.enter_context(patch.object(owner, name, substitute))
+        stack.enter_context(patch.object(spconv.functional, "_pith_add", _add, create=True))
+        for function in sums:  # A module may have imported these by name, so their code is what has to change.
+            stack.callback(setattr, function, "__code__", function.__code__)
+            function.__code__ = _call_add.__code__
         yield
