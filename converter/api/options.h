@@ -55,7 +55,7 @@ struct Options {
   std::optional<float> sparsity_threshold;
   std::optional<BlockShape> block;
   bool winograd = true;
-  std::optional<uint64_t> activation_bytes;
+  uint64_t activation_bytes = 0;
   std::string encodings_path;
   onnx::Encodings encodings;
   WeightFormat weights = WeightFormat::kFloat32;

@@ -63,10 +63,7 @@ void pack(pith_packer& packer, std::string_view onnx_bytes, onnx::Files& files) 
   packer.report = calibrated.report;
   mark_exact(model.graph);
   fuse_elementwise(model.graph);
-  // The dense half of a LiDAR detector would take several times this. Its strips are as quick as its whole maps.
-  constexpr uint64_t kBudgetOfMaps = 64'000'000;
-  const bool has_maps = mark_backgrounds(model.graph);
-  model.activation_bytes = packer.options.activation_bytes.value_or(has_maps ? kBudgetOfMaps : 0);
+  mark_backgrounds(model.graph);
   packer.graph_text = print(model.graph);
   packer.sources = files.paths();
   if (!packer.options.encodings_path.empty()) packer.sources.push_back(packer.options.encodings_path);

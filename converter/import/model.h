@@ -30,7 +30,6 @@ struct ImportedModel {
   std::map<std::string, std::string> metadata;
   format::ProvenanceT provenance;
   Findings findings;
-  uint64_t activation_bytes = 0;
 };
 
 // Throws at the first invalid node, or with all the unsupported ones.

@@ -43,7 +43,21 @@ Value* tile_repeats(Source& s) {
   return b.add(format::ScatterT{{}, format::Indexing::Elements}, {ones, single(2), single(1)});
 }
 
-// Views [batch, channels, height, width] as six axes, permutes them, and views the result as four.
+// Whether the value comes from a convolution, give or take some functions of its elements.
+bool was_channels_last(const Value* x) {
+  constexpr int kFarthest = 8;
+  for (int steps = 0; steps < kFarthest && x->producer != nullptr; ++steps, x = x->producer->inputs[0]) {
+    const format::OpUnion& op = x->producer->op;
+    if (op.AsTranspose() != nullptr) return op.AsTranspose()->permutation == inverse(to_channels_last(4));
+    if (op.type != format::Op::Unary && op.type != format::Op::Binary && op.type != format::Op::Quantize &&
+        op.type != format::Op::Dequantize)
+      break;
+  }
+  return false;
+}
+
+// Views the four axes as six, permutes them, and views the result as four. Among convolutions it does so channels-last,
+// between transposes that will cancel theirs.
 void rearrange(Source& s, bool to_space) {
   Builder& b = s.b;
   const bool depth_first = s.choice("mode", {"DCR", "CRD"}) == 0;
@@ -51,21 +65,35 @@ void rearrange(Source& s, bool to_space) {
   if (size < 1) invalid("its blocksize must be positive");
   Value* x = s.input(0);
   const Term block(b, b.integers({size}));
-  const Term batch(b, b.size_of(x, 0));
   const auto fine = [&](int axis, double factor) { return Term(b, b.size_of(x, axis)) / factor; };
   const Term channels = fine(1, to_space ? 1.0 * size * size : 1);
   const Term height = fine(2, to_space ? 1 : size);
   const Term width = fine(3, to_space ? 1 : size);
-  const Permutation spread = depth_first ? Permutation{0, 3, 4, 1, 5, 2} : Permutation{0, 1, 4, 2, 5, 3};
-  if (to_space) {
-    x = b.reshape(x, depth_first ? b.concat({batch, block, block, channels, height, width})
-                                 : b.concat({batch, channels, block, block, height, width}));
-    x = b.transpose(x, spread);
-    s.set(b.reshape(x, b.concat({batch, channels, height * block, width * block})));
-  } else {
-    x = b.transpose(b.reshape(x, b.concat({batch, channels, height, block, width, block})), inverse(spread));
-    s.set(b.reshape(x, b.concat({batch, channels * block * block, height, width})));
+  const bool is_last = was_channels_last(x);
+  const Permutation layout = is_last ? to_channels_last(4) : moving(4, 0, 0);
+
+  // For each of the four axes, its parts among the batch, channels, height, width, and the two axes of a block.
+  using Parts = std::array<Permutation, 4>;
+  const Parts deep = {{{0}, depth_first ? Permutation{4, 5, 1} : Permutation{1, 4, 5}, {2}, {3}}};
+  const Parts spread = {{{0}, {1}, {2, 4}, {3, 5}}};
+  const std::array<Term, 6> sizes = {Term(b, b.size_of(x, 0)), channels, height, width, block, block};
+  Permutation given;
+  Permutation order;
+  std::vector<Value*> six;
+  std::vector<Value*> four;
+  for (const int axis : layout) {
+    for (const int part : (to_space ? deep : spread)[axis]) given.push_back(part), six.push_back(sizes[part]);
   }
+  for (const int axis : layout) {
+    Value* product = nullptr;
+    for (const int part : (to_space ? spread : deep)[axis]) {
+      order.push_back(inverse(given)[part]);
+      product = product != nullptr ? sizes[part] * Term(b, product) : sizes[part];
+    }
+    four.push_back(product);
+  }
+  Value* result = b.reshape(b.transpose(b.reshape(b.transpose(x, layout), b.concat(six)), order), b.concat(four));
+  s.set(b.transpose(result, inverse(layout)));
 }
 
 void center_crop_pad(Source& s) {

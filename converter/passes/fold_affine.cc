@@ -60,7 +60,58 @@ Value* fold(Builder& b, const Node& node, size_t side) {
   return function != nullptr ? add_in_place_of(b, *function, function->op, {result}) : result;
 }
 
+// The layer, reading what came before one such node. A window that overhangs would take the offset for its padding too.
+Value* fold_forward(Builder& b, const Node& layer, size_t side) {
+  const format::ConvT& conv = *layer.op.AsConv();
+  const Node* node = layer.inputs[0]->readers == 1 ? made_by(layer.inputs[0], format::Op::Binary) : nullptr;
+  const Value* given = layer.inputs[1];
+  const Value* old_bias = layer.input(2);
+  if (node == nullptr || conv.groups != 1 || !given->constant || given->constant->is_narrow() ||
+      given->constant->count() == 0 || are_large_and_shared(given) ||
+      (old_bias != nullptr && (!old_bias->constant || old_bias->shape != Shape{(*given->shape)[0]})) ||
+      conv.window->padding != format::Padding::Explicit || std::ranges::any_of(conv.window->pads, std::identity()) ||
+      node->inputs[side]->shape != layer.inputs[0]->shape)
+    return nullptr;
+  const Shape& shape = *given->shape;
+  const auto constants = along_last_axis(node->inputs[1 - side], node->inputs[side], shape.back());
+  if (!constants) return nullptr;
+  std::vector<Affine> maps;
+  for (const float constant : *constants) {
+    // A large offset, such as a picture's mean, cancels most of its input. In the bias it would do so after rounding.
+    constexpr float kLargestOffset = 8;
+    const auto affine = affine_of(node->op.AsBinary()->kind, side == 0, constant);
+    if (!affine || !is_moderate(affine->scale) || !(std::abs(affine->offset) <= kLargestOffset)) return nullptr;
+    maps.push_back(*affine);
+  }
+  Array weights(Element::kFloat32, shape);
+  const std::span<const float> old_weights = given->constant->as<float>();
+  const std::span<float> new_weights = weights.as<float>();
+  std::vector<float> bias;
+  for (size_t i = 0; i < old_weights.size();) {
+    double sum = old_bias != nullptr ? old_bias->constant->as<float>()[bias.size()] : 0;
+    for (const size_t end = i + shape.stride(0); i < end; ++i) {
+      new_weights[i] = old_weights[i] * maps[i % maps.size()].scale;
+      sum += double{old_weights[i]} * maps[i % maps.size()].offset;
+    }
+    bias.push_back(static_cast<float>(sum));
+  }
+  if (!std::ranges::all_of(bias, [](float value) { return std::isfinite(value); })) return nullptr;
+  return add_in_place_of(b, layer, layer.op,
+                         {node->inputs[side], b.constant(weights), float_vector(b, bias), layer.input(3)});
+}
+
 }  // namespace
+
+void fold_affine_forward(Graph& graph) {
+  if (graph.is_quantized) return;
+  for (int pass = 0; pass < 2; ++pass) {  // An offset, and the scale before it.
+    rewrite(graph, [](Builder& b, Node& node) {
+      for (size_t side = 0; node.op.type == format::Op::Conv && side < 2 && !node.dead; ++side) {
+        if (Value* folded = fold_forward(b, node, side)) b.replace(node.output(), folded);
+      }
+    });
+  }
+}
 
 void fold_affine(Graph& graph) {
   rewrite(graph, [](Builder& b, Node& node) {

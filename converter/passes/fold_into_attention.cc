@@ -7,14 +7,6 @@
 namespace pith::converter {
 namespace {
 
-// Whether two shapes of equally many elements are sure to be the same: one unknown size follows from the others.
-bool are_alike(const Shape& shape, const Shape& expected) {
-  if (runtime::conflict(shape, expected)) return false;
-  int doubts = 0;
-  for (int axis = 0; axis < shape.rank; ++axis) doubts += shape[axis] != expected[axis] ? 1 : 0;
-  return doubts <= 1;
-}
-
 // The input of a Reshape or the like, if both ranks are known.
 Value* viewed_by(const Value* value) {
   const Node* node = value->producer;

@@ -5,10 +5,9 @@
 
 namespace pith::converter {
 
-bool mark_backgrounds(Graph& graph) {
+void mark_backgrounds(Graph& graph) {
   using enum format::Op;
   std::unordered_set<const Value*> maps;
-  bool has_marked = false;
   for (Node* node : graph.nodes) {
     const auto is_map = [&](const Value* value) { return maps.contains(value); };
     const auto is_plain = [&](const Value* value) { return value == nullptr || value->constant || is_map(value); };
@@ -21,9 +20,7 @@ bool mark_backgrounds(Graph& graph) {
                                                    std::ranges::all_of(node->inputs, is_plain);
     if (op == Densify || op == Place || is_layer_on_map || keeps_map) maps.insert(node->output());
     node->has_background = is_layer_on_map;
-    has_marked |= is_layer_on_map;
   }
-  return has_marked;
 }
 
 }  // namespace pith::converter

@@ -28,6 +28,14 @@ inline Value* input_of(const Value* result, UnaryKind kind) {
   return made_by(result, kind) != nullptr ? result->producer->inputs[0] : nullptr;
 }
 
+// Whether two shapes of equally many elements are sure to be the same: one unknown size follows from the others.
+inline bool are_alike(const Shape& shape, const Shape& expected) {
+  if (runtime::conflict(shape, expected)) return false;
+  int doubts = 0;
+  for (int axis = 0; axis < shape.rank; ++axis) doubts += shape[axis] != expected[axis] ? 1 : 0;
+  return doubts <= 1;
+}
+
 inline bool is_view(const Node* node) {
   return node != nullptr && node->op.type != format::Op::Require &&
          runtime::find_op(node->op.type)->has(runtime::kView);

@@ -36,6 +36,9 @@ void normalize_channels_last(Graph& graph);
 // Turns a 1-D transposed convolution with few outputs, as in an inverse STFT, into one ordinary convolution.
 void lower_overlap_add(Graph& graph);
 
+// Turns a narrow transposed layer whose windows do not overlap into one wider product, and a shuffle of its results.
+void lower_narrow_upsampling(Graph& graph);
+
 // Lets Densify write the layout and the type that are wanted of it, and applies functions to its rows instead.
 void fold_into_densify(Graph& graph);
 
@@ -64,6 +67,9 @@ void fold_padding(Graph& graph);
 // activation that commutes with it.
 void fold_affine(Graph& graph);
 
+// Moves those that are left into the layer after them, if that has no padding.
+void fold_affine_forward(Graph& graph);
+
 // Moves residual sums and activations into the layer before them.
 void fuse_epilogues(Graph& graph);
 
@@ -76,6 +82,19 @@ void make_integer_layers(Graph& graph);
 
 // Does the same for products of two activations, for global pools, and for max pools and resizing of 8-bit values.
 void make_integer_ops(Graph& graph);
+
+// Makes narrow layers that read the same wide input one layer and a Split, so that the input is read once.
+void merge_heads(Graph& graph);
+
+// Turns the product of a one-hot tensor with a constant matrix into a Gather of its rows.
+void gather_one_hots(Graph& graph);
+
+// Moves the neighbour searches, which need only coordinates, ahead of the layers. Each search ends a stage, so the
+// layers are then all in one, and their features share the arena.
+void search_first(Graph& graph);
+
+// Moves each transposed layer that enlarges its input to just before the Concat that reads it.
+void upsample_last(Graph& graph);
 
 // Takes the biases out of layers that share large weights but differ in them, so that the runtime packs those once.
 void share_weights(Graph& graph);
@@ -104,9 +123,8 @@ void mark_exact(Graph& graph);
 // so that no other pass has to look inside them.
 void fuse_elementwise(Graph& graph);
 
-// Marks the layers that read a map made from a few active sites, or what other layers made of one. Gives whether there
-// are any.
-bool mark_backgrounds(Graph& graph);
+// Marks the layers that read a map made from a few active sites, or what other layers made of one.
+void mark_backgrounds(Graph& graph);
 
 // All of the above but the last four, in a good order.
 void optimize(Graph& graph);

@@ -131,7 +131,32 @@ class Sinker {
   Integers axes_;
 };
 
+// A channel shuffle views [N,C,H,W] as [N,G,C/G,H,W], swaps those two axes, and views the result as it was. Gives the
+// same on the channels-last tensor before it, or null.
+Value* sunk_shuffle(Builder& b, const Node& join) {
+  const Node* swap = join.op.type == Op::Reshape ? made_by(join.inputs[0], Op::Transpose) : nullptr;
+  const Node* part = swap != nullptr && permutation_of(swap->output()) == Permutation{0, 2, 1, 3, 4}
+                         ? made_by(swap->inputs[0], Op::Reshape)
+                         : nullptr;
+  const Permutation outward = inverse(to_channels_last(4));
+  if (part == nullptr || permutation_of(part->inputs[0]) != outward || join.output()->rank() != 4 ||
+      part->output()->rank() != 5)
+    return nullptr;
+  const Shape& whole = *part->inputs[0]->shape;
+  const Shape& groups = *part->output()->shape;
+  if (groups[1] < 1 || groups[2] < 1 || runtime::capped_product(groups[1], groups[2]) != whole[1] ||
+      (*join.output()->shape)[1] != whole[1] ||
+      !are_alike(groups, {whole[0], groups[1], groups[2], whole[2], whole[3]}) ||
+      !are_alike(*join.output()->shape, whole))
+    return nullptr;
+  Value* x =
+      b.add(format::ReshapeT{}, {part->inputs[0]->producer->inputs[0], b.integers({0, 0, 0, groups[1], groups[2]})});
+  x = b.add(format::ReshapeT{}, {b.transpose(x, {0, 1, 2, 4, 3}), b.integers({0, 0, 0, whole[1]})});
+  return b.transpose(x, outward);
+}
+
 void sink_through(Builder& b, Node& node) {
+  if (Value* shuffled = sunk_shuffle(b, node)) return b.replace(node.output(), shuffled);
   const auto source =
       std::ranges::find_if(node.inputs, [](const Value* input) { return !permutation_of(input).empty(); });
   if (source == node.inputs.end()) return;

@@ -184,7 +184,7 @@ std::vector<std::byte> write_file(const ImportedModel& model, const Options& opt
   const auto provenance = format::CreateProvenance(builder, &model.provenance);
   builder.Finish(format::CreateModel(builder, features, inputs, outputs, graph, metadata, labels, picture, voxels,
                                      options.sparse == SparseMode::kOn, !options.winograd, fixed_inputs,
-                                     writer.digest(), provenance, model.activation_bytes));
+                                     writer.digest(), provenance, options.activation_bytes));
   return writer.assemble({builder.GetBufferPointer(), builder.GetSize()});
 }
 

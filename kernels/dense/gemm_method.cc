@@ -43,7 +43,7 @@ void run(const LayerRun& layer_run) {
   const Panels panels = group_panels(job.machine.cpu, job.shape);
   if (panels.depth == 0) return write_bias(job, panels);
   const bool is_one_row = job.window.output_pixels() == 1 && job.window.is_pointwise() && job.shape.groups == 1;
-  if (is_one_row && outgrow_cache(job.machine.cpu, panels.bytes()))
+  if (is_one_row && job.parts.empty() && outgrow_cache(job.machine.cpu, panels.bytes()))
     return stream_float_panels(job, panels.kernels.columns());
   run_gemm_layer(job, panels,
                  {layer_run.packed, panels.offset(sizeof(float)), outgrow_cache(job.machine.cpu, panels.bytes())});
@@ -52,8 +52,8 @@ void run(const LayerRun& layer_run) {
 bool reads_parts(const Cpu& /*cpu*/, const Layer& layer, InputParts parts) {
   constexpr int64_t kShortestSegment = 16;  // Channels. Each segment reloads a pointer for every row of a tile.
   const int64_t length = common_segment(parts);
-  return layer.window.is_pointwise() && layer.window.output_pixels() > 1 && layer.shape.groups == 1 &&
-         length >= kShortestSegment && layer.shape.group_inputs <= length * GemmRows::kMostSegments;
+  return layer.window.is_pointwise() && layer.shape.groups == 1 && length >= kShortestSegment &&
+         layer.shape.group_inputs <= length * GemmRows::kMostSegments;
 }
 
 }  // namespace

@@ -292,7 +292,8 @@ class Winograd {
   }
 
   static int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
-    const Winograd plan(machine, layer.shape, layer.window);
+    Winograd plan(machine, layer.shape, layer.window);
+    plan.block_tiles_ = plan.most_block_tiles_;  // So that a smaller window never needs more.
     return (plan.shares_blocks_ ? 1 : machine.threads->count()) * plan.block_bytes();
   }
 
@@ -319,7 +320,8 @@ class Winograd {
     const bool has_large_weights = kPositions * panels_.floats() * int64_t{sizeof(float)} > machine.cpu.l2_bytes;
     const int64_t fitting =
         machine.cpu.l2_bytes / 2 / ((inputs_.tile + products_.tile) * int64_t{sizeof(float)}) / rows;
-    blocks_ = divide_up(tiles_, rows * std::clamp<int64_t>(fitting, has_large_weights ? 9 : 2, 9));
+    most_block_tiles_ = std::min(tiles_, rows * std::clamp<int64_t>(fitting, has_large_weights ? 9 : 2, 9));
+    blocks_ = divide_up(tiles_, most_block_tiles_);
     block_tiles_ = std::min(tiles_, round_up(divide_up(tiles_, blocks_), rows));
     blocks_ = divide_up(tiles_, block_tiles_);
     shares_blocks_ = blocks_ < int64_t{4} * machine.threads->count();
@@ -364,6 +366,7 @@ class Winograd {
   int64_t tiles_;
   int64_t blocks_ = 0;
   int64_t block_tiles_ = 0;
+  int64_t most_block_tiles_ = 0;
   bool shares_blocks_ = false;  // With few blocks, all threads work on each in turn.
 };
 

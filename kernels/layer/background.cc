@@ -43,9 +43,7 @@ struct Tiling {
 
   [[nodiscard]] int64_t thread_bytes(const Cpu& cpu, const Method& method, const Layer& layer) const {
     Threads alone;
-    int64_t inner = 0;
-    for (int64_t tiles = 1; tiles <= kTilesAtOnce; ++tiles)
-      inner = std::max(inner, method.scratch_bytes({cpu, &alone}, layer_of(layer, tiles)));
+    const int64_t inner = method.scratch_bytes({cpu, &alone}, layer_of(layer, kTilesAtOnce));
     return padded_bytes<float>(kTilesAtOnce * patch_floats()) + padded_bytes<float>(kTilesAtOnce * result_floats()) +
            round_up(inner, kAlignment);
   }

@@ -146,14 +146,18 @@ class SizeFault {
     }
     // Where the sizes in between work too, the input was only too small.
     const bool is_small = works(multiple, multiple + 1, {}) && works(multiple, multiple + multiple / 2, {});
+    int64_t enough = multiple;
     bool is_first = true;
     any_free_axis([&](Axis at) {
       if (works(multiple, 0, at)) return false;
       name(is_first ? ": " : " and ", at);
+      enough = std::max(enough, kernels::round_up(size_of(at), multiple));
       is_first = false;
       return false;
     });
-    if (!is_first) error_.append(is_small ? " must be larger, such as {}" : " must be a multiple of {}", {multiple});
+    if (!is_first)
+      error_.append(is_small ? " must be larger, such as {}" : " must be a multiple of {}",
+                    {is_small ? enough : multiple});
   }
 
   pith_session& session_;

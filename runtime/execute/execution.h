@@ -121,6 +121,13 @@ class Execution {
     bool has_strips = false;
   };
 
+  // Nodes run in strips where their tensors would take more than `most_bytes`, unless that is zero. What crosses either
+  // end of the strips is whole, so they end at the nearest places where that is at most `crossing_bytes`.
+  struct Aim {
+    int64_t most_bytes = 0;
+    int64_t crossing_bytes = 0;
+    int64_t thrift = 1;  // The strips take what is left over this.
+  };
   class Strips;
 
   void publish(Slot& slot, bool changed);
@@ -136,14 +143,14 @@ class Execution {
   Status give_memory(int index, Estimate* needed = nullptr);
   [[nodiscard]] bool fits_plan(int index) const;
   Status plan_arena(const Stage& stage, Estimate* needed);
-  int64_t lay_out(const Stage& stage, int64_t most_bytes);
+  int64_t lay_out(const Stage& stage, Aim aim);
   [[nodiscard]] int64_t lasting_bytes() const;
   void count_live_bytes(const Stage& stage);
-  int place_strips(int first, const Stage& stage, int64_t most_bytes, int& next_try, ArenaPlanner& planner);
+  int place_strips(int first, const Stage& stage, Aim aim, int& next_try, ArenaPlanner& planner);
   Status run_strips(int last);
   void release_operands(int first, int last, ArenaPlanner& planner);
   [[nodiscard]] bool feeds_only_next(int index) const;
-  [[nodiscard]] bool next_reads_parts(int index, int end) const;
+  [[nodiscard]] bool next_reads_parts(int index) const;
   [[nodiscard]] Chain chain_of(int first, int end) const;
   void take_extent(ArenaPlanner& planner, int64_t bytes, ArenaPlanner::Extent& extent) const;
   void place_in_arena(int first, int last, int64_t scratch_bytes, ArenaPlanner& planner);

@@ -3,10 +3,25 @@
 // A clock ticks whenever a value changes its shape, or its elements if those follow from shapes. A stage that was
 // prepared before visits only the nodes with an input that changed since then. In a decoder's step those are the few
 // that touch the cache. The arena's plan stays too, as long as every tensor still fits the extent that it has.
+#include <utility>
+
 #include "runtime/execute/execution.h"
 #include "runtime/platform/float_mode.h"
 
 namespace pith::runtime {
+namespace {
+
+// A LiDAR detector's first and last maps are several times the size of those between. Even without a budget they run in
+// strips, which take no longer. SECOND's and PointPillars' other layers need just under this share of the plain plan.
+constexpr int64_t kShareOfMaps = 43;        // Per cent.
+constexpr int64_t kLargeMaps = 64'000'000;  // Bytes.
+
+bool has_maps(const Program& program, const Stage& stage) {
+  return std::ranges::any_of(program.nodes.subspan(stage.begin, stage.end - stage.begin),
+                             [](const Node& node) { return node.source->background(); });
+}
+
+}  // namespace
 
 Status Execution::estimate(Estimate& needed) {
   needed.is_complete = stages_.empty() || (stages_.size() == 1 && !program_->stages[0].data_dependent);
@@ -72,17 +87,17 @@ int64_t Execution::planned_bytes() const {
   return lasting_bytes() + peak + of_bodies;
 }
 
-// Where the tensors would take more than `most_bytes`, and that is not zero, nodes run in strips. Returns the peak.
-int64_t Execution::lay_out(const Stage& stage, int64_t most_bytes) {
+// Returns the peak.
+int64_t Execution::lay_out(const Stage& stage, Aim aim) {
   constexpr int64_t kLargestArena = int64_t{1} << 48;
   ArenaPlanner planner(planner_room_);
   StageState& state = stages_[&stage - program_->stages.data()];
   state.has_strips = false;
-  int next_try = most_bytes > 0 ? stage.begin : stage.end;
+  int next_try = aim.most_bytes > 0 ? stage.begin : stage.end;
   for (int i = stage.begin; i < stage.end; ++i) steps_[i].strip_nodes = 0, steps_[i].call.parts = {};
   for (int i = stage.begin; i < stage.end && planner.peak() < kLargestArena; ++i) {
     if (program_->nodes[i].follows_shapes) continue;
-    if (const int end = i >= next_try ? place_strips(i, stage, most_bytes, next_try, planner) : i; end > i) {
+    if (const int end = i >= next_try ? place_strips(i, stage, aim, next_try, planner) : i; end > i) {
       state.has_strips = true;
       i = end - 1;
       continue;
@@ -95,7 +110,7 @@ int64_t Execution::lay_out(const Stage& stage, int64_t most_bytes) {
       if (i > first) scratch_bytes = chain.scratch_bytes();
     }
     steps_[i].chain_length = i + 1 - first;
-    if (i + 1 < next_try && next_reads_parts(i, next_try)) {
+    if (i + 1 < next_try && next_reads_parts(i) && chain_of(i + 1, next_try).shorten() <= 1) {
       steps_[i].chain_length = 0;
       Step& reader = steps_[++i];
       reader.call.parts = steps_[first].call.inputs;
@@ -109,22 +124,30 @@ int64_t Execution::lay_out(const Stage& stage, int64_t most_bytes) {
 
 Status Execution::plan_arena(const Stage& stage, Estimate* needed) {
   stages_[&stage - program_->stages.data()].bound_to = nullptr;
-  int64_t peak = lay_out(stage, 0);
+  int64_t peak = lay_out(stage, {});
   const bool has_budget = environment_->activation_bytes > 0 && !environment_->has_cache;
   if (const int64_t room = has_budget ? environment_->activation_bytes - lasting_bytes() : peak;
       peak > std::max<int64_t>(room, 0)) {
-    // Gaps can make a plan miss what it aims for, and aiming too low cuts up layers that were better left whole. So
-    // after the budget itself, ever lower aims are tried, until one fits. Otherwise the one that came closest is taken.
-    constexpr int kAims = 16;  // Each is three quarters of the last, which ends at a hundredth of the plain plan.
+    // The first two aims put as few layers into strips as they can. But gaps can make a plan miss its aim, and aiming
+    // too low cuts up layers that were better left whole. So ever lower aims follow until one fits, or else the closest
+    // is taken.
+    constexpr int kAims = 19;  // Each is three quarters of the last, which ends at a hundredth of the plain plan.
     count_live_bytes(stage);
     int64_t least = peak;
-    int64_t best_aim = 0;
-    int64_t aim = std::max<int64_t>(room, 1);
-    for (int64_t tries = 0, next = peak; tries <= kAims && least > room; ++tries, aim = (next -= next / 4)) {
+    Aim best_aim;
+    for (int64_t tries = 0, next = peak; tries < kAims && least > room; ++tries) {
+      const int64_t most = std::max<int64_t>(tries < 3 ? room : (next -= next / 4), 1);
+      const Aim aim = {most, tries < 2 ? most / 3 * 2 : most / 4, tries == 1 ? 3 : 1};
       peak = lay_out(stage, aim);
       if (peak < least) least = peak, best_aim = aim;
     }
     if (peak > room) peak = lay_out(stage, best_aim);
+  } else if (environment_->activation_bytes == 0 && !environment_->has_cache && peak > kLargeMaps &&
+             has_maps(*program_, stage)) {
+    count_live_bytes(stage);
+    const int64_t most = peak * kShareOfMaps / 100;
+    if (const int64_t plain = std::exchange(peak, lay_out(stage, {most, most / 3 * 2})); peak > plain)
+      peak = lay_out(stage, {});
   }
   if (needed == nullptr) return arena_.reserve(*environment_->allocator, peak, environment_->error);
   arena_.release();
@@ -182,7 +205,7 @@ bool Execution::feeds_only_next(int index) const {
 }
 
 // Whether the node is a Concat of channels that need not run, as the layer after it can read its inputs where they are.
-bool Execution::next_reads_parts(int index, int end) const {
+bool Execution::next_reads_parts(int index) const {
   const Node& node = program_->nodes[index];
   const format::Concat* concat = node.source->op_as_Concat();
   if (concat == nullptr || !feeds_only_next(index) || !steps_[index + 1].has_work) return false;
@@ -193,7 +216,7 @@ bool Execution::next_reads_parts(int index, int end) const {
   const auto reads_parts = program_->nodes[index + 1].op->reads_parts;
   return (concat->axis() == -1 || concat->axis() == steps_[index].call.output().rank() - 1) && reads_parts != nullptr &&
          std::ranges::none_of(node.inputs, lacks_slack) &&
-         reads_parts(steps_[index + 1].call, steps_[index].call.inputs) && chain_of(index + 1, end).shorten() <= 1;
+         reads_parts(steps_[index + 1].call, steps_[index].call.inputs);
 }
 
 Chain Execution::chain_of(int first, int end) const {

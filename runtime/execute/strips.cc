@@ -100,7 +100,7 @@ class Execution::Strips {
         if (!works(i)) continue;
         int64_t& done = run_.steps_[i].done_lines;
         const Lines lines = {done, next_end(i, round, strips)};
-        if (lines.count() > 0)
+        if (lines.count() > 0 && !is_read_in_parts(i))
           PITH_TRY(blame(program_.nodes[i], do_portion(i, image, lines, is_running), run_.environment_->error));
         done = lines.end;
         unfinished += lines_of(i) - done;
@@ -123,6 +123,11 @@ class Execution::Strips {
   [[nodiscard]] int output_axis(int index) const { return reach_of(index, 0, {0, 1}).output_axis; }
   [[nodiscard]] int64_t lines_of(int index) const { return run_.steps_[index].call.output().shape[output_axis(index)]; }
   [[nodiscard]] int maker_of(int value) const { return source_of(program_, program_.values[value].root).layer; }
+
+  // Such a Concat only keeps count of the lines that are there.
+  [[nodiscard]] bool is_read_in_parts(int index) const {
+    return index < last_ && !run_.steps_[index + 1].call.parts.empty();
+  }
 
   // Whether it is complete before the first strip.
   [[nodiscard]] bool is_outside(int value) const {
@@ -152,11 +157,6 @@ class Execution::Strips {
       const std::optional<Reach> top = node.op->reach(call, i, {0, 1});
       if (!top || (!is_outside(node.inputs[i]) && (top->axis != 1 || output_axis(maker_of(node.inputs[i])) != 1)))
         return false;
-      const int64_t end = shape[top->output_axis];
-      // Not every kernel can do without an input, as a portion that lies in the padding would have to.
-      if (top->axis != Reach::kAll &&
-          (top->lines.count() == 0 || reach_of(last_ + 1, i, {end - 1, end}).lines.count() == 0))
-        return false;
     }
     if (std::ranges::any_of(call.outputs, [](const Tensor* output) { return output->count() == 0; })) return false;
     batch_ = shape[0];
@@ -168,12 +168,14 @@ class Execution::Strips {
       if (is_inner(value)) run_.slots_[value].needed_from = made_bytes(value);
     });
     for (int i = first_; i <= last_; ++i) {
-      const int64_t done = run_.steps_[i].done_lines;
+      const int reader = is_read_in_parts(i) ? i + 1 : i;
+      const int64_t done = run_.steps_[reader].done_lines;
       const std::span<const int32_t> inputs = program_.nodes[i].inputs;
       for (size_t k = 0; works(i) && k < inputs.size(); ++k) {
-        if (inputs[k] < 0 || is_outside(inputs[k]) || done == lines_of(i)) continue;
+        if (inputs[k] < 0 || is_outside(inputs[k]) || done == lines_of(reader)) continue;
         int64_t& from = run_.slots_[program_.values[inputs[k]].root].needed_from;
-        from = std::min(from, reach_of(i, k, {done, done + 1}).lines.begin * line_bytes(run_.slots_[inputs[k]].tensor));
+        const int64_t line = reach_of(reader, reader == i ? k : 0, {done, done + 1}).lines.begin;
+        from = std::min(from, line * line_bytes(run_.slots_[inputs[k]].tensor));
       }
     }
   }
@@ -242,11 +244,18 @@ class Execution::Strips {
       cut(value, image, {lines, output_axis(index)}, *(operands[i] = &parts[i]));
     }
 
+    const size_t first_part = inputs + whole.outputs.size();
+    for (size_t i = 0; i < whole.parts.size(); ++i)
+      cut(program_.nodes[index - 1].inputs[i], image, reach_of(index, 0, lines),
+          *(operands[first_part + i] = &parts[first_part + i]));
+    if (!whole.parts.empty()) parts[0].data = nullptr;
+
     const Portion portion = {whole, image, lines};
     alignas(int64_t) std::byte state[kMostStateBytes];
     Call call = whole;
     call.inputs = std::span(operands).first(inputs);
     call.outputs = std::span(operands).subspan(inputs, whole.outputs.size());
+    call.parts = std::span(operands).subspan(first_part, whole.parts.size());
     call.state = state;
     call.portion = &portion;
     call.scratch_bytes = 0;
@@ -292,14 +301,14 @@ void Execution::count_live_bytes(const Stage& stage) {
   }
 }
 
-// Looks for the next nodes that need more than `most_bytes` and can run in strips. If those should start here, it
+// Looks for the next nodes that need more than the aim and can run in strips. If those should start here, it
 // places them and returns their end. Otherwise it returns `first`, and sets where to try again.
-int Execution::place_strips(int first, const Stage& stage, int64_t most_bytes, int& next_try, ArenaPlanner& planner) {
+int Execution::place_strips(int first, const Stage& stage, Aim aim, int& next_try, ArenaPlanner& planner) {
   const auto live_before = [&](int i) { return i > stage.begin ? steps_[i - 1].live_bytes : 0; };
   const auto is_too_large = [&](int i) {
     int64_t bytes = live_before(i) + steps_[i].call.scratch_bytes;
     for (const Tensor* output : steps_[i].call.outputs) bytes += output->bytes();
-    return steps_[i].has_work && bytes > most_bytes;
+    return steps_[i].has_work && bytes > aim.most_bytes;
   };
   int end = first;
   for (Strips longest(*this, first, first - 1); end < stage.end && longest.extend();) ++end;
@@ -308,8 +317,8 @@ int Execution::place_strips(int first, const Stage& stage, int64_t most_bytes, i
   next_try = std::max(end, first + 1);
   if (hot == end) return first;
 
-  // What crosses either end is whole. So each is the nearest place where that is little, or else where it is least.
-  const int64_t little = most_bytes / 4;
+  // Where no place is narrow enough, the narrowest has to do.
+  const int64_t little = aim.crossing_bytes;
   int begin = hot;
   for (int i = hot; i >= first && live_before(begin) > little; --i)
     begin = live_before(i) < live_before(begin) ? i : begin;
@@ -318,7 +327,7 @@ int Execution::place_strips(int first, const Stage& stage, int64_t most_bytes, i
     return first;
   }
   int last = hot;
-  for (int i = hot; i < end && steps_[last].live_bytes > little; ++i) {
+  for (int i = hot; i < end && (steps_[last].live_bytes > little || is_too_large(i)); ++i) {
     if (is_too_large(i) || steps_[i].live_bytes < steps_[last].live_bytes) last = i;
   }
   while (program_->nodes[last].follows_shapes || !steps_[last].has_work) {
@@ -326,8 +335,11 @@ int Execution::place_strips(int first, const Stage& stage, int64_t most_bytes, i
   }
   next_try = last + 1;
 
+  for (int i = first; i < last; ++i) {
+    if (next_reads_parts(i)) steps_[i + 1].call.parts = steps_[i].call.inputs;
+  }
   Strips strips(*this, first, last);
-  const int64_t room = most_bytes - live_before(first) - strips.leaving_bytes();
+  const int64_t room = (aim.most_bytes - live_before(first) - strips.leaving_bytes()) / aim.thrift;
   const int64_t most_strips = divide_up(strips.most_lines(), kLineGroup);
   int64_t count = 1;
   while (strips.plan(count) > room && count < most_strips) count = std::min(most_strips, count + divide_up(count, 3));

@@ -121,12 +121,14 @@ Status prepare_layer(Call& call, const LayerKind& kind) {
   PITH_TRY(kind.describe(call, true, state.layer));
   if (const auto* loaded = static_cast<const PackedLayer*>(call.packed)) {
     state.layer = loaded->layer.over(state.layer.window);
+    const kernels::Layer& whole = call.portion != nullptr ? call.portion->whole.kept<LayerState>().layer : state.layer;
     const size_t form =
-        loaded->methods[1] != nullptr && cheapest(loaded->methods, cpu, state.layer) == loaded->methods[1] ? 1 : 0;
+        loaded->methods[1] != nullptr && cheapest(loaded->methods, cpu, whole) == loaded->methods[1] ? 1 : 0;
     state.method = loaded->methods[form];
     state.packed = loaded->packed[form];
   } else {
-    state.method = cheapest(kind.methods(), cpu, state.layer);
+    state.method = call.portion != nullptr ? call.portion->whole.kept<LayerState>().method
+                                           : cheapest(kind.methods(), cpu, state.layer);
     PITH_TRY(require_method(call, state.method));
   }
   call.scratch_bytes = state.method->scratch_bytes(*call.machine, state.layer);
@@ -155,7 +157,8 @@ void run_layer(const Call& call, const kernels::Quantization& from, const float*
   std::array<kernels::InputPart, kernels::kMostInputParts> room;
   const kernels::LayerRun run = {*call.machine,      state.layer, packed, call.input(0).data,          from, residual,
                                  call.output().data, scratch,     map,    list_parts(call.parts, room)};
-  if (!state.layer.has_background || !kernels::run_around_background(*state.method, run)) state.method->run(run);
+  if (!state.layer.has_background || !run.parts.empty() || !kernels::run_around_background(*state.method, run))
+    state.method->run(run);
 }
 
 Status run_float_layer(Call& call) {
@@ -181,8 +184,9 @@ bool layer_bands(const Call& call, Bands& bands) {
 
 bool layer_reads_parts(const Call& call, std::span<Tensor* const> parts) {
   const auto& state = call.kept<LayerState>();
+  const bool gains_more_from_background = state.layer.has_background && state.layer.window.taps() > 1;
   std::array<kernels::InputPart, kernels::kMostInputParts> room;
-  return state.method->reads_parts != nullptr && !state.layer.has_background && parts.size() <= room.size() &&
+  return state.method->reads_parts != nullptr && !gains_more_from_background && parts.size() <= room.size() &&
          std::ranges::none_of(parts, [](const Tensor* part) { return part->count() == 0; }) &&
          state.method->reads_parts(call.machine->cpu, state.layer, list_parts(parts, room));
 }

@@ -6,7 +6,14 @@ namespace {
 size_t line_axis(const Call& call) { return static_cast<size_t>(5 - call.input(0).rank()); }
 
 kernels::WindowAxis::Part part_of(const kernels::WindowAxis& down, Lines output, bool is_transposed) {
-  return is_transposed ? down.transposed_part(output.begin, output.count()) : down.part(output.begin, output.count());
+  if (is_transposed) return down.transposed_part(output.begin, output.count());
+  kernels::WindowAxis::Part part = down.part(output.begin, output.count());
+  if (part.axis.input > 0) return part;
+  // These lines read only padding, but not every kernel can do without an input.
+  part.top = std::min(part.top, down.input - 1);
+  part.axis.input = 1;
+  part.axis.pad = part.top - down.position(output.begin);
+  return part;
 }
 
 }  // namespace

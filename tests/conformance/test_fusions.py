@@ -1,6 +1,7 @@
 """Layers that run together, at sizes at which they do."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -31,9 +32,9 @@ def test_a_chain_of_layers_on_a_large_map(seed, tmp_path):
 
     channels = 24
     x = g.input((pick(1, 2), channels, pick(150, 211), pick(160, 97)))
-    y = x = g.Relu(x)
-    if seed % 3 == 0:
-        y = g.Add(g.Conv(g.Conv(x, g.noise(48, 24, 1, 1) / 5), g.noise(24, 48, 1, 1) / 7), x)
+    x = g.Relu(x)
+    y = g.Conv(g.Conv(x, g.noise(48, 24, 1, 1) / 5), g.noise(24, 48, 1, 1) / 7)
+    y = g.Add(y, x) if seed % 3 == 0 else y
     for _ in range(4):
         size, stride = pick(1, 2, 3, 5), pick(1, 1, 1, 2, 3)
         window = {"strides": [stride, 1], "kernel_shape": [size, size], "pads": g.rng.integers(0, size, 4).tolist()}
@@ -58,17 +59,82 @@ def test_a_chain_of_layers_on_a_large_map(seed, tmp_path):
 @pytest.mark.parametrize(("size", "widths"), [(3, (24, 24)), (3, (17, 40, 16)), (1, (16, 48, 32)), (1, (64, 64))])
 def test_a_layer_reads_the_parts_of_a_concat_where_they_are(size, widths, isa):
     g = Graph()
-    x = g.input((2, 1, 45, 38))
+    x = g.input((2, 1, 145, 138))
     parts = [g.Tanh(g.Conv(x, g.noise(width, 1, 1, 1), g.noise(width))) for width in widths]
     weights = g.noise(32, sum(widths), size, size)
     y = g.Conv(g.Concat(*parts, axis=1), weights, g.noise(32), pads=[size // 2] * 4)
     model = g.model(g.ReduceMax(y, [1]))
     session = pith.InferenceSession(model, isa_limit=isa)
     assert_close(session.run(None, g.feed), reference(model).run(None, g.feed), 2e-5)
-    copied = g.model(g.ReduceMax(y, [1]), g.ReduceMax(g.nodes[-3].input[0], [1]))
-    other = pith.InferenceSession(copied, isa_limit=isa)
-    np.testing.assert_array_equal(other.run(None, g.feed)[0], session.run(None, g.feed)[0])
-    assert session.activation_bytes < other.activation_bytes - g.feed[x].nbytes * 8  # There the Concat is needed.
+    # The parts and the result are all that is held, but for scratch memory.
+    assert session.activation_bytes < g.feed[x].nbytes * (2 * sum(widths))
+
+
+def shuffled(g, x):
+    batch, sides = g.Shape(x, end=1), g.Shape(x, start=2)
+    groups = g.Transpose(g.Reshape(x, g.Concat(batch, [3, 4], sides, axis=0)), perm=[0, 2, 1, 3, 4])
+    return g.Reshape(groups, g.Concat(batch, [12], sides, axis=0))
+
+
+def heads(g, x):
+    x = g.Tanh(g.Conv(x, g.noise(40, 12, 1, 1)))
+    return [g.Conv(x, g.noise(n, 40, 3, 3) / 9, g.noise(n) if n > 1 else None, pads=[1] * 4) for n in (1, 7, 2)]
+
+
+# Each takes a layer's result [N,12,H,W], and gives the ops that should be left, but for arithmetic on shapes.
+REWRITES = {
+    "a channel shuffle": (lambda g, x: g.Conv(shuffled(g, x), g.noise(2, 12, 1, 1)), "Transpose Conv"),
+    "a pixel shuffle": (
+        lambda g, x: g.Conv(g.DepthToSpace(x, blocksize=2, mode="CRD"), g.noise(2, 3, 1, 1)),
+        "Transpose Conv",
+    ),
+    "the other pixel shuffle": (
+        lambda g, x: g.Conv(g.DepthToSpace(x, blocksize=2), g.noise(2, 3, 1, 1)),
+        "Transpose Conv",
+    ),
+    "its reverse": (lambda g, x: g.Conv(g.SpaceToDepth(x, blocksize=2), g.noise(2, 48, 1, 1)), "Transpose Conv"),
+    "narrow upsampling": (
+        lambda g, x: g.Relu(g.ConvTranspose(x, g.noise(12, 3, 2, 3), g.noise(3), strides=[2, 3])),
+        "Conv Transpose",
+    ),
+    "a scale and an offset": (
+        lambda g, x: g.Conv(g.Sub(g.noise(12, 1, 1), g.Mul(x, np.float32(-1.5))), g.noise(2, 12, 2, 2)),
+        "Conv",
+    ),
+    "an offset before padding": (
+        lambda g, x: g.Conv(g.Add(x, g.noise(12, 1, 1)), g.noise(2, 12, 2, 2), pads=[1] * 4),
+        "Binary Conv",
+    ),
+    "heads": (heads, "Conv Conv Split Transpose Transpose"),
+}
+
+
+@pytest.mark.parametrize("name", REWRITES)
+def test_what_lies_between_layers_is_folded(name, tmp_path):
+    g = Graph()
+    rewritten, expected = REWRITES[name]
+    padded = g.Pad(g.input((2, 3, 6, 9), ["N", 3, "H", "W"]), [0, 0, 2, 0, 0, 0, 0, 1])
+    results = np.ravel(rewritten(g, g.Tanh(g.Conv(padded, g.noise(12, 3, 3, 3))))).tolist()
+    g.check(*results)
+    (tmp_path / "m.onnx").write_bytes(g.model(*results).SerializeToString())
+    graph = command("pack", tmp_path / "m.onnx", "--print-graph").stdout
+    ops = [op for op in re.findall(r"float32\S* = (\w+)\(", graph) if op != "Reshape"]
+    assert ops == ["Transpose", "Conv", *expected.split(), "Transpose"]
+
+
+def test_a_one_hot_product_is_a_gather(tmp_path):
+    g = Graph(opset=10)
+    numbers = g.input(np.int64([[0, 3, -1, 4, 2]]))
+    y = g.MatMul(g.OneHot(numbers, np.int64([4]), np.float32([0, 1])), weights := g.noise(4, 5))
+    expected = np.stack([weights[0], weights[3], 0 * weights[0], 0 * weights[0], weights[2]])
+    assert_close(pith.InferenceSession(g.model(y)).run(None, g.feed), [expected[None]])
+    assert "Linear" not in ops_of(g.model(y), tmp_path)
+    g = Graph()
+    y = g.MatMul(
+        g.OneHot(g.input(np.int32([[0, 3, -1, 4, -5]]).astype(np.int64)), np.int64([4]), np.float32([0, 1])), weights
+    )
+    g.check(y)
+    assert "Linear" not in ops_of(g.model(y), tmp_path)
 
 
 @pytest.mark.parametrize("transposed", [False, True])

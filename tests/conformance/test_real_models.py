@@ -197,7 +197,8 @@ MODELS = {
         "AutoModel",
         "openai/whisper-tiny",
         lambda model, x: model.encoder(x)[0],
-        [[noise(1, 80, 3000)], [noise(2, 80, 3000)]],
+        # In the range of log-mel spectra. From 0 to 1, one token magnifies roundings a thousandfold in any runtime.
+        [[noise(n, 80, 3000) - 0.7] for n in (1, 2)],
     ),
     "wav2vec2": pretrained(
         "AutoModelForCTC",

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
+import scans
 from models import CASES, ROOT, Graph
 from PIL import Image
 
@@ -49,6 +50,8 @@ def write_lidar_stand_ins(folder):
     features = g.input((2, 4), ["N", 4], "features")
     g.save(folder / "model.onnx", g.Relu(features), g.Identity(g.input(np.zeros((2, 4), np.int32), ["N", 4])))
     np.float32(g.rng.random((100, 4))).tofile(folder / "scan.bin")
+    (folder / "scan.pcd").write_bytes(scans.pcd(g.noise(9, 4), "binary"))
+    (folder / "classes.txt").write_text("car\n")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)

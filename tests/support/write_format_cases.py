@@ -129,7 +129,7 @@ def sparse_pool(g):
 
 
 def sampling(g):
-    x = g.input((1, 4, 5, 5), ["N", 4, "H", "W"])
+    x = g.input((1, 4, 5, 5), ["N", 4, 5, 5])
     deformed = g.DeformConv(
         x, g.noise(6, 2, 2, 2), g.input((1, 16, 4, 4)), g.noise(6), g.input((1, 8, 4, 4)), group=2, offset_group=2
     )

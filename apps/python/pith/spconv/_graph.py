@@ -22,7 +22,19 @@ def _keep(items: Any, chosen: Sequence[Any]) -> None:
     items.extend(chosen)
 
 
+def _rename(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
+    for items in (graph.output, graph.initializer, graph.value_info):
+        for item in items:
+            item.name = names.get(item.name, item.name)
+    for node in graph.node:
+        for values in (node.input, node.output):
+            values[:] = [names.get(value, value) for value in values]
+        for attribute in node.attribute:
+            _rename(attribute.g, names)
+
+
 def name_outputs(model: onnx.ModelProto, names: Sequence[str]) -> None:
+    _rename(model.graph, {name: f"{name} (traced)" for name in names})  # Tracing names values after variables.
     for port, name in zip(model.graph.output, names, strict=True):
         model.graph.node.append(onnx.helper.make_node("Identity", [port.name], [name]))
         port.name = name
