@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from cases import Array, Tensors, read_data_sets
-from peers import PEERS, WRONG, pith_runner, race
+from peers import PEERS, ROUNDS, WRONG, pith_runner, race
 from report import geometric_mean, milliseconds, publish, table
 
 import pith
@@ -52,7 +52,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", type=Path, help="the folder that suite.py and int8_models.py wrote")
     parser.add_argument("models", nargs="*", help="race only these, and leave docs/performance.md as it is")
-    parser.add_argument("--rounds", type=int, default=25, help="how many turns each runtime gets")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="how many turns each runtime gets")
     arguments = parser.parse_args()
     folders = [arguments.suite / name for name in arguments.models or TOLERANCES]
     if missing := [folder.name for folder in folders if not (folder / "model.onnx").exists()]:

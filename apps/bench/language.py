@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 import footprint
 import numpy as np
 from cases import Array, Tensors, read_data_sets
-from peers import PEERS, WRONG, Run, race, worst_error
+from peers import PEERS, ROUNDS, WRONG, Run, race, worst_error
 from report import milliseconds, publish, table
 
 import pith
@@ -107,7 +107,7 @@ def size_row(folder: Path, packed: Path) -> list[str]:
     return [f"{size:.1f}" for size in sizes]
 
 
-def against_peers(folders: list[Path], rounds: int = 25) -> str:
+def against_peers(folders: list[Path], rounds: int) -> str:
     rows = []
     for folder in folders:
         with TemporaryDirectory() as work:
@@ -123,7 +123,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", type=Path, help="the folder that language_models.py wrote")
     parser.add_argument("models", nargs="*", help="race only these, and leave docs/performance.md as it is")
-    parser.add_argument("--rounds", type=int, default=25, help="the turns that each runtime gets")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="the turns that each runtime gets")
     arguments = parser.parse_args()
     folders = [arguments.suite / name for name in arguments.models or MODELS]
     if missing := [folder.name for folder in folders if not (folder / "model.onnx").exists()]:

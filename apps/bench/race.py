@@ -16,11 +16,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import footprint
+import numpy as np
 import onnx
 import others
 from cases import read_data_sets
 from peak import PEAK_FLOPS, peak_runner
-from peers import PEERS, WRONG, checked_pith, pith_runner, race, working_peers
+from peers import PEERS, ROUNDS, WRONG, checked_pith, pith_runner, race, working_peers
 from pruning import pruned_model
 from report import PAGE, geometric_mean, milliseconds, publish, table
 
@@ -41,7 +42,6 @@ DENSE = [
     "silero_vad",
     "gtcrn",
 ]
-QUANTIZED = ["resnet50_int8", "mobilenet_v2_int8", "minilm_int8"]
 PRUNED = [
     "mobilenet_v1_90_4x1",
     "mobilenet_v1_90_1x1",
@@ -50,6 +50,8 @@ PRUNED = [
     "minilm_90_4x1",
     "minilm_90_1x1",
 ]
+LARGE_PICTURES = {"upscaler_1080p": (1, 3, 540, 960), "unet": (1, 3, 1084, 1920)}
+BUILD = PAGE.parents[1] / "build"
 
 
 def isa(folder: Path) -> str:
@@ -113,8 +115,7 @@ def against_spconv(folders: list[Path]) -> str:
                 "one": checked_pith(folder),
                 "two": checked_pith(folder, threads=2),
                 "peak": peak_runner(),
-            },
-            rounds=9,
+            }
         )
         share = lidar.useful_flops(folder.name) / times["one"] / (PEAK_FLOPS / times["peak"])
         rows.append(
@@ -139,6 +140,35 @@ def against_spconv(folders: list[Path]) -> str:
         rows,
         isa(folders[0]),
     )
+
+
+def from_scan_to_boxes(folders: list[Path]) -> str:
+    """The peak is that of the whole `pith run` process."""
+    rows = []
+    for folder in folders:
+        model = pith.pack(folder / "model.onnx", **json.loads((folder / "settings.json").read_text()))
+        points = np.fromfile(folder / "scan.bin", np.float32).reshape(-1, 4)
+        sessions = [pith.InferenceSession(model, threads=threads) for threads in (1, 2)]
+        np.testing.assert_allclose(
+            sessions[0].run_points(["boxes"], points)[0], np.load(folder / "expected.npz")["boxes"], atol=1e-3
+        )
+        one, two = race({str(i): partial(s.run_points, None, points) for i, s in enumerate(sessions)}).values()
+        command = ["/usr/bin/time", "-f%M", BUILD / "default/bin/pith", "run", model, "-i", folder / "scan.bin"]
+        peak = int(subprocess.run(command, capture_output=True, check=True).stderr.split()[-1]) * 1024e-6
+        rows.append([folder.name, *map(milliseconds, (one, two)), f"{model.stat().st_size / 1e6:.1f}", f"{peak:.0f}"])
+    return table(["", "One thread, ms", "Two threads", "File, MB", "Peak memory"], rows, sessions[0].isa)
+
+
+def within_a_budget(folders: list[Path]) -> str:
+    rows = []
+    for folder in folders:
+        shape = LARGE_PICTURES[folder.name]
+        sessions = [pith.InferenceSession(folder / "model.onnx", activation_bytes=size) for size in (0, 128_000_000)]
+        feed = {sessions[0].get_inputs()[0].name: np.random.default_rng(0).random(shape, np.float32)}
+        whole, strips = race({str(i): partial(s.run, None, feed) for i, s in enumerate(sessions)}, 3).values()
+        sizes = [f"{session.activation_bytes / 1e6:.0f}" for session in sessions]
+        rows.append([f"{folder.name}, {shape[2]}x{shape[3]}", *sizes, milliseconds(whole), f"{strips / whole:.2f}"])
+    return table(["", "Activations, MB", "With a budget of 128", "ms", "With it, times as long"], rows, sessions[0].isa)
 
 
 def by_sparsity(folders: list[Path]) -> str:
@@ -167,8 +197,7 @@ def by_sparsity(folders: list[Path]) -> str:
 
 def under_wine(folders: list[Path]) -> str:
     """Needs `./dev package windows-x64` to have run."""
-    build = PAGE.parents[1] / "build"
-    commands: list[list[str | Path]] = [[build / "default/bin/pith"], ["wine", build / "windows-x64/bin/pith.exe"]]
+    commands: list[list[str | Path]] = [[BUILD / "default/bin/pith"], ["wine", BUILD / "windows-x64/bin/pith.exe"]]
 
     def best_time(command: list[str | Path], model: Path) -> float:
         return json.loads(subprocess.check_output([*command, "bench", model, "--seconds", "0.2", "--json"]))["min_ms"]
@@ -176,7 +205,7 @@ def under_wine(folders: list[Path]) -> str:
     rows = []
     for folder in folders:
         model = pith.pack(folder / "model.onnx")
-        turns = [[best_time(command, model) for command in commands] for _ in range(25)]
+        turns = [[best_time(command, model) for command in commands] for _ in range(ROUNDS)]
         linux, windows = map(min, zip(*turns, strict=True))
         rows.append([folder.name, milliseconds(linux), milliseconds(windows), f"{windows / linux:.2f}"])
     return table(["ms", "Linux", "Windows", "Windows / Linux"], rows, isa(folders[0]))
@@ -213,16 +242,17 @@ def program_sizes(folders: list[Path]) -> str:
 SECTIONS: dict[str, tuple[Callable[[list[Path]], str], list[str]]] = {
     "dense": (against_peers, DENSE),
     "others": (against_peers, list(others.INPUTS)),
-    "quantized": (against_peers, QUANTIZED),
     "pruned": (against_peers, PRUNED),
     "sparsity": (by_sparsity, ["mobilenet_v1", "mobilenet_v2"]),
     "lidar": (against_spconv, ["second", "centerpoint"]),
+    "detectors": (from_scan_to_boxes, ["second_whole", "pointpillars"]),
+    "budget": (within_a_budget, list(LARGE_PICTURES)),
     "footprint": (footprint.against_onnxruntime, ["resnet50", "mobilenet_v2", "minilm", "silero_vad"]),
     "weights": (footprint.by_weight_type, ["minilm"]),
     "size": (program_sizes, ["resnet34_fastai"]),
     "nodes": (footprint.by_node_count, []),
     "windows": (under_wine, ["resnet50", "mobilenet_v2"]),
-    "threads": (with_two_threads, ["resnet50", "mobilenet_v2", "unet", "minilm"]),
+    "threads": (with_two_threads, [name for name in DENSE if name not in ("ultraface", "silero_vad", "gtcrn")]),
 }
 
 

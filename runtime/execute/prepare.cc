@@ -149,6 +149,12 @@ Status Execution::plan_arena(const Stage& stage, Estimate* needed) {
     if (const int64_t plain = std::exchange(peak, lay_out(stage, {most, most / 3 * 2})); peak > plain)
       peak = lay_out(stage, {});
   }
+  if (has_budget && needed == nullptr) {  // The arena gets no room to grow into, and gives back what is too much.
+    for (const StageState& other : stages_) peak = std::max(peak, other.peak);
+    if (arena_.capacity() < peak ||
+        arena_.capacity() > std::max(peak, environment_->activation_bytes - lasting_bytes()))
+      arena_.release();
+  }
   if (needed == nullptr) return arena_.reserve(*environment_->allocator, peak, environment_->error);
   arena_.release();
   needed->bytes += Buffer::cost_of(peak);

@@ -9,6 +9,8 @@ from random_graphs import RandomGraph
 
 import pith
 
+pytestmark = pytest.mark.filterwarnings("ignore:activation_bytes")
+
 
 def check_seed(seed):
     print("seed", seed)

@@ -35,7 +35,7 @@ void open_and_run(const void* data, size_t size) {
   Model model;
   Session session;
   check(model.open_memory(data, size, &model_options));
-  if (!session.create(model, {sizeof(pith_session_options), 1, kMemoryLimit})) return;
+  if (!session.create(model, {sizeof(pith_session_options), 1, kMemoryLimit, seed % 4 == 3 ? 1U : 0U})) return;
   session.set_timeout(0.2);
   describe(model);
   const float samples[64] = {1, 2, 0.5F, -1, 0.25F, 3};

@@ -35,8 +35,9 @@ def write_stand_ins(folder):
     for name, model in models.items():
         onnx.save(model, folder / f"{name}.onnx")
         pith.pack(folder / f"{name}.onnx")
-    (folder / "smollm").mkdir()
-    shutil.copy(folder / "encoder.onnx", folder / "smollm" / "model.onnx")
+    for name in ("smollm", "onnx"):
+        (folder / name).mkdir()
+        shutil.copy(folder / "encoder.onnx", folder / name / "model.onnx")
     (folder / "samples").mkdir()
     for name in ("photo.jpg", "cat.png", *(f"samples/{number}.png" for number in range(8))):
         Image.fromarray(g.rng.integers(0, 256, (30, 40, 3), np.uint8)).save(folder / name)

@@ -53,20 +53,42 @@ def _suffixed(attributes: Mapping[str, object]) -> dict[str, object]:
     return {name + ("_s" if isinstance(value, str) else "_i"): value for name, value in attributes.items()}
 
 
-class SparseLayer(torch.autograd.Function):
-    """SparseConv or a pool. It takes features and coordinates, then any weights, bias and coordinates to restore."""
+@dataclass
+class _Aside:
+    """Carries a result past the tracer, which cannot drop an unused function that gives more than one."""
+
+    coordinates: Tensor | None = None
+
+
+class _Features(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, op: str, geometry: Geometry, aside: _Aside, *tensors: Tensor) -> Tensor:
+        features, aside.coordinates = _compute(op, vars(geometry), 2, *tensors)
+        return features
 
     @staticmethod
-    def forward(_: Any, op: str, geometry: Geometry, *tensors: Tensor) -> tuple[Tensor, ...]:
-        return _compute(op, vars(geometry), 2, *tensors)
-
-    @staticmethod
-    def symbolic(g: Any, op: str, geometry: Geometry, *values: Any) -> tuple[Any, Any]:
+    def symbolic(g: Any, op: str, geometry: Geometry, _: _Aside, *values: Any) -> Any:
         features, coordinates = g.op(f"pith::{op}", *values, outputs=2, **_suffixed(vars(geometry)))
         sizes = (values[2].type().varyingSizes() or [None])[:1] if len(values) > 2 else [None]
-        features.setType(values[0].type().with_sizes([None, *sizes]))
         coordinates.setType(values[1].type().with_sizes([None, 4]))
-        return features, coordinates
+        return features.setType(values[0].type().with_sizes([None, *sizes]))
+
+
+class _Coordinates(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, aside: _Aside, features: Tensor) -> Tensor | None:
+        return aside.coordinates
+
+    @staticmethod
+    def symbolic(g: Any, aside: _Aside, features: Any) -> Any:
+        return features.node().outputsAt(1)
+
+
+def sparse_layer(op: str, geometry: Geometry, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+    """SparseConv or a pool. It takes features and coordinates, then any weights, bias and coordinates to restore."""
+    aside = _Aside()
+    features = _Features.apply(op, geometry, aside, *tensors)
+    return features, _Coordinates.apply(aside, features)
 
 
 class SparseToDense(torch.autograd.Function):

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pith._library import Error, UnsupportedError
-from pith.spconv._operators import Geometry, SparseLayer, SparseToDense
+from pith.spconv._operators import Geometry, SparseToDense, sparse_layer
 from pith.spconv._trace import note_grid
 
 
@@ -90,9 +90,7 @@ def _convolve(layer: Any, x: Any, add_input: Any = None) -> Any:
     weight = layer.weight.reshape(layer.in_channels, layer.out_channels).t() if layer.conv1x1 else layer.weight
     weight = weight.reshape(layer.out_channels, *geometry.kernel_size, layer.in_channels)
     bias = layer.bias if layer.bias is not None else torch.zeros(layer.out_channels)
-    features, coordinates = SparseLayer.apply(
-        "SparseConv", geometry, x.features, _four_columns(x), weight, bias, *targets
-    )
+    features, coordinates = sparse_layer("SparseConv", geometry, x.features, _four_columns(x), weight, bias, *targets)
     if not layer.conv1x1:  # For those, spconv returns before it gets this far.
         features = _activated(layer, features if add_input is None else features + add_input.features)
     y = _result(layer, x, geometry, features, coordinates)
@@ -115,7 +113,7 @@ def _from_dense(dense: Tensor) -> Any:
 
 def _pool(op: str, layer: Any, x: Any) -> Any:
     geometry = _geometry(layer, x, "submanifold" if layer.subm else "regular")
-    return _result(layer, x, geometry, *SparseLayer.apply(op, geometry, x.features, _four_columns(x)))
+    return _result(layer, x, geometry, *sparse_layer(op, geometry, x.features, _four_columns(x)))
 
 
 def _pool_globally(layer: Any, x: Any) -> Tensor:
