@@ -64,9 +64,10 @@ list(FILTER sources EXCLUDE REGEX "/(mock[a-z]*|aarch32-isa|tlb)\\.c$")
 add_library(pith_cpuinfo OBJECT ${sources})
 target_include_directories(pith_cpuinfo SYSTEM PUBLIC "${cpuinfo_source}/include" PRIVATE "${cpuinfo_source}/src")
 target_compile_definitions(pith_cpuinfo PRIVATE CPUINFO_LOG_LEVEL=0 _GNU_SOURCE)
-target_compile_options(pith_cpuinfo PRIVATE ${pith_silence})
+target_compile_options(pith_cpuinfo PRIVATE ${pith_silence} $<$<NOT:$<BOOL:${MSVC}>>:-Os>)
 if(MINGW)
   target_compile_options(pith_cpuinfo PRIVATE "-Dmax(a,b)=((a)>(b)?(a):(b))") # MinGW's headers withhold it.
+  target_compile_definitions(pith_cpuinfo PRIVATE __USE_MINGW_ANSI_STDIO=0) # Its one snprintf would link 20 kB.
 endif()
 
 pith_source(pthreadpool) # XNNPACK's headers include its header. None of its code is linked.

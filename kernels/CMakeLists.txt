@@ -4,8 +4,19 @@ pith_own_target(pith_kernels FREESTANDING)
 target_compile_options(pith_kernels PRIVATE ${pith_untraced})
 if(NOT MSVC)
   # These have a loop for each type and function. Unrolled, they would be a tenth of a small program.
-  set_source_files_properties(tensor/binary_scalar.cc tensor/cast.cc tensor/copy.cc tensor/reduce.cc
-    PROPERTIES COMPILE_OPTIONS -fno-unroll-loops)
-  set_source_files_properties(layer/background.cc PROPERTIES COMPILE_OPTIONS -Os) # Its time goes to memcpy and memcmp.
+  set_source_files_properties(tensor/cast.cc tensor/copy.cc tensor/reduce.cc PROPERTIES COMPILE_OPTIONS -fno-unroll-loops)
+  # The time of these goes to other kernels, to memcpy or to branches.
+  set_source_files_properties(dense/gemm_method.cc dense/matmul.cc integer/planes.cc integer/widening_method.cc
+    layer/background.cc layer/phases.cc layer/transposed_method.cc narrow/gemm_method.cc narrow/rounded_method.cc
+    tensor/binary_scalar.cc tensor/coupling.cc tensor/elimination.cc tensor/indexed.cc tensor/non_zero.cc tensor/pad.cc
+    tensor/ranking.cc tensor/resize.cc tensor/roi_align.cc tensor/roi_pool.cc voxel/densify.cc voxel/voxelize.cc
+    PROPERTIES COMPILE_OPTIONS -Os)
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT MSVC AND pith_architecture STREQUAL "x64")
+  # The hot loops say how they are unrolled. The compiler's copies of the others, and its padding, are 8% of the code.
+  target_compile_options(pith_kernels PRIVATE -falign-loops=1 "SHELL:-mllvm -unroll-runtime=false"
+    "SHELL:-mllvm -unroll-allow-partial=false" "SHELL:-mllvm -unroll-allow-peeling=false"
+    "SHELL:-mllvm -enable-epilogue-vectorization=false" "SHELL:-mllvm -force-vector-interleave=1"
+    "SHELL:-mllvm -tail-dup-placement=false")
 endif()
 target_link_libraries(pith_kernels PRIVATE pith_xnnpack pith_cpuinfo pith_pool pith_highway)

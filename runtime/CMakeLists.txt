@@ -52,7 +52,7 @@ if(WIN32)
   configure_file(platform/windows_version.rc.in version.rc @ONLY)
   target_sources(pith PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/version.rc")
   if(MINGW)
-    target_link_options(pith PRIVATE -static)
+    target_link_options(pith PRIVATE -static $<$<C_COMPILER_ID:Clang>:LINKER:--icf=safe>)
   endif()
 else()
   set_target_properties(pith PROPERTIES VERSION ${pith_abi_major}.${PROJECT_VERSION_MINOR}.${PROJECT_VERSION_PATCH}

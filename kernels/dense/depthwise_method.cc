@@ -91,17 +91,22 @@ HWY_INLINE void compute_tile(const LineJob& job, int64_t x, int64_t channel, con
   }
 }
 
+// The channels after the last whole block are few, so all kernel sizes share one copy for them.
+template <bool kBorder>
+HWY_NOINLINE void compute_last_channels(const LineJob& job, int64_t x, int64_t channel, const float* block) {
+  HWY_UNROLL(1)
+  for (; channel < job.channels; channel += kLanes, block += kLanes)
+    compute_tile<0, 0, kBorder, 1>(job, x, channel, block);
+}
+
 template <int kWidth, int kStride, bool kBorder>
-HWY_INLINE void compute_pixels(const LineJob& job, int64_t x) {
+HWY_INLINE void compute_pixels(const LineJob& job, const LineJob& shared, int64_t x) {
   const float* block = job.packed;
   int64_t channel = 0;
   for (; channel + kChannels <= job.channels; channel += kChannels, block += job.block_floats) {
     compute_tile<kWidth, kStride, kBorder, 2>(job, x, channel, block);
   }
-  HWY_UNROLL(1)
-  for (; channel < job.channels; channel += kLanes, block += kLanes) {
-    compute_tile<kWidth, kStride, kBorder, 1>(job, x, channel, block);
-  }
+  if (channel < job.channels) compute_last_channels<kBorder>(shared, x, channel, block);
 }
 
 template <int kWidth, int kStride>
@@ -111,9 +116,9 @@ HWY_NOINLINE void compute_line(const LineJob& shared, int64_t begin, int64_t end
     const int64_t last = x + kPixels - 1;
     if (job.axis.position(x) >= 0 && last < job.axis.output &&
         job.axis.position(last, job.axis.kernel - 1) < job.axis.input) {
-      compute_pixels<kWidth, kStride, false>(job, x);
+      compute_pixels<kWidth, kStride, false>(job, shared, x);
     } else {
-      compute_pixels<kWidth, kStride, true>(job, x);
+      compute_pixels<kWidth, kStride, true>(job, shared, x);
     }
   }
 }

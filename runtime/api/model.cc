@@ -1,6 +1,7 @@
 #include "runtime/load/model.h"
 
 #include "runtime/api/arguments.h"
+#include "runtime/plan/methods.h"
 #include "runtime/platform/float_mode.h"
 
 namespace pith::runtime {
@@ -166,6 +167,10 @@ const char* pith_model_op(const pith_model* model, size_t index) {
     if (model->ops[op] && index-- == 0) return pith::format::EnumNameOp(static_cast<pith::format::Op>(op));
   }
   return nullptr;
+}
+
+const char* pith_model_method(const pith_model* model, size_t index) {
+  return model != nullptr ? pith::runtime::float_method_name(index, model->layer_traits) : nullptr;
 }
 
 const char* pith_model_isa(const pith_model* model) {

@@ -106,6 +106,7 @@ class GraphLoader {
                        node.is_exact,   node.layer.name, &context_.options, node.source->background()};
     if (node.op->load != nullptr) PITH_TRY(node.op->load(call, loading));
     node.packed = loading.packed;
+    context_.layer_traits |= loading.traits;
     node.layer.kernel = loading.kernel;
     if (loading.note != nullptr) node.layer.note = loading.note;
     return settle_constants(node, loading.absorbed);

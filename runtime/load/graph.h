@@ -17,6 +17,7 @@ struct LoadContext {
   int64_t operand_budget;  // Falls with each operand. Nodes that share vectors could otherwise make loading quadratic.
   OpSet& ops;
   const pith_model_options& options;
+  uint32_t layer_traits = 0;
   int depth = 0;  // Of bodies within bodies.
 };
 

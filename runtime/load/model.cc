@@ -140,6 +140,7 @@ Status load_main_graph(pith_model& model, const pith_model_options& options, Wei
                          model.ops,
                          options};
   PITH_TRY(load_graph(context, *model.container.model->graph(), types, model.program));
+  model.layer_traits = context.layer_traits;
 
   const auto has_its_type = [&](const pith_port& port, int32_t value) {
     return static_cast<Element>(port.type) == model.program.tensors[value].type;

@@ -34,6 +34,7 @@ struct pith_model {
   std::span<std::span<int64_t>> output_keys;
   pith_provenance provenance = {"", "", "", "", "", 0};
   pith::runtime::OpSet ops = {};
+  uint32_t layer_traits = 0;
   std::optional<pith_picture_options> picture;
   pith_picture_sizes picture_sizes = {};
   std::optional<pith_voxel_options> voxels;

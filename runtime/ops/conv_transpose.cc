@@ -79,7 +79,7 @@ kernels::Window window_of(const Call& call, bool sized) {
   return window;
 }
 
-constexpr LayerKind kKind = {describe_conv_transpose, float_methods};
+constexpr LayerKind kKind = {describe_conv_transpose, transposed_methods};
 
 }  // namespace
 

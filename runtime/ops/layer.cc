@@ -94,6 +94,7 @@ kernels::FilterShape filter_shape(const Call& call, int groups) {
 }
 
 Status load_layer(Call& call, Loading& loading, const LayerKind& kind) {
+  loading.traits = kGrouped;  // Weights that are computed may turn out so.
   if (!has_constant_weights(call) || call.input(1).count() == 0) return Status::kOk;
   std::span<PackedLayer> results;
   PITH_TRY(loading.memory.make(1, results, *call.error));
@@ -106,6 +107,7 @@ Status load_layer(Call& call, Loading& loading, const LayerKind& kind) {
                          call.input(0).type == Element::kFloat32;
   ConstantWeights weights(call, loading);
   PITH_TRY(weights.examine(layer));
+  loading.traits = call.input(0).type == Element::kFloat32 ? traits_of(layer) : 0;
   loading.note = choose_methods(call, loading, kind.methods(), result);
   PITH_TRY(require_method(call, result.methods[0]));
   for (size_t i = 0; i < result.methods.size() && result.methods[i] != nullptr; ++i)

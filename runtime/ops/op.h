@@ -134,6 +134,7 @@ struct Loading {
   bool has_background = false;
   const void* packed = nullptr;
   uint32_t absorbed = 0;  // A bit for each input whose data run() will not read.
+  uint32_t traits = 0;    // LayerTraits.
   const char* kernel = "";
   const char* note = nullptr;  // Replaces the file's.
 };

@@ -2,16 +2,30 @@
 
 #include "kernels/dense/methods.h"
 #include "kernels/integer/methods.h"
-#include "kernels/narrow/methods.h"
-#include "kernels/pruned/method.h"
 
 namespace pith::runtime {
 
 Methods float_methods() {
-  using namespace kernels;
-  static constexpr const Method* kRows[] = {&kDepthwiseMethod,  &kSmallGroupsMethod, &kRoundedInputMethod,
-                                            &kNarrowGemmMethod, &kGemmMethod,        &kWinograd2Method,
-                                            &kWinograd4Method,  &kPrunedMethod,      &kTransposedMethod};
+  size_t count = 0;
+  while (kFloatMethodTable[count] != nullptr) ++count;
+  return {kFloatMethodTable, count};
+}
+
+uint32_t traits_of(const kernels::Layer& layer) {
+  return (layer.shape.groups > 1 || layer.shape.is_depthwise() ? kGrouped : 0U) |
+         (layer.narrow.block_depth > 0 ? kNarrowWeights : 0U) | (layer.is_pruned ? kPrunedWeights : 0U);
+}
+
+const char* float_method_name(size_t row, uint32_t traits) {
+#define PITH_METHOD(name, trait) \
+  if (row-- == 0) return ((trait) & ~traits) == 0 ? #name : "";
+#include "runtime/plan/float_methods.inc"
+#undef PITH_METHOD
+  return nullptr;
+}
+
+Methods transposed_methods() {
+  static constexpr const kernels::Method* kRows[] = {&kernels::kTransposedMethod};
   return kRows;
 }
 

@@ -1,6 +1,5 @@
 // All of these pass on the real ONNX Runtime too.
 #include <atomic>
-#include <future>
 #include <thread>
 
 #include "tests/onnxruntime/models.h"
@@ -203,9 +202,11 @@ TEST_CASE_FIXTURE(Fixture, "many threads run one session") {
     }
     return wrong;
   };
-  std::vector<std::future<int>> results;
-  for (const int64_t rows : {1, 300, 2000, 9000}) results.push_back(std::async(std::launch::async, count_wrong, rows));
-  for (auto& wrong : results) CHECK(wrong.get() == 0);
+  std::atomic<int> wrong{0};
+  std::vector<std::thread> threads;
+  for (const int64_t rows : {1, 300, 2000, 9000}) threads.emplace_back([&, rows] { wrong += count_wrong(rows); });
+  for (std::thread& thread : threads) thread.join();
+  CHECK(wrong == 0);
 }
 
 TEST_CASE_FIXTURE(Fixture, "terminating stops the runs that have those options, and no other") {
@@ -217,12 +218,13 @@ TEST_CASE_FIXTURE(Fixture, "terminating stops the runs that have those options, 
   };
   Ort::RunOptions stoppable;
   const auto endless = [&] { return outcome_of([&] { return loop(stoppable, int64_t{1} << 60); }); };
-  std::future<Outcome> runs[] = {std::async(std::launch::async, endless), std::async(std::launch::async, endless)};
+  Outcome outcomes[2];
+  std::thread runs[] = {std::thread([&] { outcomes[0] = endless(); }), std::thread([&] { outcomes[1] = endless(); })};
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
   CHECK(loop({}, 3) == Floats{-1});  // It does not wait for those.
   stoppable.SetTerminate();
-  for (auto& stopped : runs) {
-    const Outcome outcome = stopped.get();
+  for (std::thread& stopped : runs) stopped.join();
+  for (const Outcome& outcome : outcomes) {
     CHECK(outcome.code == ORT_FAIL);
     CHECK(outcome.mentions("terminate flag"));
   }

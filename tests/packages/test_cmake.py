@@ -81,6 +81,11 @@ def test_a_program_links_only_what_its_embedded_model_needs(unpacked, tmp_path, 
     assert output_of(*LAUNCHERS[target], program) == "2\n"
     assert program.stat().st_size - (tmp_path / "build/model.pith").stat().st_size <= LARGEST_PROGRAM
 
+    other = Graph()  # Its depthwise kernel was left out.
+    y = other.Conv(other.input((1, 3, 32, 32)), other.noise(3, 1, 3, 3), group=3)
+    pith.pack(other.model(y), tmp_path / "grouped.pith")
+    assert output_of(*LAUNCHERS[target], program, tmp_path / "grouped.pith") == "2700\n"
+
     other = Graph()
     pith.pack(other.model(other.CumSum(other.input((2,)), np.int64(0))), tmp_path / "other.pith")
     refusal = subprocess.run([*LAUNCHERS[target], program, tmp_path / "other.pith"], capture_output=True, text=True)

@@ -179,3 +179,22 @@ def test_verify_says_when_a_difference_is_random(tmp_path):
     for name, array in (("input", g.feed["x"]), ("output", reference(onnx.load(path)).run(None, g.feed)[0])):
         onnx.save_tensor(onnx.numpy_helper.from_array(array), tmp_path / "test_data_set_0" / f"{name}_0.pb")
     assert '"RandomNormalLike_0" (RandomNormalLike), which draws' in command("verify", tmp_path, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("groups", "options", "special"),
+    [
+        (1, {}, []),
+        (32, {}, ["Depthwise", "SmallGroups"]),
+        (1, {"weights": "int8"}, ["RoundedInput", "NarrowGemm"]),
+        (1, {"sparse": "on"}, ["Pruned"]),
+    ],
+)
+def test_select_keeps_the_methods_that_some_cpu_could_choose(tmp_path, groups, options, special):
+    g = Graph()
+    weights = g.noise(256, 256 // groups, 1, 1)
+    weights[:, : 250 * ("sparse" in options)] = 0
+    pith.pack(g.model(g.Conv(g.input((1, 256, 8, 8)), weights, group=groups)), tmp_path / "m.pith", **options)
+    command("select", tmp_path / "m.pith", "-o", tmp_path / "ops.cc")
+    rows = re.findall(r"&kernels::k(\w+)Method", (tmp_path / "ops.cc").read_text())
+    assert sorted(rows) == sorted(["Gemm", "Winograd2", "Winograd4", *special])

@@ -208,6 +208,9 @@ PITH_API const pith_layer* pith_model_inner_layer(const pith_model* model, const
 
 /* Each op that the model uses, in its branches and loops too. Null past the last. */
 PITH_API const char* pith_model_op(const pith_model* model, size_t index);
+/* For selective builds: each way to run a float layer, or "" if no CPU would use it for this model. Null past the last.
+ */
+PITH_API const char* pith_model_method(const pith_model* model, size_t index);
 
 /* The instruction set that the model runs on: "AVX-512", "AVX2", "SSE2" or "NEON". */
 PITH_API const char* pith_model_isa(const pith_model* model);
