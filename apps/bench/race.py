@@ -153,7 +153,7 @@ def from_scan_to_boxes(folders: list[Path]) -> str:
             sessions[0].run_points(["boxes"], points)[0], np.load(folder / "expected.npz")["boxes"], atol=1e-3
         )
         one, two = race({str(i): partial(s.run_points, None, points) for i, s in enumerate(sessions)}).values()
-        command = ["/usr/bin/time", "-f%M", BUILD / "default/bin/pith", "run", model, "-i", folder / "scan.bin"]
+        command = ["time", "-f%M", f"{BUILD}/default/bin/pith", "run", str(model), "-i", f"{folder}/scan.bin"]
         peak = int(subprocess.run(command, capture_output=True, check=True).stderr.split()[-1]) * 1024e-6
         rows.append([folder.name, *map(milliseconds, (one, two)), f"{model.stat().st_size / 1e6:.1f}", f"{peak:.0f}"])
     return table(["", "One thread, ms", "Two threads", "File, MB", "Peak memory"], rows, sessions[0].isa)
@@ -163,7 +163,7 @@ def within_a_budget(folders: list[Path]) -> str:
     rows = []
     for folder in folders:
         shape = LARGE_PICTURES[folder.name]
-        sessions = [pith.InferenceSession(folder / "model.onnx", activation_bytes=size) for size in (0, 128_000_000)]
+        sessions = [pith.InferenceSession(folder / "model.onnx", activation_bytes=size) for size in (None, 128_000_000)]
         feed = {sessions[0].get_inputs()[0].name: np.random.default_rng(0).random(shape, np.float32)}
         whole, strips = race({str(i): partial(s.run, None, feed) for i, s in enumerate(sessions)}, 3).values()
         sizes = [f"{session.activation_bytes / 1e6:.0f}" for session in sessions]

@@ -3,13 +3,12 @@
 #include <cstring>
 
 #include "converter/passes/integers.h"
-#include "kernels/integer/lookup.h"
 
 namespace pith::converter {
 namespace {
 
 using format::Op;
-using kernels::kTableEntries;
+constexpr int kTableEntries = 256;  // One for each value of a byte.
 
 std::vector<int8_t> identity_table(Element type) {
   std::vector<int8_t> table(kTableEntries);

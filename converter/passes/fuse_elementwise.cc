@@ -7,7 +7,7 @@
 
 #include "converter/passes/match.h"
 #include "converter/passes/passes.h"
-#include "kernels/tensor/elementwise.h"
+#include "runtime/ops/elementwise.h"
 
 namespace pith::converter {
 namespace {
@@ -129,7 +129,7 @@ class RunFinder {
     Run run;
     std::map<size_t, Node*, std::greater<>> candidates = {{positions_.at(last), last}};
     std::unordered_map<const Value*, int> reads;
-    while (!candidates.empty() && run.members.size() < kernels::kMostRunSteps) {
+    while (!candidates.empty() && run.members.size() < runtime::kMostRunSteps) {
       Node* node = candidates.extract(candidates.begin()).mapped();
       if (node != last && (reads[node->output()] != node->output()->readers || !belongs(*node, *last))) continue;
       std::vector<Value*> inputs = run.inputs;
@@ -140,7 +140,7 @@ class RunFinder {
       const auto is_large = [&](const Value* input) {
         return !input->constant && !may_be_smaller(input, last->output());
       };
-      if (inputs.size() > kernels::kMostRunInputs || std::ranges::count_if(inputs, is_large) > kMostLargeInputs)
+      if (inputs.size() > runtime::kMostRunInputs || std::ranges::count_if(inputs, is_large) > kMostLargeInputs)
         continue;
       run.inputs = std::move(inputs);
       run.members.push_back(node);

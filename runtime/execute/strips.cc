@@ -259,7 +259,10 @@ class Execution::Strips {
     call.state = state;
     call.portion = &portion;
     call.scratch_bytes = 0;
-    if (node.op->prepare != nullptr) PITH_TRY(node.op->prepare(call));
+    if (node.op->prepare != nullptr) {
+      const FloatMode float_mode(Denormals::kKeep);  // As for any prepare(): a Clip's bound may be a denormal.
+      PITH_TRY(node.op->prepare(call));
+    }
     scratch_bytes_ = std::max(scratch_bytes_, call.scratch_bytes);
     return is_running ? run_portion(index, call) : Status::kOk;
   }

@@ -1,12 +1,9 @@
-#include "kernels/tensor/elementwise.h"
+#include "runtime/ops/elementwise.h"
 #include "runtime/ops/activation.h"
 #include "runtime/ops/axes.h"
 
 namespace pith::runtime {
 namespace {
-
-using kernels::kMostRunInputs;
-using kernels::kMostRunSteps;
 
 struct PreparedRun {
   kernels::RunWalk walk;

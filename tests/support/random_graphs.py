@@ -52,7 +52,7 @@ class RandomGraph:
         self.is_quantized = self.chance(0.25)
         self.options = {"sparse": self.pick("auto", "auto", "on", "off"), "threads": self.pick(1, 1, 1, 2)}
         self.options["isa_limit"] = self.pick(None, None, "avx2", "baseline")
-        self.options["activation_bytes"] = int(seed % 4 == 3)  # One byte puts all that can be into strips.
+        self.options["activation_bytes"] = 1 if seed % 4 == 3 else None  # One byte puts all that can be into strips.
         self.values = [(self.g.input(self.shape, self.declared, "x"), self.shape[1:])]
         self.model = self.grow()
 

@@ -133,7 +133,7 @@ def sampling(g):
     deformed = g.DeformConv(
         x, g.noise(6, 2, 2, 2), g.input((1, 16, 4, 4)), g.noise(6), g.input((1, 8, 4, 4)), group=2, offset_group=2
     )
-    return deformed, g.MaxRoiPool(x, g.input(f32([[0, 0, 1, 3, 4], [0, 2, 2, 9, 3]])), pooled_shape=[2, 2])
+    return deformed, g.MaxRoiPool(x, f32([[0, 0, 1, 3, 4], [0, 2, 2, 9, 3]]), pooled_shape=[2, 2])
 
 
 def overhang(g):

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import spconv.pytorch as spconv
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 import pith
 import pith.spconv
 
-VOXELS = {
+VOXELS: dict[str, Any] = {
     "voxel_size": [0.2, 0.2, 0.3],
     "point_range": [-25.6, -25.6, -2.1, 25.6, 25.6, 1.5],
     "max_points": 5,

@@ -43,7 +43,7 @@ def _compute(op: str, attributes: Mapping[str, object], outputs: int, *tensors: 
     inputs = [
         helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for n, x in feed.items()
     ]
-    node = helper.make_node(op, list(feed), names, op, domain="pith", **attributes)  # type: ignore[arg-type]
+    node = helper.make_node(op, list(feed), names, op, domain="pith", **attributes)
     graph = helper.make_graph([node], op, inputs, [helper.make_empty_tensor_value_info(name) for name in names])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("pith", 1)])
     return tuple(torch.from_numpy(y.copy()) for y in InferenceSession(model).run(None, feed))
