@@ -1,7 +1,10 @@
 pith_glob(sources *.cc)
 add_library(pith_converter OBJECT ${sources})
 pith_own_target(pith_converter)
-pith_merge_folders(pith_converter)
+pith_merge_folders(pith_converter onnx/encodings.cc)
+if(PITH_SANITIZE MATCHES undefined) # RapidJSON's stack adds to a null pointer to find that it has no room yet.
+  set_source_files_properties(onnx/encodings.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=pointer-overflow)
+endif()
 target_include_directories(pith_converter PUBLIC include)
 target_link_libraries(pith_converter PUBLIC pith_runtime pith_ordered_map PRIVATE pith_protozero pith_rapidjson)
 if(NOT MSVC)

@@ -6,6 +6,18 @@
 #include "kernels/base/scalar.h"
 
 namespace pith::kernels {
+namespace {
+
+#ifdef __MINGW32__
+// MinGW's sin and cos know only 66 bits of pi, so large angles go wrong. Its tan is the system's, which is right.
+double sine(double x) { return std::fabs(x) < 1 ? std::sin(x) : 2 / (std::tan(x / 2) + 1 / std::tan(x / 2)); }
+double cosine(double x) { return std::fabs(x) < 1 ? std::cos(x) : sine(x) / std::tan(x); }
+#else
+double sine(double x) { return std::sin(x); }
+double cosine(double x) { return std::cos(x); }
+#endif
+
+}  // namespace
 
 double evaluate(const Activation& function, double x) {
   using enum UnaryKind;
@@ -38,8 +50,8 @@ double evaluate(const Activation& function, double x) {
     case kLog: return std::log(x);
     case kLog1p: return std::log1p(x);
     case kExpm1: return std::expm1(x);
-    case kSin: return std::sin(x);
-    case kCos: return std::cos(x);
+    case kSin: return sine(x);
+    case kCos: return cosine(x);
     case kTan: return std::tan(x);
     case kAsin: return std::asin(x);
     case kAcos: return std::acos(x);

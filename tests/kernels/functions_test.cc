@@ -62,6 +62,10 @@ struct Bounded {
 
 double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
+// MinGW's sin and cos are wrong for large angles, but its tan is not.
+double sine(double x) { return std::abs(x) < 1 ? std::sin(x) : 2 / (std::tan(x / 2) + 1 / std::tan(x / 2)); }
+double cosine(double x) { return std::abs(x) < 1 ? std::cos(x) : sine(x) / std::tan(x); }
+
 #define PITH_LIKE(kind, ulps, name) {{UnaryKind::kind}, ulps, [](double x) { return std::name(x); }}
 constexpr Bounded kBounded[] = {
     PITH_LIKE(kAbs, 0, fabs),
@@ -73,8 +77,8 @@ constexpr Bounded kBounded[] = {
     PITH_LIKE(kLog1p, 2, log1p),
     PITH_LIKE(kExp, 4, exp),
     PITH_LIKE(kExpm1, 2, expm1),
-    PITH_LIKE(kSin, 3, sin),
-    PITH_LIKE(kCos, 3, cos),
+    {{UnaryKind::kSin}, 3, sine},
+    {{UnaryKind::kCos}, 3, cosine},
     PITH_LIKE(kTan, 5, tan),
     PITH_LIKE(kAsin, 4, asin),
     PITH_LIKE(kAcos, 4, acos),
@@ -123,6 +127,17 @@ TEST_CASE("functions of one float stay within their bounds across the whole rang
       CHECK(worst.first <= bounded.ulps);
       CHECK(output.slack_is_untouched());
     });
+  }
+}
+
+TEST_CASE("the sine and cosine of a huge float64 are right") {
+  Threads one;
+  const double angle = 1e22;
+  for (const auto& [kind, exact] :
+       {std::pair(UnaryKind::kSin, -0.8522008497671888), {UnaryKind::kCos, 0.5232147853951389}}) {
+    double result = 0;
+    unary({detect_cpu(), &one}, {kind}, Element::kFloat64, 1, &angle, &result);
+    CHECK(std::abs(result - exact) < 1e-15);
   }
 }
 
