@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -37,14 +38,17 @@ def sources_in(unit: Path) -> list[Path]:
 
 def check(source: Path, build: Path, command: str) -> str:
     """Returns the findings."""
-    words = command.split()
+    words = shlex.split(command)
     headers = output_of("ninja", "-C", build, "-t", "deps", words[words.index("-o") + 1]).splitlines()[1:]
     inputs = [SETTINGS, source, *(build / line.strip() for line in headers if line)]
     key = hashlib.sha256(command.replace(str(ROOT), "").encode() + b"".join(map(digest_of, inputs))).hexdigest()
     if (PASSED / key).exists():
         return ""
+    how = ["-p", str(build)]
+    if source.is_relative_to(ROOT / "runtime") and "-Winvalid-pch" in words and "--target" not in command:
+        how = ["--", "-isystem", f"{build}/generated/lean", *words[1 : words.index("-Winvalid-pch")]]
     result = subprocess.run(
-        [TIDY, "--quiet", f"--config-file={SETTINGS}", "-p", build, source], capture_output=True, text=True
+        [TIDY, "--quiet", f"--config-file={SETTINGS}", source, *how], capture_output=True, text=True
     )
     if result.returncode != 0:
         return result.stdout or result.stderr

@@ -87,6 +87,7 @@ void Profiler::report(size_t runs, Json& document) const {
     totals = {totals.milliseconds + own.milliseconds, totals.flops + own.flops};
   });
   std::vector<Json> ops;
+  ops.reserve(by_op.size());
   for (const auto& [op, sum] : by_op) {
     ops.push_back({{"onnx_op", op.first},
                    {"kernel", op.second},

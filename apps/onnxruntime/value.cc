@@ -162,7 +162,7 @@ pith_type to_pith(ONNXTensorElementDataType type) {
 
 const OrtValue& as_tensor(const OrtValue& value) {
   if (value.kind != ONNX_TYPE_TENSOR) fail(ORT_INVALID_ARGUMENT, "the value is not a tensor");
-  return value;
+  return value;  // NOLINT(bugprone-return-const-ref-from-parameter): the app owns it.
 }
 
 OrtValue view_of(const pith_tensor& tensor) {

@@ -125,6 +125,7 @@ void convolve_block(const LayerRun& job, const int32_t* features, int64_t block,
   const std::span<const uint32_t> rows = job.map->rows(block);
   auto* sums = reinterpret_cast<int32_t*>(room);
   std::fill_n(sums, round_up(std::ssize(rows), 2) * width, 0);
+  // NOLINTNEXTLINE(misc-redundant-expression): they differ where there may be VNNI.
   const auto multiply = job.machine.cpu.has_dot_product ? multiply_tap<kMayHaveVnni> : multiply_tap<false>;
   for (int64_t tap = 0; tap < job.map->taps; ++tap) {
     multiply({features, pairs, reinterpret_cast<const int32_t*>(job.packed) + (2 + tap * pairs) * width, sums, width},

@@ -82,9 +82,11 @@ struct Corner {
         x(tile % plan.across * plan.size) {}
 
   void advance(const Tiling& plan) {
-    if ((x += plan.size) < plan.across * plan.size) return;
+    x += plan.size;
+    if (x < plan.across * plan.size) return;
     x = 0;
-    if ((y += plan.size) < plan.down * plan.size) return;
+    y += plan.size;
+    if (y < plan.down * plan.size) return;
     y = 0;
     ++plane;
   }

@@ -78,7 +78,8 @@ TEST_CASE_FIXTURE(Fixture, "null arguments give a status") {
         api.Run(session, nullptr, nullptr, nullptr, 1, &name, 1, &value),
         api.Run(session, nullptr, nullptr, nullptr, 0, &name, 1, nullptr), api.DisableMemPattern(nullptr),
         api.CreateTensorWithDataAsOrtValue(cpu, nullptr, 4, &size, 1, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &value),
-        api.CreateTensorWithDataAsOrtValue(cpu, &name, 4, nullptr, 1, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &value)})
+        api.CreateTensorWithDataAsOrtValue(cpu, static_cast<void*>(&name), 4, nullptr, 1,
+                                           ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &value)})
     CHECK(outcome_of(status).code == ORT_INVALID_ARGUMENT);
   api.ReleaseSession(nullptr);
   api.ClearBoundInputs(nullptr);
