@@ -112,7 +112,8 @@ def test_each_of_pytorchs_spellings_reads_its_cache_in_place(attention, dynamo, 
     assert not {"Softmax", "MatMul"} & {layer["op"] for layer in layers}
     inputs = {name: value.numpy() for name, value in feed(1, 4000).items()}
     session, expected = pith.InferenceSession(path), reference(onnx.load(path)).run(None, inputs)
+    weights = session.memory
     for name in ("keys", "values"):
         session.tie(f"all {name}", name, inputs.pop(name))
     assert_close(session.run(None, inputs), expected, 2e-4)
-    assert session.memory < 2 * (expected[1].nbytes + expected[2].nbytes)
+    assert session.memory - weights < 2 * (expected[1].nbytes + expected[2].nbytes)

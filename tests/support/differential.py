@@ -53,7 +53,7 @@ def computed_tensors(model, feed):
     )
 
 
-def sensitivity(model, feed, expected):
+def sensitivity(model, feed, expected, trials):
     """How far each element of ONNX Runtime's own outputs moves when every node rounds differently.
 
     That is nearly nothing, unless a value lies just at a jump, as of a quantizer. Exact zeros stay exact.
@@ -71,7 +71,7 @@ def sensitivity(model, feed, expected):
     session, rng = reference(noisy), np.random.default_rng(0)
     sizes = {name: ROUNDING * np.abs(value).max(initial=0) * (value != 0) for name, value in tensors.items()}
     moves = [np.zeros(value.shape) for value in expected]
-    for _ in range(40):
+    for _ in range(trials):
         noise = {f"{name} noise": np.float32(size * rng.uniform(-1, 1, size.shape)) for name, size in sizes.items()}
         results = run_reference(noisy, feed | noise, session)
         moves = [
@@ -94,8 +94,11 @@ def difference(model, feed, run):
         allowed = OF_LARGEST * float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0).clip(0.01))
         if np.allclose(got, wanted, 0, allowed, equal_nan=True):
             continue
-        moves = moves or sensitivity(model, feed, expected)
+        moves = moves or sensitivity(model, feed, expected, 40)
         wrong = ~np.isclose(got, wanted, 0, allowed + 3 * moves[i], equal_nan=True)
+        if 0 < wrong.sum() <= wrong.size / 300:  # A few elements move only when several ties fall the same way.
+            moves = sensitivity(model, feed, expected, 3000)
+            wrong = ~np.isclose(got, wanted, 0, allowed + 3 * moves[i], equal_nan=True)
         if wrong.any():
             return f"{name} has {got[wrong][0]} for {wanted[wrong][0]}, and {wrong.sum()} of {got.size} are wrong"
     return None

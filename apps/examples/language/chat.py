@@ -27,11 +27,11 @@ class Decoder:
         self.session = pith.InferenceSession(model, threads)
         self.length = 0
         self.names = {port.name for port in self.session.get_inputs()}
-        for port in self.session.get_inputs():
-            if port.name.startswith("past_key_values") and port.shape:
+        for port in self.session.get_outputs():  # Some exporters leave a head's size free in the inputs.
+            if port.name.startswith("present") and port.shape:
                 dtype = "float16" if port.type == "tensor(float16)" else "float32"
                 empty = np.zeros((1, int(port.shape[1] or 0), 0, int(port.shape[3] or 0)), dtype)
-                self.session.tie(port.name.replace("past_key_values", "present"), port.name, empty)
+                self.session.tie(port.name, port.name.replace("present", "past_key_values"), empty)
 
     def step(self, tokens: list[int]) -> int:
         """Appends the tokens, and gives the likeliest next one."""

@@ -20,9 +20,12 @@ void keep_cache_in_session(const pith::Model& model, pith::Session& session) {
     const pith_port& past = *model.input(i);
     const std::string name = past.name;
     if (name.compare(0, prefix.size(), prefix) != 0 || past.rank != 4) continue;
-    const int64_t empty[] = {1, past.shape[1], 0, past.shape[3]};
+    const int32_t present = model.find_output(("present" + name.substr(prefix.size())).c_str());
+    if (present < 0 || model.output(present)->rank != 4) throw std::runtime_error("no output goes with " + name);
+    const int64_t* sizes = model.output(present)->shape;  // Some exporters leave a head's size free in the inputs.
+    const int64_t empty[] = {1, std::max(sizes[1], past.shape[1]), 0, std::max(sizes[3], past.shape[3])};
     session.set_input(i, past.type, empty, 4, nullptr).or_throw();
-    session.tie(model.find_output(("present" + name.substr(prefix.size())).c_str()), i).or_throw();
+    session.tie(present, i).or_throw();
   }
 }
 

@@ -186,9 +186,7 @@ TEST_CASE("a forked child gets workers of its own, and can destroy a pool") {
   if (child == 0) {
     alarm(20);
     unused.reset();
-#ifndef __aarch64__  // Arm is tested under QEMU, which aborts if such a child starts a thread.
-    meet(*used);
-#endif
+    if (std::getenv("PITH_EMULATED") == nullptr) meet(*used);  // QEMU aborts if such a child starts a thread.
     used.reset();
     _exit(0);
   }
