@@ -9,7 +9,7 @@ if(NOT MSVC)
   set_source_files_properties(dense/gemm_method.cc dense/matmul.cc integer/planes.cc integer/widening_method.cc
     layer/background.cc layer/phases.cc layer/transposed_method.cc narrow/gemm_method.cc narrow/rounded_method.cc
     tensor/binary_scalar.cc tensor/coupling.cc tensor/elimination.cc tensor/indexed.cc tensor/non_zero.cc tensor/pad.cc
-    tensor/ranking.cc tensor/resize.cc tensor/roi_align.cc tensor/roi_pool.cc voxel/densify.cc voxel/voxelize.cc
+    tensor/resize.cc tensor/roi_align.cc tensor/roi_pool.cc voxel/densify.cc voxel/voxelize.cc
     PROPERTIES COMPILE_OPTIONS -Os)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT MSVC AND pith_architecture STREQUAL "x64")

@@ -162,8 +162,11 @@ def from_scan_to_boxes(folders: list[Path]) -> str:
 def within_a_budget(folders: list[Path]) -> str:
     rows = []
     for folder in folders:
-        shape = LARGE_PICTURES[folder.name]
-        sessions = [pith.InferenceSession(folder / "model.onnx", activation_bytes=size) for size in (None, 128_000_000)]
+        shape, model = LARGE_PICTURES[folder.name], onnx.load(folder / "model.onnx")
+        for port in (model.graph.input[0], model.graph.output[0]):
+            for axis in (2, 3):
+                port.type.tensor_type.shape.dim[axis].Clear()
+        sessions = [pith.InferenceSession(model, activation_bytes=size) for size in (None, 128_000_000)]
         feed = {sessions[0].get_inputs()[0].name: np.random.default_rng(0).random(shape, np.float32)}
         whole, strips = race({str(i): partial(s.run, None, feed) for i, s in enumerate(sessions)}, 3).values()
         sizes = [f"{session.activation_bytes / 1e6:.0f}" for session in sessions]

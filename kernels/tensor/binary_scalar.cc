@@ -1,6 +1,7 @@
 #include "kernels/tensor/binary_scalar.h"
 
 #include <cmath>
+#include <cstring>
 
 #include "kernels/base/scalar.h"
 
@@ -71,6 +72,19 @@ struct Row {
     auto* results = static_cast<decltype(function(T{}, T{}))*>(output);
     std::transform(a, a + count, b, results, function);
   }
+
+  // Four at a time, which becomes vector code even when this file is compiled for size.
+  template <typename Function>
+  void map_fours(Function function) const {
+    auto* results = static_cast<T*>(output);
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+      const T four[] = {function(a[i], b[i]), function(a[i + 1], b[i + 1]), function(a[i + 2], b[i + 2]),
+                        function(a[i + 3], b[i + 3])};
+      std::memcpy(results + i, four, sizeof(four));
+    }
+    for (; i < count; ++i) results[i] = function(a[i], b[i]);
+  }
 };
 
 #define PITH_CASE(kind, expression) \
@@ -91,19 +105,20 @@ void compute_bits(BinaryKind kind, const Row<T>& row) {
 template <typename T>
 void compute(BinaryKind kind, const Row<T>& row) {
   switch (kind) {
-    PITH_CASE(kAdd, plus(a, b));
-    PITH_CASE(kSub, minus(a, b));
-    PITH_CASE(kMul, times(a, b));
-    PITH_CASE(kDiv, quotient(a, b));
-    PITH_CASE(kMin, minimum(a, b));
-    PITH_CASE(kMax, maximum(a, b));
-    PITH_CASE(kPRelu, is_negative(a) ? times(a, b) : a);
-    PITH_CASE(kPow, power(a, b));
-    PITH_CASE(kMod, floored_remainder(a, b));
-    PITH_CASE(kFmod, truncated_remainder(a, b));
-    PITH_CASE(kEqual, static_cast<uint8_t>(a == b));
-    PITH_CASE(kLess, static_cast<uint8_t>(a < b));
-    PITH_CASE(kLessOrEqual, static_cast<uint8_t>(a <= b));
+    case BinaryKind::kAdd: return row.map_fours([](T a, T b) { return plus(a, b); });
+    case BinaryKind::kSub: return row.map_fours([](T a, T b) { return minus(a, b); });
+    case BinaryKind::kMul:
+      return row.map_fours([](T a, T b) { return times(a, b); });
+      PITH_CASE(kDiv, quotient(a, b));
+      PITH_CASE(kMin, minimum(a, b));
+      PITH_CASE(kMax, maximum(a, b));
+      PITH_CASE(kPRelu, is_negative(a) ? times(a, b) : a);
+      PITH_CASE(kPow, power(a, b));
+      PITH_CASE(kMod, floored_remainder(a, b));
+      PITH_CASE(kFmod, truncated_remainder(a, b));
+      PITH_CASE(kEqual, static_cast<uint8_t>(a == b));
+      PITH_CASE(kLess, static_cast<uint8_t>(a < b));
+      PITH_CASE(kLessOrEqual, static_cast<uint8_t>(a <= b));
     default:
       if constexpr (std::is_integral_v<T>) compute_bits(kind, row);
   }
