@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parents[1]
 PASSED = Path(os.environ["PITH_CACHE"]) / "tidy"
 TIDY = "clang-tidy-19"
 SETTINGS = ROOT / ".clang-tidy"
+# A template is parsed and checked only where it is used, which spares the libraries' thousands of others.
+LAZILY = ["--extra-arg=-fdelayed-template-parsing", "--extra-arg=-Wno-delayed-template-parsing-in-cxx20"]
 
 
 def output_of(*command: str | Path) -> str:
@@ -48,7 +50,7 @@ def check(source: Path, build: Path, command: str) -> str:
     if source.is_relative_to(ROOT / "runtime") and "-Winvalid-pch" in words and "--target" not in command:
         how = ["--", "-isystem", f"{build}/generated/lean", *words[1 : words.index("-Winvalid-pch")]]
     result = subprocess.run(
-        [TIDY, "--quiet", f"--config-file={SETTINGS}", source, *how], capture_output=True, text=True
+        [TIDY, "--quiet", f"--config-file={SETTINGS}", *LAZILY, source, *how], capture_output=True, text=True
     )
     if result.returncode != 0:
         return result.stdout or result.stderr

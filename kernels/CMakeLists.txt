@@ -19,4 +19,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT MSVC AND pith_architecture STR
     "SHELL:-mllvm -enable-epilogue-vectorization=false" "SHELL:-mllvm -force-vector-interleave=1"
     "SHELL:-mllvm -tail-dup-placement=false")
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT MSVC AND CMAKE_CXX_COMPILER_VERSION MATCHES "^19")
+  # A third of a file's time would go to parsing templates of Highway that it does not use. The code is the same.
+  target_compile_options(pith_kernels PRIVATE -fdelayed-template-parsing -Wno-delayed-template-parsing-in-cxx20)
+endif()
 target_link_libraries(pith_kernels PRIVATE pith_xnnpack pith_cpuinfo pith_pool pith_highway)

@@ -25,7 +25,7 @@ INPUTS = {
     "deeplab": [noise(1, 3, 320, 320)],
     "dinov2": PICTURE,
     "distilbert": SENTENCE,
-    "whisper_encoder": [noise(1, 80, 3000)],
+    "whisper_encoder": [noise(1, 80, 3000) - 0.7],  # In the range of log-mel spectra.
     "wav2vec2": [noise(1, 16000) - 0.5],
     "paddle_text_detector": [noise(1, 3, 480, 640)],
     "paddle_text_reader": [noise(1, 3, 48, 320)],

@@ -133,7 +133,10 @@ HWY_NOINLINE void multiply_few(const SlabProduct& product) {
     const int64_t output = std::min(v * kEach / 2, product.outputs - 1) / kClippedRows * kClippedRows;
     weights[v] = packed.octets + (product.first_output + output) * packed.depth + 4 * (v * kEach % (2 * kClippedRows));
   }
+  // Each vector's run of weights is too short for the processor to follow, so the next group's are fetched in order.
+  const auto next_group = reinterpret_cast<uintptr_t>(weights[0]) + static_cast<uintptr_t>(kSlabGroup * packed.depth);
   for (int64_t pixel = 0; pixel < product.pixels; ++pixel) {
+    uintptr_t ahead = next_group;
     hn::Vec<decltype(kQuads)> sums[kVectors];
     for (auto& sum : sums) sum = hn::Zero(kQuads);
     const int32_t* quad = product.slab + pixel;
@@ -141,6 +144,7 @@ HWY_NOINLINE void multiply_few(const SlabProduct& product) {
     for (int64_t at = 0; at < kClippedRows * packed.depth; at += kClippedRows * kOctet, quad += 4 * kLanes) {
       const auto x = hn::BitCast(hn::Repartition<uint8_t, decltype(kQuads)>(),
                                  hn::OddEven(hn::Set(kQuads, quad[2 * kLanes]), hn::Set(kQuads, quad[0])));
+      for (int64_t line = 0; line < kSlabGroup * kOctet / 64; ++line, ahead += 64) fetch_to_second_level(ahead);
       for (int64_t v = 0; v < kVectors; ++v) {
         const auto octets = hn::LoadU(hn::Repartition<int8_t, decltype(kQuads)>(), weights[v] + at);
         sums[v] += hn::WidenMulPairwiseAdd(kQuads, hn::SatWidenMulPairwiseAdd(kHalves, x, octets), hn::Set(kHalves, 1));

@@ -1,7 +1,9 @@
 #include "kernels/tensor/ranking.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 
 #include "kernels/base/scalar.h"
 
@@ -24,7 +26,8 @@ struct Box {
 bool overlap(const Box& a, const Box& b, float most) {
   const float height = std::min(a.high[0], b.high[0]) - std::max(a.low[0], b.low[0]);
   const float width = std::min(a.high[1], b.high[1]) - std::max(a.low[1], b.low[1]);
-  return height > 0 && width > 0 && height * width / (a.area() + b.area() - height * width) > most;
+  // One test, which nearly always fails, where each of two would be hard to predict.
+  return std::min(height, width) > 0 && height * width / (a.area() + b.area() - height * width) > most;
 }
 
 // In the first box's own frame it is upright, so the second is cut by four straight bounds (Sutherland and Hodgman).
@@ -76,10 +79,13 @@ int64_t suppress(const Machine& machine, const Suppression& rule, int64_t count,
     if (scores[i] > rule.least_score || (scores[i] == lowest<float>() && rule.least_score == lowest<float>()))
       order[candidates++] = i;
   }
-  std::sort(order, order + candidates,
-            [&](int64_t i, int64_t j) { return scores[i] == scores[j] ? i < j : scores[i] > scores[j]; });
+  // Most candidates are never looked at, so they wait in a heap. It lies backwards, and gives them up at the front.
+  const auto is_worse = [&](int64_t i, int64_t j) { return scores[i] == scores[j] ? i > j : scores[i] < scores[j]; };
+  const std::reverse_iterator heap(order + candidates);
+  std::make_heap(heap, heap + candidates, is_worse);
   int64_t kept = 0;
   for (int64_t i = 0; i < candidates && kept < rule.most_boxes && (kept < 64 || !machine.is_stopped()); ++i) {
+    std::pop_heap(heap, heap + (candidates - i), is_worse);
     const float* numbers = boxes + rule.box_floats() * order[i];
     const Box box(numbers, rule.centered);
     if (std::none_of(order, order + kept, [&](int64_t better) {

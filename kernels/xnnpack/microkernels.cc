@@ -4,7 +4,7 @@
 #include <xnnpack/microfnptr.h>
 
 #include "kernels/base/sizes.h"
-#include "kernels/xnnpack/prefetch.h"
+#include "kernels/xnnpack/additions.h"
 
 #if PITH_HAS_WIDE_TILES
 extern "C" {

@@ -1,5 +1,6 @@
 #include "kernels/dense/matmul.h"
 #include "kernels/dense/pool.h"
+#include "kernels/xnnpack/microkernels.h"
 #include "tests/support/layers.h"
 #include "tests/support/machines.h"
 
@@ -53,6 +54,28 @@ TEST_CASE("convolution with large weights, far taps or long lines equals a plain
     window.axes[1] = {3, 3, side, 1, dilation, side / 2 * dilation};
     window.axes[2] = {width, width, side, 1, dilation, side / 2 * dilation};
     check_method(RandomLayer(random, shape, window), kGemmMethod);
+  }
+}
+
+TEST_CASE("with AVX2, a tap that sees only padding is passed over") {
+  for (const Isa isa : {Isa::kAvx2, Isa::kAvx512}) {
+    if (detect_cpu(isa).isa != isa) continue;
+    const Microkernels family(detect_cpu(isa), 32, 2);
+    const int64_t rows = family.rows();
+    const int64_t columns = family.columns();
+    // The biases, the weights of the first tap, and those of the second. NaN would show that the first were read.
+    const Floats panel(3 * columns);
+    std::fill_n(panel.begin(), columns, 1.0F);
+    std::fill_n(panel.begin() + 2 * columns, columns, 3.0F);
+    const float zero = 0;
+    const float two = 2;
+    std::vector<const float*> table(rows, &zero);
+    table.resize(2 * rows, &two);
+    const Floats output(rows * columns);
+    GemmTile tile = {{table.data(), 2, 1, &zero}, rows, columns, panel.data(), output.data(), columns, {}};
+    Prefetch none;
+    family.multiply(tile, 1, 0, none);
+    check_close(output, std::vector<double>(output.size(), 7));
   }
 }
 
