@@ -80,14 +80,6 @@ def ctrl_c():
     os.kill(os.getpid(), signal.SIGINT)
 
 
-@pytest.fixture(autouse=True)
-def usual_handler():
-    """A shell's background jobs start with SIGINT ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def seconds_to_hear(interrupt, work):
     start = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
