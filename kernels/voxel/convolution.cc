@@ -14,26 +14,40 @@ namespace {
 
 using Pairs = std::span<const NeighbourMap::Pair>;
 
+constexpr int64_t kLineFloats = 16;
+
+template <int kVectors>
+constexpr int kTileRows = kVectors == 1            ? 8
+                          : HWY_TARGET == HWY_SSE2 ? 4
+                                                   : 6;
+
 // One tap of one block.
 struct TapJob {
-  const float* input;
+  static constexpr int64_t kRepeats = 16;  // Of the last pair, so that a tile can always be full and look at the next.
+
   int64_t channels;
+  int64_t width;         // Of a row of sums: the output channels, rounded up to whole panels.
   const float* weights;  // Panels of [channels][vectors].
-  float* sums;
-  int64_t width;  // Of a row of sums: the output channels, rounded up to whole panels.
+  int64_t pairs;
+  const float* inputs[NeighbourMap::kBlock + kRepeats];
+  float* targets[NeighbourMap::kBlock + kRepeats];
+
+  // What has to come from memory is fetched a little at each cache line of a tile's inputs: the next tap's weights, and
+  // the block's outputs and residual. Those are consecutive rows, unless the caller gave the sites out of order.
+  uintptr_t next_weights;
+  uintptr_t output;
+  uintptr_t residual;
+  uintptr_t output_step;
 };
 
-// Rows past the end repeat the last pair, and so store the same sums again.
+// A repeated row stores the same sums again.
 template <int kRows, int kVectors>
-HWY_INLINE void multiply_tile(const TapJob& job, Pairs pairs) {
+HWY_INLINE void multiply_tile(TapJob& job, int64_t first) {
   const float* inputs[kRows];
-  float* targets[kRows];
-  for (size_t r = 0; r < kRows; ++r) {
-    const NeighbourMap::Pair pair = pairs[std::min(r, pairs.size() - 1)];
-    inputs[r] = job.input + pair.input() * job.channels;
-    targets[r] = job.sums + pair.position() * job.width;
-  }
+  std::copy_n(job.inputs + first, kRows, inputs);
+  float* const* targets = job.targets + first;
   const float* weights = job.weights;
+  const int64_t channels = job.channels;
   HWY_UNROLL(1)
   for (int64_t column = 0; column < job.width; column += kVectors * kLanes) {
     Vec sums[kRows][kVectors];
@@ -41,32 +55,78 @@ HWY_INLINE void multiply_tile(const TapJob& job, Pairs pairs) {
       for (int v = 0; v < kVectors; ++v) sums[r][v] = load(targets[r] + column + v * kLanes);
     }
     HWY_UNROLL(1)
-    for (int64_t c = 0; c < job.channels; ++c, weights += kVectors * kLanes) {
-      Vec w[kVectors];
-      for (int v = 0; v < kVectors; ++v) w[v] = load(weights + v * kLanes);
-      HWY_UNROLL(8)
-      for (int r = 0; r < kRows; ++r) {
-        const Vec x = splat(inputs[r][c]);
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, w[v], sums[r][v]);
+    for (int64_t c = 0; c < channels;) {
+      if (kRows == kTileRows<kVectors> && column == 0) {
+        for (int r = 0; r < kRows; ++r) hwy::Prefetch(job.inputs[first + kRows + r] + c);
+        fetch_to_second_level(job.output += job.output_step);
+        fetch_to_second_level(job.residual += job.output_step);
+      }
+      // Only the layers with the widest panels have more weights than stay in the cache.
+      for (int i = 0; kVectors == 4 && i < 3; ++i) fetch_to_second_level(job.next_weights += 64);
+      HWY_UNROLL(1)
+      for (const int64_t end = std::min(channels, c + kLineFloats); c < end; ++c, weights += kVectors * kLanes) {
+        Vec w[kVectors];
+        for (int v = 0; v < kVectors; ++v) w[v] = load(weights + v * kLanes);
+        HWY_UNROLL(8)
+        for (int r = 0; r < kRows; ++r) {
+          const Vec x = splat(inputs[r][c]);
+          for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, w[v], sums[r][v]);
+        }
       }
     }
+    float* rows[kRows];
+    std::copy_n(targets, kRows, rows);
     for (int r = 0; r < kRows; ++r) {
-      for (int v = 0; v < kVectors; ++v) store(sums[r][v], targets[r] + column + v * kLanes);
+      for (int v = 0; v < kVectors; ++v) store(sums[r][v], rows[r] + column + v * kLanes);
     }
   }
 }
 
 template <int kVectors>
-HWY_NOINLINE void multiply_tap(const TapJob& shared, Pairs pairs) {
-  constexpr int kRows = kVectors == 1 ? 8 : HWY_TARGET == HWY_SSE2 ? 4 : 6;
-  const TapJob job = shared;
-  for (; pairs.size() > kRows / 2; pairs = pairs.subspan(std::min<size_t>(kRows, pairs.size()))) {
-    for (size_t next = kRows; next < std::min<size_t>(size_t{2} * kRows, pairs.size()); ++next) {
-      for (int64_t c = 0; c < job.channels; c += 16) hwy::Prefetch(job.input + pairs[next].input() * job.channels + c);
+HWY_NOINLINE void multiply_tap(TapJob& job) {
+  constexpr int kRows = kTileRows<kVectors>;
+  int64_t first = 0;
+  for (; job.pairs - first > kRows / 2; first += kRows) multiply_tile<kRows, kVectors>(job, first);
+  if (first < job.pairs) multiply_tile<kRows / 2, kVectors>(job, first);
+}
+
+void add_taps(const Convolution& job, const NeighbourMap& map, int64_t block, int64_t panel, float* sums) {
+  const int64_t channels = job.shape.group_inputs;
+  const int64_t outputs = job.shape.outputs;
+  const int64_t width = round_up(outputs, panel);
+  const auto weights_of = [&](int64_t tap) { return job.packed + (1 + tap * channels) * width; };
+  auto multiply = panel == kLanes ? multiply_tap<1> : multiply_tap<2>;
+  if constexpr (kRegisters == 32) multiply = panel == 4 * kLanes ? multiply_tap<4> : multiply;
+
+  int64_t all_pairs = 0;
+  for (int64_t tap = 0; tap < map.taps; ++tap) all_pairs += std::ssize(map.pairs(block, tap));
+  const int64_t fetches = 1 + all_pairs / kTileRows<2> * divide_up(channels, kLineFloats);
+  const std::span<const uint32_t> rows = map.rows(block);
+  const float* residual = job.epilogue.residual != nullptr ? job.epilogue.residual : job.output;
+  TapJob work;
+  work.channels = channels;
+  work.width = width;
+  work.output = reinterpret_cast<uintptr_t>(job.output + rows[0] * outputs);
+  work.residual = reinterpret_cast<uintptr_t>(residual + rows[0] * outputs);
+  work.output_step = sizeof(float) * std::min(kLineFloats, divide_up(std::ssize(rows) * outputs, fetches));
+
+  for (int64_t tap = 0; tap < map.taps; ++tap) {
+    const Pairs pairs = map.pairs(block, tap);
+    if (pairs.empty()) continue;
+    const int64_t next_tap = tap + 1 < map.taps ? tap + 1 : 0;
+    const Pairs next = map.pairs(block, next_tap);
+    for (size_t i = 0; i < next.size(); i += kLineFloats) hwy::Prefetch(&next[i]);
+    work.weights = weights_of(tap);
+    work.next_weights = reinterpret_cast<uintptr_t>(weights_of(next_tap));
+    work.pairs = std::ssize(pairs);
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      work.inputs[i] = job.input + pairs[i].input() * channels;
+      work.targets[i] = sums + pairs[i].position() * width;
     }
-    multiply_tile<kRows, kVectors>(job, pairs);
+    std::fill_n(work.inputs + work.pairs, TapJob::kRepeats, work.inputs[work.pairs - 1]);
+    std::fill_n(work.targets + work.pairs, TapJob::kRepeats, work.targets[work.pairs - 1]);
+    multiply(work);
   }
-  if (!pairs.empty()) multiply_tile<kRows / 2, kVectors>(job, pairs);
 }
 
 void convolve_block(const Convolution& job, const NeighbourMap& map, int64_t block, int64_t panel, float* sums) {
@@ -76,12 +136,7 @@ void convolve_block(const Convolution& job, const NeighbourMap& map, int64_t blo
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
     for (int64_t c = 0; c < width; c += kLanes) store(load(job.packed + c), sums + i * width + c);
   }
-  auto multiply = panel == kLanes ? multiply_tap<1> : multiply_tap<2>;
-  if constexpr (kRegisters == 32) multiply = panel == 4 * kLanes ? multiply_tap<4> : multiply;
-  for (int64_t tap = 0; tap < map.taps; ++tap) {
-    multiply({job.input, job.shape.group_inputs, job.packed + (1 + tap * job.shape.group_inputs) * width, sums, width},
-             map.pairs(block, tap));
-  }
+  add_taps(job, map, block, panel, sums);
 
   // Rows may lie anywhere in the output, so a clamp is applied on the way there.
   const Epilogue clamp_only = {job.epilogue.activation};

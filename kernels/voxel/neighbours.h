@@ -35,6 +35,9 @@ struct NeighbourMap {
   Pair* all_pairs;
 };
 
+// Whether the window is of the usual kind, three taps wide, which has a search of its own.
+bool searches_quickly(const KeyLayout& layout, const SiteWindow& window);
+
 int64_t neighbour_map_bytes(int64_t outputs, int64_t taps);
 // Builds a NeighbourMap at the start of `memory`.
 void find_neighbours(const Machine& machine, const KeyLayout& layout, const SiteWindow& window, const Sites& inputs,

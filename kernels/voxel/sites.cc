@@ -67,12 +67,12 @@ KeyLayout::KeyLayout(const Window& window) {
 }
 
 int64_t sort_sites_bytes(int64_t count) {
-  return 2 * (padded_bytes<uint64_t>(count + 1) + padded_bytes<uint32_t>(count));
+  return 2 * (padded_bytes<uint64_t>(count + kEndKeys) + padded_bytes<uint32_t>(count));
 }
 
 SiteFault sort_sites(const KeyLayout& layout, const std::array<int64_t, 4>& limits, const int32_t* coordinates,
                      int64_t count, std::byte* memory, Sites& sites) {
-  std::array keys = {take<uint64_t>(memory, count + 1), take<uint64_t>(memory, count + 1)};
+  std::array keys = {take<uint64_t>(memory, count + kEndKeys), take<uint64_t>(memory, count + kEndKeys)};
   std::array rows = {take<uint32_t>(memory, count), take<uint32_t>(memory, count)};
   for (int64_t row = 0; row < count; ++row, coordinates += 4) {
     for (int column = 0; column < 4; ++column) {
@@ -85,7 +85,7 @@ SiteFault sort_sites(const KeyLayout& layout, const std::array<int64_t, 4>& limi
     std::iota(rows[0], rows[0] + count, 0U);
     sort_by_key(layout.bits(), count, keys, rows);
   }
-  keys[0][count] = kEndKey;
+  std::fill_n(keys[0] + count, kEndKeys, kEndKey);
   sites = {{keys[0], static_cast<size_t>(count)}, in_order ? nullptr : rows[0]};
   const auto twin = static_cast<size_t>(std::ranges::adjacent_find(sites.keys) - sites.keys.begin());
   return twin == sites.keys.size() ? SiteFault{} : SiteFault{sites.row(twin + 1), sites.row(twin)};
@@ -98,11 +98,12 @@ int64_t most_spread_sites(const SiteWindow& window, int axis, int64_t count) {
 }
 
 int64_t spread_sites_bytes(const SiteWindow& window, int axis, int64_t count) {
-  return padded_bytes<uint64_t>(count + 1) + 2 * padded_bytes<uint64_t>(most_spread_sites(window, axis, count) + 1);
+  return padded_bytes<uint64_t>(count + 1) +
+         2 * padded_bytes<uint64_t>(most_spread_sites(window, axis, count) + kEndKeys);
 }
 
 Sites spread_sites(const KeyLayout& layout, const SiteWindow& window, int axis, const Sites& sites, std::byte* memory) {
-  const int64_t room = most_spread_sites(window, axis, std::ssize(sites.keys)) + 1;
+  const int64_t room = most_spread_sites(window, axis, std::ssize(sites.keys)) + kEndKeys;
   auto* reached = take<uint64_t>(memory, std::ssize(sites.keys) + 1);
   auto* result = take<uint64_t>(memory, room);
   auto* spare = take<uint64_t>(memory, room);
@@ -113,6 +114,7 @@ Sites spread_sites(const KeyLayout& layout, const SiteWindow& window, int axis, 
     count = merge(result, reached, spare);
     std::swap(result, spare);
   }
+  std::fill_n(result + count, kEndKeys, kEndKey);
   return {{result, count}};
 }
 

@@ -23,6 +23,7 @@ class KeyLayout {
 
   [[nodiscard]] int bits() const { return bits_; }  // More than 62 do not fit.
   [[nodiscard]] int shift(int column) const { return shifts_[column]; }
+  [[nodiscard]] int64_t field_size(int column) const { return static_cast<int64_t>(masks_[column]) + 1; }
   [[nodiscard]] int64_t field(uint64_t key, int column) const {
     return static_cast<int64_t>(key >> shifts_[column] & masks_[column]);
   }
@@ -37,14 +38,15 @@ class KeyLayout {
 };
 
 struct Sites {
-  std::span<const uint64_t> keys;  // Rising, and followed by kEndKey.
+  std::span<const uint64_t> keys;  // Rising, and followed by kEndKeys times kEndKey.
   const uint32_t* rows = nullptr;  // The row of each key, or null if that is its position.
 
   [[nodiscard]] uint32_t row(size_t position) const {
     return rows != nullptr ? rows[position] : static_cast<uint32_t>(position);
   }
 };
-inline constexpr uint64_t kEndKey = ~uint64_t{0};
+inline constexpr uint64_t kEndKey = ~uint64_t{0} >> 1;  // The largest, signed or not.
+inline constexpr int64_t kEndKeys = 4;                  // The neighbour search looks at so many keys at once.
 
 struct SiteFault {
   int64_t row = -1;   // -1 if all is well.

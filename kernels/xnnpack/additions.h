@@ -21,13 +21,13 @@ struct pith_gemm_params {
 
 // Passes over a tap that lies in the padding for every row of the tile. On a small map, that is most of the taps of a
 // dilated layer. It stands where `a` has just moved past the tap's pointers.
-#define PITH_SKIP_PADDING(mr, nr)                 \
-  if XNN_UNLIKELY(a0 == zero) {          \
-    int row = (mr);                               \
-    while (row > 0 && a[-row] == zero) --row;     \
-    if (row == 0) {                               \
-      w += kc / sizeof(float) * (nr);             \
-      p -= (mr) * sizeof(void*);                  \
-      continue;                                   \
-    }                                             \
+#define PITH_SKIP_PADDING(mr, nr)             \
+  if XNN_UNLIKELY (a0 == zero) {              \
+    int row = (mr);                           \
+    while (row > 0 && a[-row] == zero) --row; \
+    if (row == 0) {                           \
+      w += kc / sizeof(float) * (nr);         \
+      p -= (mr) * sizeof(void*);              \
+      continue;                               \
+    }                                         \
   }

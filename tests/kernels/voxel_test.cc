@@ -72,20 +72,28 @@ Floats rows_of(const Floats& dense, const Cells& cells, int64_t channels) {
 }
 
 TEST_CASE("sparse convolution equals a dense one, at the sites that it should have") {
-  for (int seed = 0; seed < rounds(120); ++seed) {
+  int quick_searches = 0;
+  for (int seed = 0; seed < rounds(240); ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    const FilterShape shape = {random.among({1, 5, 16, 23, 64}),
-                               random.among({1, 4, 7, 18}),
-                               1,
-                               {random.between(1, 3), random.between(1, 3), random.between(1, 4)}};
+    const FilterShape shape = {
+        random.among({1, 5, 16, 23, 64}),
+        random.among({1, 4, 7, 18}),
+        1,
+        {random.between(1, 3), random.between(1, 3), seed % 2 == 0 && seed % 3 != 0 ? 3 : random.between(1, 4)}};
     SiteWindow window = {random_window(random, shape, 3), seed % 2 == 1};
     window.axes[2].output += seed % 5 == 0 ? 40 : 0;
     window.axes[2].input += seed % 5 == 0 ? 40 : 0;
     for (WindowAxis& axis : window.axes) {
       if (window.transposed) std::swap(axis.input, axis.output);
+      if (seed % 6 != 2) continue;
+      const int64_t cells = random.among({5, 6, 9});  // As in a backbone.
+      const int64_t stride = random.between(1, 2);
+      const int64_t pad = random.between(0, axis.kernel / 2);
+      axis = {cells, (cells + 2 * pad - axis.kernel) / stride + 1, axis.kernel, stride, 1, pad};
     }
     const KeyLayout layout(window);
+    quick_searches += searches_quickly(layout, window) ? 1 : 0;
     Cells inputs(window, false);
     Cells outputs(window, true);
     inputs.choose(random, random.among({0, 1, 9, inputs.volume() / 3, inputs.volume() / 2, inputs.volume()}));
@@ -137,6 +145,7 @@ TEST_CASE("sparse convolution equals a dense one, at the sites that it should ha
       return output;
     });
   }
+  CHECK(quick_searches >= rounds(240) / 6);
 }
 
 }  // namespace
