@@ -127,6 +127,7 @@ class Execution {
     int64_t most_bytes = 0;
     int64_t crossing_bytes = 0;
     int64_t thrift = 1;  // The strips take what is left over this.
+    bool counts_scratch = true;
   };
   class Strips;
 
@@ -146,6 +147,7 @@ class Execution {
   int64_t lay_out(const Stage& stage, Aim aim);
   [[nodiscard]] int64_t lasting_bytes() const;
   void count_live_bytes(const Stage& stage);
+  [[nodiscard]] int64_t bytes_during(int index, const Stage& stage) const;
   int place_strips(int first, const Stage& stage, Aim aim, int& next_try, ArenaPlanner& planner);
   Status run_strips(int last);
   void release_operands(int first, int last, ArenaPlanner& planner);

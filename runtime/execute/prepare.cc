@@ -12,8 +12,8 @@ namespace pith::runtime {
 namespace {
 
 // A LiDAR detector's first and last maps are several times the size of those between. Even without a budget they run in
-// strips, which take no longer. SECOND's and PointPillars' other layers need just under this share of the plain plan.
-constexpr int64_t kShareOfMaps = 43;        // Per cent.
+// strips, which take no longer. SECOND's and PointPillars' other layers need just under this share of the peak.
+constexpr int64_t kShareOfMaps = 30;        // Per cent.
 constexpr int64_t kLargeMaps = 64'000'000;  // Bytes.
 
 bool has_maps(const Program& program, const Stage& stage) {
@@ -142,12 +142,16 @@ Status Execution::plan_arena(const Stage& stage, Estimate* needed) {
       if (peak < least) least = peak, best_aim = aim;
     }
     if (peak > room) peak = lay_out(stage, best_aim);
-  } else if (environment_->activation_bytes == 0 && !environment_->has_cache && peak > kLargeMaps &&
-             has_maps(*program_, stage)) {
+  } else if (environment_->activation_bytes == 0 && !environment_->has_cache && has_maps(*program_, stage)) {
+    // Where strips begin decides how the background is rounded. Scratch memory is left out, since it grows with the
+    // threads, and those must not change a result.
     count_live_bytes(stage);
-    const int64_t most = peak * kShareOfMaps / 100;
-    if (const int64_t plain = std::exchange(peak, lay_out(stage, {most, most / 3 * 2})); peak > plain)
-      peak = lay_out(stage, {});
+    int64_t live = 0;
+    for (int i = stage.begin; i < stage.end; ++i) live = std::max(live, bytes_during(i, stage));
+    const int64_t most = live * kShareOfMaps / 100;
+    const int64_t plain = peak;
+    if (live > kLargeMaps) peak = lay_out(stage, {most, most / 3 * 2, 1, false});
+    if (peak > plain) peak = lay_out(stage, {});
   }
   if (has_budget && needed == nullptr) {  // The arena gets no room to grow into, and gives back what is too much.
     for (const StageState& other : stages_) peak = std::max(peak, other.peak);

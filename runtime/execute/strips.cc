@@ -45,14 +45,15 @@ class Execution::Strips {
     return fits;
   }
 
-  // Sizes the extents of the inner tensors for that many strips. Returns their sum with the nodes' scratch memory.
-  int64_t plan(int64_t strips) {
+  // Sizes the extents of the inner tensors for that many strips. Returns their sum, perhaps with the nodes' scratch
+  // memory.
+  int64_t plan(int64_t strips, bool counts_scratch) {
     for_outputs([&](int value) {
       if (is_inner(value)) run_.slots_[value].extent = {};
     });
     scratch_bytes_ = 0;
     if (go_through(strips, 0, false) != Status::kOk) return int64_t{1} << 48;
-    int64_t bytes = kernels::round_up(scratch_bytes_, kernels::kAlignment);
+    int64_t bytes = counts_scratch ? kernels::round_up(scratch_bytes_, kernels::kAlignment) : 0;
     for_outputs([&](int value) { bytes += is_inner(value) ? run_.slots_[value].extent.bytes : 0; });
     return bytes;
   }
@@ -304,14 +305,21 @@ void Execution::count_live_bytes(const Stage& stage) {
   }
 }
 
+// Of the tensors that live while a node runs, after count_live_bytes().
+int64_t Execution::bytes_during(int index, const Stage& stage) const {
+  if (!steps_[index].has_work) return 0;
+  int64_t bytes = index > stage.begin ? steps_[index - 1].live_bytes : 0;
+  for (const Tensor* output : steps_[index].call.outputs) bytes += output->bytes();
+  return bytes;
+}
+
 // Looks for the next nodes that need more than the aim and can run in strips. If those should start here, it
 // places them and returns their end. Otherwise it returns `first`, and sets where to try again.
 int Execution::place_strips(int first, const Stage& stage, Aim aim, int& next_try, ArenaPlanner& planner) {
   const auto live_before = [&](int i) { return i > stage.begin ? steps_[i - 1].live_bytes : 0; };
   const auto is_too_large = [&](int i) {
-    int64_t bytes = live_before(i) + steps_[i].call.scratch_bytes;
-    for (const Tensor* output : steps_[i].call.outputs) bytes += output->bytes();
-    return steps_[i].has_work && bytes > aim.most_bytes;
+    const int64_t scratch = aim.counts_scratch ? steps_[i].call.scratch_bytes : 0;
+    return steps_[i].has_work && bytes_during(i, stage) + scratch > aim.most_bytes;
   };
   int end = first;
   for (Strips longest(*this, first, first - 1); end < stage.end && longest.extend();) ++end;
@@ -345,7 +353,8 @@ int Execution::place_strips(int first, const Stage& stage, Aim aim, int& next_tr
   const int64_t room = (aim.most_bytes - live_before(first) - strips.leaving_bytes()) / aim.thrift;
   const int64_t most_strips = divide_up(strips.most_lines(), kLineGroup);
   int64_t count = 1;
-  while (strips.plan(count) > room && count < most_strips) count = std::min(most_strips, count + divide_up(count, 3));
+  while (strips.plan(count, aim.counts_scratch) > room && count < most_strips)
+    count = std::min(most_strips, count + divide_up(count, 3));
   strips.place(planner);
   for (int i = first; i <= last; ++i) steps_[i].chain_length = strips.works(i) ? 0 : 1;
   steps_[last].strip_nodes = last + 1 - first;

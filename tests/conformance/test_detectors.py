@@ -60,6 +60,20 @@ def test_layers_on_a_mostly_empty_map(by_rows, occupied, options):
     assert_close(pith.InferenceSession(model, **options).run(None, g.feed), reference(model).run(None, g.feed), 2e-5)
 
 
+def test_large_maps_run_in_strips_that_the_thread_count_does_not_change():
+    g, side = Graph(), 400
+    cells = np.unique(g.rng.integers(0, side * side // 2, 6000))
+    canvas = g.ScatterND(g.ConstantOfShape([side * side, 8]), g.input(cells[:, None]), g.input((len(cells), 8)))
+    y = g.Transpose(g.Reshape(canvas, [1, side, side, 8]), perm=[0, 3, 1, 2])
+    for inputs, outputs in ((8, 64), (64, 64), (64, 64), (64, 2)):
+        y = g.Relu(g.Conv(y, g.noise(outputs, inputs, 3, 3) / f32(inputs), g.noise(outputs) + 1, pads=[1] * 4))
+    sessions = [pith.InferenceSession(g.model(y), threads=threads) for threads in (1, 2)]
+    one, two = (session.run(None, g.feed) for session in sessions)
+    assert_close(one, reference(g.model(y)).run(None, g.feed), 2e-5)
+    assert (one[0] == two[0]).all()
+    assert sessions[0].activation_bytes < 2 * side * side * 64 * 4
+
+
 def test_the_background_is_filled_in_rather_than_computed():
     g = Graph()
     y = g.Conv(
