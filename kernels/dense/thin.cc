@@ -1,6 +1,6 @@
 // Both products stream b from memory once for every three rows of a, with 3 x 4 vectors of sums in registers.
-// They go through the four quarters of b side by side. One core of Zen 3 reads 30 GB/s from four places at once, but only
-// 19 from one, and less still with prefetch instructions.
+// They go through the four quarters of b side by side. One core of Zen 3 reads 30 GB/s from four places at once, but
+// only 19 from one, and less still with prefetch instructions.
 #include "kernels/dense/thin.h"
 
 #include <algorithm>
