@@ -118,6 +118,7 @@ def test_the_manuals_projects_build(unpacked, digits, tmp_path, page):
     assert output_of(tmp_path / "build/first", cwd=digits.parent) == "one\n"
 
 
+@pytest.mark.installs
 def test_fetch_content_builds_with_gcc_and_leaks_nothing(tmp_path, repository, digits):
     shutil.copy(digits, tmp_path)
     lists = f"""

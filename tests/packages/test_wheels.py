@@ -9,7 +9,7 @@ from programs import LAUNCHERS, conda_environment, output_of
 
 import pith
 
-pytestmark = pytest.mark.packages
+pytestmark = pytest.mark.installs
 SCRIPT = """
 import sys, numpy, pith
 session = pith.InferenceSession(pith.pack(sys.argv[1], "digits.pith"))
