@@ -22,6 +22,8 @@ namespace pith::runtime {
 namespace {
 
 constexpr int64_t kLineGroup = 4;  // Portions start at multiples of this, where Winograd's tiles do.
+// Planning takes time for each strip, so this bounds it for any shape. A map of 4,096 lines still gets the thinnest.
+constexpr int64_t kMostStrips = 1024;
 constexpr size_t kMostOperands = 24;
 constexpr size_t kMostStateBytes = 2048;
 
@@ -192,8 +194,16 @@ class Execution::Strips {
     for (size_t k = 0; k < inputs.size(); ++k) {
       if (inputs[k] < 0 || is_outside(inputs[k])) continue;
       const int64_t made = made_bytes(inputs[k]) / line_bytes(run_.slots_[inputs[k]].tensor);
-      while (std::min(end, lines) > done && reach_of(index, k, {done, std::min(end, lines)}).lines.end > made)
-        end -= kLineGroup;
+      const auto is_ready = [&](int64_t to) {
+        return std::min(to, lines) <= done || reach_of(index, k, {done, std::min(to, lines)}).lines.end <= made;
+      };
+      if (is_ready(end)) continue;
+      int64_t ready = done / kLineGroup;  // Bisects in groups of lines, since a share can be of any length.
+      for (int64_t too_far = end / kLineGroup; too_far - ready > 1;) {
+        const int64_t middle = (ready + too_far) / 2;
+        (is_ready(middle * kLineGroup) ? ready : too_far) = middle;
+      }
+      end = ready * kLineGroup;
     }
     return std::clamp(end, done, lines);
   }
@@ -351,7 +361,7 @@ int Execution::place_strips(int first, const Stage& stage, Aim aim, int& next_tr
   }
   Strips strips(*this, first, last);
   const int64_t room = (aim.most_bytes - live_before(first) - strips.leaving_bytes()) / aim.thrift;
-  const int64_t most_strips = divide_up(strips.most_lines(), kLineGroup);
+  const int64_t most_strips = std::min(kMostStrips, divide_up(strips.most_lines(), kLineGroup));
   int64_t count = 1;
   while (strips.plan(count, aim.counts_scratch) > room && count < most_strips)
     count = std::min(most_strips, count + divide_up(count, 3));

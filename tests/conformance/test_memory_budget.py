@@ -95,6 +95,25 @@ def test_a_budget_that_cannot_be_met_takes_the_least_and_says_so(network):
     assert session.activation_bytes < whole.activation_bytes / 3
 
 
+def test_more_lines_than_the_most_strips_give_the_same_result():
+    model, feed = model_of(u_net, height=40_000, width=4)
+    whole, session = pith.InferenceSession(model), pith.InferenceSession(model, activation_bytes=1)
+    with pytest.warns(UserWarning, match="the least that this run takes is"):
+        results = session.run(None, feed)
+    assert_close(results, reference(model).run(None, feed), 2e-4)
+    np.testing.assert_array_equal(results[0], whole.run(None, feed)[0])
+    assert session.activation_bytes < whole.activation_bytes / 3
+
+
+def test_a_shape_too_large_for_any_strips_is_refused_without_planning_each_line():
+    def padded(g, x):
+        return [g.ReduceMax(conv(g, conv(g, g.Pad(x, [0, 0, 2**31 - 99, 0, 0, 0, 0, 0]), 3, 8), 8, 8))]
+
+    model, feed = model_of(padded, height=8, width=1)
+    with pytest.raises(pith.Error, match="memory"):
+        pith.InferenceSession(model, activation_bytes=1, memory_limit=1 << 26).run(None, feed)
+
+
 def test_a_global_pool_only_interrupts_the_strips():
     def gated(g, x):
         y = conv(g, g.Relu(conv(g, g.Relu(conv(g, x, 3, 64)), 64, 64)), 64, 4)
