@@ -191,7 +191,11 @@ Status Execution::prepare_node(int index, Estimate* needed) {
   Step& step = steps_[index];
   Call& call = step.call;
   if (!node.op->has(kSizesItself)) {
-    PITH_TRY(infer_node(*node.op, call));
+    if (const Status status = infer_node(*node.op, call); status != Status::kOk) {
+      // What it refused may be no shape at all, and a later run counts the bytes of every slot.
+      for (Tensor* output : call.outputs) output->shape = {0};
+      return status;
+    }
     for (Slot& slot : slots_.subspan(node.first_output, node.output_count)) publish(slot, node.follows_shapes);
     PITH_TRY(give_memory(index, needed));
   }
