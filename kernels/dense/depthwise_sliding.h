@@ -11,7 +11,7 @@ inline bool can_slide(const Cpu& cpu, const Window& window) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   const auto& [deep, down, across] = window.axes;
-  return cpu.isa == Isa::kAvx512 && deep.kernel == 1 && deep.input == 1 && deep.output == 1 && deep.pad == 0 &&
+  return cpu.isa != Isa::kBaseline && deep.kernel == 1 && deep.input == 1 && deep.output == 1 && deep.pad == 0 &&
          is_plain(down) && is_plain(across);
 }
 
