@@ -13,7 +13,11 @@ class LineRing {
   // Calls fill(first line, count, slot) for the lines that a part lacks. Parts come from the top down.
   template <typename Fill>
   void advance(const WindowAxis::Part& part, const Fill& fill) {
-    if (part.top >= end_) first_ = end_ = part.top;
+    if (part.top >= end_) {
+      end_ = part.top;
+      // A first part that padding cuts short ends in the last slot, so that the ring's end splits no later one.
+      first_ = part.axis.kernel > 1 ? part.top + part.axis.input - slots_ : part.top;
+    }
     for (const int64_t bottom = part.top + part.axis.input; end_ < bottom;) {
       const int64_t slot = from(end_).start;
       const int64_t count = std::min(bottom - end_, slots_ - slot);
@@ -26,7 +30,7 @@ class LineRing {
 
  private:
   int64_t slots_ = 1;
-  int64_t first_ = 0;  // A line that went into slot 0.
+  int64_t first_ = 0;  // A line that went into slot 0, or would have.
   int64_t end_ = 0;
 };
 

@@ -215,7 +215,8 @@ const Method kDepthwiseMethod = {.name = "depthwise",
                                  .pack = pack,
                                  .scratch_bytes = scratch_bytes,
                                  .run = run,
-                                 .suits_bands = true};
+                                 .suits_bands = true,
+ .pairs_lines = can_slide};
 
 }  // namespace pith::kernels
 #endif

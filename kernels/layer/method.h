@@ -145,6 +145,8 @@ struct Method {
   const char* family = nullptr;
   // Whether it can read its input in these parts, and so spare a Concat. They have no data yet.
   bool (*reads_parts)(const Cpu& cpu, const Layer& layer, InputParts parts) = nullptr;
+  // Whether it is quicker on an even number of lines.
+  bool (*pairs_lines)(const Cpu& cpu, const Window& window) = nullptr;
 };
 
 }  // namespace pith::kernels

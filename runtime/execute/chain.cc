@@ -1,7 +1,6 @@
 #include "runtime/execute/chain.h"
 
 #include "kernels/base/line_ring.h"
-#include "kernels/dense/depthwise_sliding.h"
 #include "runtime/execute/execution.h"
 
 namespace pith::runtime {
@@ -20,7 +19,9 @@ class Chain::Strip {
 
   void compute(int index, int64_t begin, int64_t end, std::byte* output) {
     const Layer& layer = layers_[index];
-    for (int64_t line = begin; line < end && !machine_.is_stopped(); line += layer.band_lines) {
+    for (int64_t line = begin, lines = 0; line < end && !machine_.is_stopped(); line += lines) {
+      // An odd line goes first, which keeps the pairs in step with the rings.
+      lines = std::min(layer.band_lines - (layer.bands.pairs_lines ? (end - line) % 2 : 0), end - line);
       Band band = {machine_,
                    layer.bands.window,
                    nullptr,
@@ -28,7 +29,7 @@ class Chain::Strip {
                    (image_ * layer.bands.window.axes[1].output + line) * layer.call->output().shape.stride(1),
                    scratch_};
       const kernels::WindowAxis& down = layer.bands.window.axes[1];
-      const kernels::WindowAxis::Part part = down.part(line, std::min(layer.band_lines, end - line));
+      const kernels::WindowAxis::Part part = down.part(line, lines);
       band.window.batch = 1;
       band.window.axes[1] = part.axis;
       if (index == 0) {
@@ -70,9 +71,11 @@ bool Chain::append(const Op& op, const Call& call) {
     return false;
   const kernels::WindowAxis& down = layer.bands.window.axes[1];
   layer.band_lines = kernels::divide_up(kBandPixels, layer.bands.window.axes[2].output);
-  if (kernels::can_slide(call.machine->cpu, layer.bands.window))
-    layer.band_lines = kernels::round_up(layer.band_lines, 2);
-  layer.ring_lines = std::min(down.input, down.reach(layer.band_lines));
+  // A layer gets to work on pairs of lines only if the later ones ask for pairs.
+  const bool reads_pairs = count_ > 0 && layers_[count_ - 1].bands.pairs_lines;
+  layer.bands.pairs_lines = layer.bands.pairs_lines || (reads_pairs && down.stride == 1);
+  if (layer.bands.pairs_lines) layer.band_lines = kernels::round_up(layer.band_lines, 2);
+  layer.ring_lines = std::min(down.input, kernels::round_up(down.reach(layer.band_lines), reads_pairs ? 2 : 1));
   // Bytes are so much work for their size that the third-level cache keeps up, and bands make a
   // depthwise layer stage its lines again. On a Zen 3, chains of 1.2 MB tensors lost time.
   constexpr int64_t kMostUnchainedBytes = int64_t{4} << 20;

@@ -177,7 +177,9 @@ std::optional<Reach> layer_reach(const Call& call, size_t input, Lines output) {
 
 bool layer_bands(const Call& call, Bands& bands) {
   const auto& state = call.kept<LayerState>();
-  bands = {state.layer.window, state.method->packed_bytes(call.machine->cpu, state.layer)};
+  const kernels::Cpu& cpu = call.machine->cpu;
+  bands = {state.layer.window, state.method->packed_bytes(cpu, state.layer),
+           state.method->pairs_lines != nullptr && state.method->pairs_lines(cpu, state.layer.window)};
   // The inner lines of a padded 1x1 layer would count as pointwise, and want other scratch memory than the whole.
   const bool is_padded_point =
       bands.window.taps() == 1 && bands.window.axes[1].stride == 1 && !bands.window.is_pointwise();

@@ -143,6 +143,7 @@ struct Loading {
 struct Bands {
   kernels::Window window;
   int64_t weight_bytes = 0;
+  bool pairs_lines = false;  // As in kernels::Method.
 };
 
 // Some lines of one image. The window covers just these.
