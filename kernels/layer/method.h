@@ -27,6 +27,7 @@ struct FilterShape {
   [[nodiscard]] int64_t taps() const { return kernel[0] * kernel[1] * kernel[2]; }
   [[nodiscard]] int64_t depth() const { return taps() * group_inputs; }
   [[nodiscard]] bool is_depthwise() const { return groups > 1 && group_inputs == 1 && outputs == groups; }
+  [[nodiscard]] bool is_one_long_row() const { return kernel[2] >= 3 && taps() == kernel[2]; }
 };
 
 // What only reading all of an integer layer's weights can tell. They count from their zero points.
@@ -147,6 +148,8 @@ struct Method {
   bool (*reads_parts)(const Cpu& cpu, const Layer& layer, InputParts parts) = nullptr;
   // Whether it is quicker on an even number of lines.
   bool (*pairs_lines)(const Cpu& cpu, const Window& window) = nullptr;
+  // The method whose packed weights it reads, if not its own. The choice between the two then waits for the sizes.
+  const Method* packs_as = nullptr;
 };
 
 }  // namespace pith::kernels

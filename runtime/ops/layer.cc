@@ -6,7 +6,7 @@
 namespace pith::runtime {
 namespace {
 
-// It has two forms if the choice between sparse and dense depends on a free size.
+// It has two forms if the choice between them depends on a free size.
 struct PackedLayer {
   kernels::Layer layer;
   std::array<const kernels::Method*, 2> methods = {};
@@ -39,7 +39,14 @@ const char* choose_methods(const Call& call, const Loading& loading, Methods tab
   const kernels::Layer& layer = result.layer;
   const kernels::Layer usual = layer.over(sized(layer.window, loading.expected, usual_free_size(call.input(1).shape)));
   result.methods[0] = cheapest(table, cpu, usual);
-  if (!layer.is_pruned) return nullptr;
+  if (!layer.is_pruned) {
+    result.methods[1] = result.methods[0] != nullptr ? result.methods[0]->packs_as : nullptr;
+    for (const kernels::Method* row : table) {
+      if (row->packs_as != nullptr && row->packs_as == result.methods[0] && row->supports(cpu, usual))
+        result.methods[1] = row;
+    }
+    return nullptr;
+  }
   kernels::Layer dense = usual;
   dense.is_pruned = false;
   const kernels::Method* dense_method = cheapest(table, cpu, dense);
@@ -101,7 +108,7 @@ Status load_layer(Call& call, Loading& loading, const LayerKind& kind) {
   PackedLayer& result = results[0];
   kernels::Layer& layer = result.layer;
   PITH_TRY(kind.describe(call, false, layer));
-  layer.allows_winograd = call.input(1).rank() == 4 && !loading.model.avoid_winograd() && !loading.is_exact;
+  layer.allows_winograd = call.input(1).rank() <= 4 && !loading.model.avoid_winograd() && !loading.is_exact;
   layer.forces_sparse = loading.model.force_sparse();
   layer.has_background = loading.has_background && call.input(1).rank() == 4 && call.optional(3) == nullptr &&
                          call.input(0).type == Element::kFloat32;

@@ -149,7 +149,8 @@ Status ConstantWeights::examine(kernels::Layer& layer) {
 Status ConstantWeights::packed_for(const kernels::Method& method, const kernels::Layer& layer,
                                    const std::byte*& packed) {
   const kernels::Cpu& cpu = call_.machine->cpu;
-  uint64_t key = digest_of(std::as_bytes(std::span(method.name, std::strlen(method.name))));
+  const char* name = method.packs_as != nullptr ? method.packs_as->name : method.name;
+  uint64_t key = digest_of(std::as_bytes(std::span(name, std::strlen(name))));
   key = digest_of({static_cast<int64_t>(key), static_cast<int64_t>(identity_), layer.shape.groups,
                    layer.is_transposed ? 1 : 0, layer.output.type == Element::kInt32 ? 1 : 0});
   for (const kernels::WindowAxis& axis : layer.window.axes) {

@@ -131,6 +131,20 @@ TEST_CASE("Winograd equals a plain loop") {
   }
 }
 
+TEST_CASE("1-D Winograd equals a plain loop") {
+  for (int seed = 0; seed < rounds(80); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const FilterShape shape = {random.between(1, 70), random.among({1, 8, 19, 64}), 1, {1, 1, 3 + seed % 12}};
+    Window window = random_window(random, shape, 1 + seed % 3, 5);
+    const int64_t output = random.between(1, seed % 4 == 0 ? 400 : 20);
+    WindowAxis& axis = window.axes[2] = {1, output, shape.kernel[2], 1, random.among({1, 1, 2, 5, 30})};
+    axis.pad = random.between(-1, axis.reach(1));
+    axis.input = std::max<int64_t>(1, axis.reach(output) - axis.pad - random.between(-1, axis.reach(1)));
+    check_method(RandomLayer(random, shape, window), kWinograd1dMethod);
+  }
+}
+
 TEST_CASE("transposed convolution equals a plain loop") {
   for (int seed = 0; seed < rounds(60); ++seed) {
     CAPTURE(seed);
