@@ -7,9 +7,29 @@
 #include "kernels/dense/attention.h"
 
 #include <cmath>
+#include <span>
+#include <utility>
 
 #include "kernels/dense/panels.h"
 #include "kernels/dense/thin.h"
+
+#ifndef PITH_KERNELS_ATTENTION_ONCE
+#define PITH_KERNELS_ATTENTION_ONCE
+namespace pith::kernels {
+namespace {
+
+// One query's scores for the keys that it sees, and its operands, which may be null.
+struct ScoreRow {
+  float* scores;
+  int64_t count;
+  const float* mask;
+  const uint8_t* admitted;
+  const float* sink;
+};
+
+}  // namespace
+}  // namespace pith::kernels
+#endif
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/dense/attention.cc"
@@ -21,9 +41,8 @@ HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
-// Turns products into scores, and gives the largest. A NaN may be lost there, but comes back through the softmax's sum.
-HWY_INLINE float finish_scores(const Attention& job, const float* mask, const uint8_t* admitted, int64_t count,
-                               float* scores) {
+// Turns products into scores. It writes whole vectors.
+HWY_INLINE void finish_scores(const Attention& job, const ScoreRow& row) {
   constexpr hn::Rebind<uint8_t, Tag> kBytes;
   constexpr hn::RebindToSigned<Tag> kIntegers;
   const bool mask_varies = job.column_strides[Attention::kMask] != 0;
@@ -31,7 +50,11 @@ HWY_INLINE float finish_scores(const Attention& job, const float* mask, const ui
   const float cap = job.cap;
   const Vec scale = splat(cap > 0 ? job.scale / cap : job.scale);
   const Vec filler = splat(job.filler);
-  Vec top = splat(-HUGE_VALF);
+  const auto [scores, count, mask, admitted, sink] = row;
+  if (cap <= 0 && admitted == nullptr && mask != nullptr && mask_varies) {
+    for (int64_t i = 0; i < count; i += kLanes) store(load(scores + i) * scale + load(mask + i), scores + i);
+    return;
+  }
   for (int64_t i = 0; i < count; i += kLanes) {
     Vec score = load(scores + i) * scale;
     if (cap > 0) score = tanh(score) * splat(cap);
@@ -41,39 +64,70 @@ HWY_INLINE float finish_scores(const Attention& job, const float* mask, const ui
       score = hn::IfThenElse(hn::RebindMask(kTag, hn::Eq(flags, hn::Zero(kIntegers))), filler, score);
     }
     if (mask != nullptr) score += mask_varies ? load(mask + i) : splat(*mask);
-    if (count - i < kLanes) score = first_lanes(score, count - i, splat(-HUGE_VALF));
     store(score, scores + i);
-    top = hn::Max(top, score);
   }
-  return hn::ReduceMax(kTag, top);
 }
 
-// Turns one query's products into weights, and gives the factor that makes those a softmax. It writes whole vectors.
-float weigh(const Attention& job, const float* mask, const uint8_t* admitted, const float* sink, int64_t count,
-            float* scores) {
+// Fills the last vector with minus infinity. A NaN may be lost here, but comes back through the softmax's sum.
+HWY_INLINE float largest_score(float* scores, int64_t count) {
+  const int64_t last = (count - 1) & -kLanes;
+  Vec top = first_lanes(load(scores + last), count - last, splat(-HUGE_VALF));
+  store(top, scores + last);
+  Vec other = top;
+  for (int64_t i = 0; i < last; i += 2 * kLanes) {
+    top = hn::Max(top, load(scores + i));
+    other = hn::Max(other, load(scores + i + kLanes));
+  }
+  return hn::ReduceMax(kTag, hn::Max(top, other));
+}
+
+// Turns products into weights, and gives the factors that make those a softmax. It writes whole vectors. All rows take
+// each step before the next, so that none waits for its own maximum or sum.
+void weigh(const Attention& job, std::span<const ScoreRow> rows, float* factors) {
   using enum Attention::NanRows;
-  float top = finish_scores(job, mask, admitted, count, scores);
-  if (sink != nullptr) top = std::max(top, *sink);
-  const bool is_masked = job.nan_rows == kZeroIfMasked && top == -HUGE_VALF &&
-                         std::all_of(scores, scores + count, [](float score) { return score == -HUGE_VALF; });
-  Vec sums = hn::Zero(kTag);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Vec powers = exp_of_nonpositive(load(scores + i) - splat(top));
-    store(powers, scores + i);
-    sums += powers;
+  using enum Attention::Operand;
+  // A scale that shrinks can wait for the exponential, if nothing comes between.
+  const bool defers_scale = job.cap <= 0 && job.data[kMask] == nullptr && job.data[kAdmitted] == nullptr &&
+                            job.data[kSinks] == nullptr && job.scale > 0 && job.scale <= 1;
+  const Vec slope = splat((defers_scale ? job.scale : 1) * std::numbers::log2e_v<float>);
+  for (size_t r = 0; r < rows.size(); ++r) {
+    const ScoreRow& row = rows[r];
+    if (row.count == 0) continue;
+    if (!defers_scale) finish_scores(job, row);
+    factors[r] = std::max(largest_score(row.scores, row.count), row.sink != nullptr ? *row.sink : -HUGE_VALF);
   }
-  float sum = hn::ReduceSum(kTag, sums);
-  if (sink != nullptr) sum += hn::GetLane(exp_of_nonpositive(splat(*sink - top)));
-  if (!is_masked && !(job.nan_rows == kZero && std::isnan(sum))) return 1 / sum;
-  std::fill_n(scores, count, 0.0F);
-  return 0;
+  for (size_t r = 0; r < rows.size(); ++r) {
+    const auto [scores, count, mask, admitted, sink] = rows[r];
+    const float top = std::exchange(factors[r], 0.0F);
+    if (count == 0) continue;
+    const auto weight_of = [=](Vec score) HWY_ATTR {
+      return bounded_exp2(at_least((score - splat(top)) * slope, splat(-127.0F)));
+    };
+    const bool is_masked = job.nan_rows == kZeroIfMasked && top == -HUGE_VALF &&
+                           std::all_of(scores, scores + count, [](float score) { return score == -HUGE_VALF; });
+    Vec sums = hn::Zero(kTag);
+    for (int64_t i = 0; i < count; i += kLanes) {
+      const Vec weights = weight_of(load(scores + i));
+      store(weights, scores + i);
+      sums += weights;
+    }
+    float sum = hn::ReduceSum(kTag, sums);
+    if (sink != nullptr) sum += hn::GetLane(weight_of(splat(*sink)));
+    if (is_masked || (job.nan_rows == kZero && std::isnan(sum))) {
+      std::fill_n(scores, count, 0.0F);
+    } else {
+      factors[r] = 1 / sum;
+    }
+  }
 }
 
-void scale_row(float factor, int64_t count, float* row) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) store(load(row + i) * splat(factor), row + i);
-  HWY_UNROLL(1)
-  for (; i < count; ++i) row[i] *= factor;
+void scale_rows(const float* factors, int64_t rows, int64_t count, int64_t stride, float* row) {
+  for (int64_t r = 0; r < rows; ++r, row += stride) {
+    int64_t i = 0;
+    for (; i + kLanes <= count; i += kLanes) store(load(row + i) * splat(factors[r]), row + i);
+    HWY_UNROLL(1)
+    for (; i < count; ++i) row[i] *= factors[r];
+  }
 }
 
 // As Panels::pack(), but with any strides, and without reading past the matrix.
@@ -192,19 +246,25 @@ class AttentionTask {
     return all;
   }
 
-  // `scores` has `count` of them, from the task's first key on. Gives the factor for the query's output.
-  float weigh(int64_t head, int64_t query, int64_t count, float* scores) const {
+  // `scores` has `count` of them, from the task's first key on.
+  ScoreRow row_of(int64_t head, int64_t query, int64_t count, float* scores) const {
     const KeyRange own = range_of(head, query, query + 1);
-    const int64_t skipped = own.size() > 0 ? own.begin - keys_.begin : 0;
-    float factor = 0;
-    if (own.size() > 0) {
-      factor = PITH_SIMD(machine_.cpu, weigh)(job_, at<float>(kMask, head, query, own.begin),
-                                              at<uint8_t>(kAdmitted, head, query, own.begin),
-                                              at<float>(kSinks, head, query), own.size(), scores + skipped);
+    if (own.size() == 0) return {scores + count};
+    return {scores + (own.begin - keys_.begin), own.size(), at<float>(kMask, head, query, own.begin),
+            at<uint8_t>(kAdmitted, head, query, own.begin), at<float>(kSinks, head, query)};
+  }
+
+  // Turns rows of `count` scores into weights, and gives the factor for each query's output.
+  void weigh(std::span<const ScoreRow> rows, int64_t count, float* factors) const {
+    PITH_SIMD(machine_.cpu, weigh)(job_, rows, factors);
+    float* scores = scores_;
+    for (const ScoreRow& row : rows) {
+      if (row.count < count) {
+        std::fill(scores, row.scores, 0.0F);
+        std::fill(row.scores + row.count, scores + count, 0.0F);
+      }
+      scores += plan_.score_stride;
     }
-    std::fill_n(scores, skipped, 0.0F);
-    std::fill(scores + skipped + own.size(), scores + count, 0.0F);
-    return factor;
   }
 
   void run_thin(int64_t begin, int64_t end) const {
@@ -227,10 +287,13 @@ class AttentionTask {
     }
     (job_.keys_are_rows ? multiply_thin_transposed : multiply_thin)(cpu, first);
     std::array<float, ThinProduct::kMostRows> factors = {};
+    std::array<ScoreRow, ThinProduct::kMostRows> rows;
     for (int64_t r = 0; r < first.rows; ++r)
-      factors[r] = weigh(r / queries, begin + r % queries, keys_.size(), first.output[r]);
+      rows[r] = row_of(r / queries, begin + r % queries, keys_.size(), first.output[r]);
+    weigh(std::span(rows).first(static_cast<size_t>(first.rows)), keys_.size(), factors.data());
     multiply_thin(cpu, second);
-    for (int64_t r = 0; r < first.rows; ++r) PITH_SIMD(cpu, scale_row)(factors[r], job_.width, second.output[r]);
+    for (int64_t r = 0; r < first.rows; ++r)
+      PITH_SIMD(cpu, scale_rows)(&factors[r], 1, job_.width, 0, second.output[r]);
   }
 
   void pack(const Panels& panels, WeightMatrix matrix, float* packed) const {
@@ -254,6 +317,7 @@ class AttentionTask {
     pack(values, {at<float>(kValues, 0, keys_.begin), 1, job_.row_strides[kValues]}, packed_values);
 
     std::array<float, kQueryBlock> factors = {};
+    std::array<ScoreRow, kQueryBlock> rows;
     for (int64_t head = 0; head < plan_.group; ++head) {
       for (int64_t first = begin; first < end && !machine_.is_stopped(); first += kQueryBlock) {
         const int64_t count = std::min(kQueryBlock, end - first);
@@ -261,10 +325,11 @@ class AttentionTask {
         keys.multiply(cpu, count, at<float>(kQueries, head, first), job_.row_strides[kQueries], packed_keys, scores_,
                       plan_.score_stride);
         for (int64_t i = 0; i < count; ++i)
-          factors[i] = weigh(head, first + i, keys.outputs, scores_ + i * plan_.score_stride);
+          rows[i] = row_of(head, first + i, keys.outputs, scores_ + i * plan_.score_stride);
+        weigh(std::span(rows).first(static_cast<size_t>(count)), keys.outputs, factors.data());
         multiply_values(values, packed_values, count, keys.outputs, at<float>(kOutput, head, first));
-        for (int64_t i = 0; i < count; ++i)
-          PITH_SIMD(cpu, scale_row)(factors[i], job_.width, at<float>(kOutput, head, first + i));
+        PITH_SIMD(cpu, scale_rows)(factors.data(), count, job_.width, job_.row_strides[kOutput],
+                                   at<float>(kOutput, head, first));
       }
     }
   }

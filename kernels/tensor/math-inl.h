@@ -72,6 +72,25 @@ HWY_INLINE Vec exp_of_nonpositive(Vec x) {
   return exp_remainder(x, rounded - splat(kRounder + 32), 0x1p-32F) * power_of_two(rounded);
 }
 
+// 2^f, for f within a half of zero.
+HWY_INLINE Vec exp2_of_fraction(Vec f) {
+  return polynomial(f, 1.0F, 0.693146977F, 0.240222419F, 0.0555073383F, 0.00967152333F, 0.00132647314F);
+}
+
+// 2^x, for x from -127, where it is zero, to 128, where it is infinite. It serves where an error in x that is small
+// beside x does no harm, and takes a third fewer instructions than exp().
+HWY_INLINE Vec bounded_exp2(Vec x) {
+  const Vec rounded = x + splat(kRounder);
+  return exp2_of_fraction(x - (rounded - splat(kRounder))) * power_of_two(rounded);
+}
+
+// x / (1 + 2^exponent)
+HWY_INLINE Vec gated(Vec x, Vec exponent) {
+  exponent = clamp(exponent, splat(-127.0F), splat(128.0F));
+  const Vec rounded = exponent + splat(kRounder);
+  return x / hn::MulAdd(exp2_of_fraction(exponent - (rounded - splat(kRounder))), power_of_two(rounded), splat(1.0F));
+}
+
 // factor * e^x, for a factor of 1 or 1/2.
 HWY_INLINE Vec exp(Vec x, float factor = 1) {
   x = clamp(x, splat(-104.0F), splat(90.0F));
@@ -145,22 +164,15 @@ HWY_INLINE Vec tanh(Vec x) {
   return clamp(x * above / below, splat(-1.0F), splat(1.0F));
 }
 
-// Within 3e-7, which near zero is not a small share of the result.
-HWY_INLINE Vec erf_absolute(Vec x) {
+HWY_INLINE Vec erf(Vec x) {
   const Vec size = at_most(hn::Abs(x), splat(4.0F));
   const Vec log2_erfc = size * paired_polynomial(size, -1.62791373F, -0.918328598F, -0.148963892F, 0.0294529792F,
                                                  -0.00230270389F, -0.000461353107F, 0.000100182123F);
-  const Vec rounded = log2_erfc + splat(kRounder);
-  const Vec fraction = log2_erfc - (rounded - splat(kRounder));
-  const Vec mantissa =
-      paired_polynomial(fraction, 1.0F, 0.693146977F, 0.240222419F, 0.0555073383F, 0.00967152333F, 0.00132647314F);
-  return hn::CopySignToAbs(hn::NegMulAdd(mantissa, power_of_two(rounded), splat(1.0F)), x);
-}
-
-HWY_INLINE Vec erf(Vec x) {
-  const Vec near =
-      x * splat(2 * std::numbers::inv_sqrtpi_v<float>) * polynomial(x * x, 1.0F, -1.0F / 3, 0.1F, -1.0F / 42);
-  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.25F)), near, erf_absolute(x));
+  // That is within 3e-7, which near zero is not a small share of the result.
+  const Vec far = hn::CopySignToAbs(splat(1.0F) - bounded_exp2(log2_erfc), x);
+  constexpr float kSlope = 2 * std::numbers::inv_sqrtpi_v<float>;
+  const Vec near = x * polynomial(x * x, kSlope, -kSlope / 3, kSlope / 10, -kSlope / 42);
+  return hn::IfThenElse(hn::Lt(size, splat(0.25F)), near, far);
 }
 
 }  // namespace pith::kernels::HWY_NAMESPACE

@@ -38,13 +38,43 @@ HWY_INLINE Vec hard_sigmoid(Vec x, float alpha, float beta) {
   return clamp(hn::MulAdd(x, splat(alpha), splat(beta)), hn::Zero(kTag), splat(1.0F));
 }
 
-HWY_INLINE Vec gelu(Vec x) {
-  const Vec half = x * splat(0.5F);
-  return half * (erf_absolute(x * splat(std::numbers::sqrt2_v<float> / 2)) + splat(1.0F));
+// Gives x / (1 + 2^exponent(x)). Each exponent is made one turn ahead, or the chain of instructions that wait for each
+// other would be longer than a core can look past.
+template <typename Exponent>
+HWY_NOINLINE void map_gated(Operands operands, Exponent exponent) {
+  const auto [rows, columns, stride] = operands.block;
+  const auto argument = [&](int64_t i) HWY_ATTR {
+    return operands.residual != nullptr ? load(operands.input + i) + load(operands.residual + i)
+                                        : load(operands.input + i);
+  };
+  for (int64_t row = 0; row < rows && columns > 0; ++row) {
+    int64_t i = row * stride;
+    const int64_t end = i + columns;
+    Vec x = argument(i);
+    Vec power = exponent(x);
+    HWY_UNROLL(1)
+    for (; i + kLanes < end; i += kLanes) {
+      const Vec next = argument(i + kLanes);
+      const Vec next_power = exponent(next);
+      store(gated(x, power), operands.output + i);
+      x = next;
+      power = next_power;
+    }
+    store_up_to(gated(x, power), operands.output + i, end - i);
+  }
+}
+
+// log2(1 / P - 1) of the normal distribution's P, fitted so that P is within 3e-8.
+HWY_INLINE Vec gelu_exponent(Vec x) {
+  return x * polynomial(x * x, -2.30220938F, -0.104835123F, 9.40492318e-05F, 0.00015957994F, -1.14398335e-05F,
+                        3.81631253e-07F, -5.06723508e-09F);
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
-HWY_INLINE Vec gelu_tanh(Vec x) { return x * sigmoid(x * polynomial(x * x, 1.5957691216F, 1.5957691216F * 0.044715F)); }
+HWY_INLINE Vec gelu_tanh_exponent(Vec x) {
+  constexpr double kSlope = -1.5957691216057308 * std::numbers::log2e;
+  return x * polynomial(x * x, static_cast<float>(kSlope), static_cast<float>(kSlope * 0.044715));
+}
 
 HWY_INLINE Vec where_negative(Vec x, Vec replacement) {
   return hn::IfThenElse(hn::Lt(x, hn::Zero(kTag)), replacement, x);
@@ -86,10 +116,7 @@ void activate_block(const Activation& function, Block block, const float* input,
     PITH_CASE(kHardSigmoid, hard_sigmoid(x, alpha, beta));
     PITH_CASE(kHardSwish, hn::Mul(x, hard_sigmoid(x, alpha, beta)));
     PITH_CASE(kSigmoid, sigmoid(x));
-    PITH_CASE(kSilu, hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha)))));
     PITH_CASE(kTanh, tanh(x));
-    PITH_CASE(kGelu, gelu(x));
-    PITH_CASE(kGeluTanh, gelu_tanh(x));
     PITH_CASE(kErf, erf(x));
     PITH_CASE(kExp, exp(x));
     PITH_CASE(kSqrt, hn::Sqrt(x));
@@ -99,6 +126,11 @@ void activate_block(const Activation& function, Block block, const float* input,
     PITH_CASE(kRound, hn::CopySign(hn::Round(x), x));
     PITH_CASE(kLog, log_plus(x, hn::Zero(kTag)));
     PITH_CASE(kAtan, atan(x));
+    case kSilu:
+      map_gated(operands, [slope = -alpha * std::numbers::log2e_v<float>](Vec x) HWY_ATTR { return x * splat(slope); });
+      return;
+    case kGelu: return map_gated(operands, [](Vec x) HWY_ATTR { return gelu_exponent(x); });
+    case kGeluTanh: return map_gated(operands, [](Vec x) HWY_ATTR { return gelu_tanh_exponent(x); });
     case kFloor:
     case kCeil:  // It is -floor(-x).
       map(operands, [flip = function.kind == kCeil ? -0.0F : 0.0F](Vec x)
