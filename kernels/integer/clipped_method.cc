@@ -237,7 +237,7 @@ void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte*
   }
 }
 
-bool is_sound(const Layer& layer, const std::byte* packed) {
+bool is_sound(const Cpu& /*cpu*/, const Layer& layer, const std::byte* packed) {
   const ClippedWeights own(layer, packed);
   return own.starts[0] == 0 && std::is_sorted(own.starts, own.starts + own.groups + 1) &&
          own.starts[own.groups] == own.count &&

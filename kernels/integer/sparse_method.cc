@@ -145,7 +145,7 @@ void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte*
   }
 }
 
-bool is_sound(const Layer& layer, const std::byte* packed) {
+bool is_sound(const Cpu& /*cpu*/, const Layer& layer, const std::byte* packed) {
   const SparseSteps own(layer.shape, packed);
   bool is_within = std::is_sorted(own.starts, own.starts + own.rows + 1) && own.starts[own.rows] <= own.most;
   for (int64_t i = 0; is_within && i < 2 * own.most; ++i) {

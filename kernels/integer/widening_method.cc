@@ -46,30 +46,31 @@ double handicap(const Cpu& cpu, const Layer& layer) {
 
 template <const Method& kInner>
 constexpr Method widened(const char* name, const char* family) {
-  return {
-      .name = name,
-      .supports =
-          [](const Cpu& cpu, const Layer& layer) {
-            return layer.output.type != Element::kInt32 && kInner.supports(cpu, layer);
-          },
-      .cost =
-          [](const Cpu& cpu, const Layer& layer) {
-            if (&kInner == &kPrunedMethod && layer.forces_sparse) return 0.0;
-            return kInner.cost(cpu, layer) * (&kInner == &kGemmMethod ? handicap(cpu, layer) : 1) +
-                   conversion_cost(cpu, layer);
-          },
-      .packed_bytes = [](const Cpu& cpu, const Layer& layer) { return kInner.packed_bytes(cpu, layer); },
-      .pack = [](const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* workspace,
-                 std::byte* packed) { kInner.pack(cpu, layer, weights, workspace, packed); },
-      .scratch_bytes =
-          [](const Machine& machine, const Layer& layer) {
-            return widening_of(kInner, machine.cpu, layer).scratch_bytes(machine);
-          },
-      .run = [](const LayerRun& job) { run_widened(kInner, job); },
-      .suits_bands = true,
-      .is_sound = [](const Layer& layer,
-                     const std::byte* packed) { return kInner.is_sound == nullptr || kInner.is_sound(layer, packed); },
-      .family = family};
+  return {.name = name,
+          .supports =
+              [](const Cpu& cpu, const Layer& layer) {
+                return layer.output.type != Element::kInt32 && kInner.supports(cpu, layer);
+              },
+          .cost =
+              [](const Cpu& cpu, const Layer& layer) {
+                if (&kInner == &kPrunedMethod && layer.forces_sparse) return 0.0;
+                return kInner.cost(cpu, layer) * (&kInner == &kGemmMethod ? handicap(cpu, layer) : 1) +
+                       conversion_cost(cpu, layer);
+              },
+          .packed_bytes = [](const Cpu& cpu, const Layer& layer) { return kInner.packed_bytes(cpu, layer); },
+          .pack = [](const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* workspace,
+                     std::byte* packed) { kInner.pack(cpu, layer, weights, workspace, packed); },
+          .scratch_bytes =
+              [](const Machine& machine, const Layer& layer) {
+                return widening_of(kInner, machine.cpu, layer).scratch_bytes(machine);
+              },
+          .run = [](const LayerRun& job) { run_widened(kInner, job); },
+          .suits_bands = true,
+          .is_sound =
+              [](const Cpu& cpu, const Layer& layer, const std::byte* packed) {
+                return kInner.is_sound == nullptr || kInner.is_sound(cpu, layer, packed);
+              },
+          .family = family};
 }
 
 }  // namespace

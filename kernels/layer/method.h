@@ -18,9 +18,10 @@ struct FilterShape {
   int64_t group_inputs = 0;
   int64_t groups = 1;
   std::array<int64_t, 3> kernel = {1, 1, 1};
-  // For pruned weights: the outputs in a block, and the blocks that are not all zero.
+  // For pruned weights: the outputs in a block, the blocks that are not all zero, and their steps (pruned/bundles.h).
   int64_t block_rows = 1;
   int64_t blocks = 0;
+  int64_t steps = 0;
 
   [[nodiscard]] int64_t inputs() const { return groups * group_inputs; }
   [[nodiscard]] int64_t group_outputs() const { return outputs / groups; }
@@ -141,7 +142,7 @@ struct Method {
   // It can run on a few lines of a window, whose input may be a ring, in the scratch memory of the whole.
   bool suits_bands = false;
   // If the packed weights hold indices: whether all are in range. A cache file could have any.
-  bool (*is_sound)(const Layer& layer, const std::byte* packed) = nullptr;
+  bool (*is_sound)(const Cpu& cpu, const Layer& layer, const std::byte* packed) = nullptr;
   // What apps are told in place of the name, where several methods go by one that they may compare.
   const char* family = nullptr;
   // Whether it can read its input in these parts, and so spare a Concat. They have no data yet.

@@ -1,46 +1,27 @@
 // A tile of pixels is transposed into a panel with a row for each input, so that one weight multiplies whole vectors of
-// pixels. The results are transposed back a few outputs at a time, while they are in the first-level cache.
+// pixels. That is done a slab of inputs at a time (bundles.h). The sums are transposed back a window of outputs at a
+// time, while they are in the first-level cache.
 #include "kernels/pruned/method.h"
 
 #include <cstring>
-#include <numeric>
 
 #include "kernels/dense/patches.h"
 #include "kernels/layer/costs.h"
+#include "kernels/pruned/bundles.h"
+#include "kernels/xnnpack/microkernels.h"
 
 #ifndef PITH_KERNELS_PRUNED_METHOD_ONCE
 #define PITH_KERNELS_PRUNED_METHOD_ONCE
 namespace pith::kernels {
 namespace {
 
-constexpr int64_t kGroup = 16;  // Outputs that are transposed back together: a cache line of each pixel.
-
-// The arrays of the packed weights.
-struct Blocks {
-  Blocks(const FilterShape& shape, const float* packed) {
-    auto* next = reinterpret_cast<std::byte*>(const_cast<float*>(packed));
-    bias = take<float>(next, round_up(shape.outputs, kGroup));
-    starts = take<uint32_t>(next, round_up(shape.outputs, kGroup) / shape.block_rows + 1);
-    inputs = take<uint32_t>(next, shape.blocks);
-    weights = reinterpret_cast<float*>(next);
-  }
-
-  float* bias;
-  uint32_t* starts;  // Of each row of blocks.
-  uint32_t* inputs;
-  float* weights;
-};
-
-// The vectors of pixels whose sums fit the registers.
-constexpr int most_vectors(int64_t block_rows, int registers) {
-  return block_rows == 4 ? (registers == 32 ? 4 : 3) : block_rows == 2 ? 6 : 8;
-}
-
 struct Tile {
   int64_t first_pixel;
   int64_t pixels;
   int64_t first_output;
   int64_t end_output;
+  float* panel;
+  float* sums;  // Of one window, or with several slabs of all. Like the panel, it has a row of pixels for each.
 };
 
 }  // namespace
@@ -57,128 +38,158 @@ HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
-// Between the rows of a group's results. A constant spares a register for each, and this one spreads them over the
-// cache.
-constexpr int64_t kResultPitch = (most_vectors(1, kRegisters) + 1) * kLanes;
+constexpr int kTileVectors = tile_vectors(kRegisters);
+constexpr int64_t kPitch = kTileVectors * kLanes;  // Between the rows of the panel, and of the sums.
 
-// `pixel(i)` is the address of `length` floats. Up to seven more rows of the panel are overwritten.
-template <typename Pixel>
-HWY_INLINE void fill_panel(int64_t width, int64_t length, const Pixel& pixel, float* panel) {
-  for (int64_t first = 0; first < width; first += kLanes) {
+// Transposes `length` floats of each pixel. Up to seven more rows of the panel are overwritten.
+HWY_NOINLINE void fill_panel(int64_t pixels, const float* const* table, int64_t offset, int64_t length, float* panel) {
+  HWY_UNROLL(1)
+  for (int64_t first = 0; first < pixels; first += kLanes) {
     const float* rows[kLanes];
-    for (int64_t i = 0; i < kLanes; ++i) rows[i] = pixel(first + i);
+    for (int64_t i = 0; i < kLanes; ++i) rows[i] = table[first + i];
+    float* row = panel + first;
     HWY_UNROLL(1)
-    for (int64_t c = 0; c < length; c += kMostColumns) {
+    for (int64_t c = offset; c < offset + length; c += kMostColumns, row += kMostColumns * kPitch) {
       Vec columns[kMostColumns];
       load_columns([&](int64_t i) HWY_ATTR { return rows[i] + c; }, columns);
-      for (int i = 0; i < kMostColumns; ++i) store(columns[i], panel + (c + i) * width + first);
+      for (int i = 0; i < kMostColumns; ++i) store(columns[i], row + i * kPitch);
     }
   }
 }
 
-template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_group(const Blocks& shared, int64_t first_output, const float* panel, float* results) {
-  constexpr int64_t kWidth = kVectors * kLanes;
-  const Blocks blocks = shared;
-  const uint32_t* start = blocks.starts + first_output / kRows;
-  const uint32_t* input = blocks.inputs + *start;
-  const float* weights = blocks.weights + int64_t{*start} * kRows;
-  HWY_UNROLL(1)
-  for (int64_t output = 0; output < kGroup; output += kRows) {
-    Vec sums[kRows][kVectors];
-    for (int r = 0; r < kRows; ++r) {
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(blocks.bias[first_output + output + r]);
+template <int kBlockRows, int kVectors>
+HWY_INLINE void take_step(const uint16_t* places, const float* weights, const float* panel,
+                          Vec (&sums)[kBundleOutputs][kVectors]) {
+  const auto add = [&](int output, Vec weight, const auto& input) HWY_ATTR {
+    for (int v = 0; v < kVectors; ++v) sums[output][v] = hn::MulAdd(weight, input(v), sums[output][v]);
+    for (int v = 0; v < kVectors; ++v) keep_in_register(sums[output][v]);
+    keep_order();
+  };
+  if constexpr (kBlockRows == 1) {
+    // Loads are what single weights run out of, so one brings all four places, and one all four weights.
+    uint64_t all_places = 0;
+    std::memcpy(&all_places, places, sizeof(all_places));
+    Vec four = hn::LoadDup128(kTag, weights);
+    keep_in_register(four);
+    const auto row = [&](int r) {
+      const float* x = panel + static_cast<uint16_t>(all_places >> (16 * r)) * kPlaceFloats;
+      return [x](int v) HWY_ATTR { return load(x + v * kLanes); };
+    };
+    add(0, hn::Broadcast<0>(four), row(0));
+    add(1, hn::Broadcast<1>(four), row(1));
+    add(2, hn::Broadcast<2>(four), row(2));
+    add(3, hn::Broadcast<3>(four), row(3));
+  } else {
+    HWY_UNROLL(2)
+    for (int first = 0; first < kBundleOutputs; first += kBlockRows) {
+      Vec x[kVectors];
+      for (int v = 0; v < kVectors; ++v) x[v] = load(panel + places[first / kBlockRows] * kPlaceFloats + v * kLanes);
+      HWY_UNROLL(4)
+      for (int o = first; o < first + kBlockRows; ++o) add(o, splat(weights[o]), [&](int v) HWY_ATTR { return x[v]; });
     }
-    HWY_UNROLL(1)
-    for (const uint32_t* end = blocks.inputs + *++start; input != end; ++input, weights += kRows) {
-      const float* x = panel + *input * kWidth;
-      // Two rows at a time: four weights would not fit the registers beside the sums.
-      HWY_UNROLL(2)
-      for (int r = 0; r < kRows; r += 2) {
-        const Vec upper = splat(weights[r]);
-        const Vec lower = splat(weights[kRows > 1 ? r + 1 : r]);
-        for (int v = 0; v < kVectors; ++v) {
-          const Vec pixels = load(x + v * kLanes);
-          sums[r][v] = hn::MulAdd(upper, pixels, sums[r][v]);
-          if constexpr (kRows > 1) sums[r + 1][v] = hn::MulAdd(lower, pixels, sums[r + 1][v]);
-        }
-        if constexpr (kRows * kVectors == 12) keep_order();
+  }
+}
+
+// Adds one slab's products to a window of sums. They start from `bias`, unless that is null.
+template <int kBlockRows, int kVectors>
+HWY_NOINLINE void multiply_window(const Bundles& packed, std::span<const Bundle> bundles, const float* bias,
+                                  const float* panel, float* window) {
+  constexpr int kRows = kBundleOutputs / kBlockRows;
+  const uint16_t* const places = packed.places;
+  const uint16_t* place = places + int64_t{bundles[0].first_step} * kRows;
+  const float* weights = packed.weights + int64_t{bundles[0].first_step} * kBundleOutputs;
+  HWY_UNROLL(1)
+  for (const Bundle& bundle : bundles) {
+    int64_t outputs[kBundleOutputs];
+    Vec sums[kBundleOutputs][kVectors];
+    for (int o = 0; o < kBundleOutputs; ++o) outputs[o] = bundle.rows[o / kBlockRows] + o % kBlockRows;
+    if (bias != nullptr) {
+      for (int o = 0; o < kBundleOutputs; ++o) {
+        for (int v = 0; v < kVectors; ++v) sums[o][v] = splat(bias[outputs[o]]);
+      }
+    } else {
+      for (int o = 0; o < kBundleOutputs; ++o) {
+        for (int v = 0; v < kVectors; ++v) sums[o][v] = load(window + outputs[o] * kPitch + v * kLanes);
       }
     }
-    for (int r = 0; r < kRows; ++r) {
-      for (int v = 0; v < kVectors; ++v) store(sums[r][v], results + (output + r) * kResultPitch + v * kLanes);
+    HWY_UNROLL(1)
+    for (const uint16_t* end = places + int64_t{(&bundle)[1].first_step} * kRows; place != end;
+         place += kRows, weights += kBundleOutputs) {
+      take_step<kBlockRows>(place, weights, panel, sums);
+    }
+    for (int o = 0; o < kBundleOutputs; ++o) {
+      for (int v = 0; v < kVectors; ++v) store(sums[o][v], window + outputs[o] * kPitch + v * kLanes);
     }
   }
 }
 
-template <int kRows, int kVectors = most_vectors(kRows, kRegisters)>
-auto multiplier_for(int64_t vectors) {
+template <int kBlockRows, int kVectors = kTileVectors>
+auto multiplier_for(int64_t pixels) {
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return multiplier_for<kRows, kVectors - 1>(vectors);
+    if (pixels <= (kVectors - 1) * kLanes) return multiplier_for<kBlockRows, kVectors - 1>(pixels);
   }
-  return multiply_group<kRows, kVectors>;
+  return multiply_window<kBlockRows, kVectors>;
 }
 
-// `residual` and `output` point at the group's first output of the tile's first pixel.
-template <bool kHasResidual>
-HWY_INLINE void write_group(const float* results, int64_t pixels, int64_t outputs, int64_t stride, Bounds bounds,
-                            const float* residual, float* output) {
+// `residual` and `output` point at the window's first output of the tile's first pixel.
+HWY_NOINLINE void write_window(const float* sums, Block block, Bounds bounds, const float* residual, float* output) {
+  const auto [pixels, outputs, stride] = block;
   const Vec low = splat(bounds.low);
   const Vec high = splat(bounds.high);
   const auto write = [&](int64_t pixel, int64_t first, int64_t count, int64_t lanes) HWY_ATTR {
     Vec rows[kMostColumns];
-    load_columns([&](int64_t i) HWY_ATTR { return results + (first + i) * kResultPitch + pixel; }, rows);
+    load_columns([&](int64_t i) HWY_ATTR { return sums + (first + i) * kPitch + pixel; }, rows);
+    const int64_t offset = pixel * stride + first;
+    if (residual != nullptr) {
+      for (int64_t i = 0; i < kMostColumns; ++i) rows[i] += load(residual + offset + (i < count ? i * stride : 0));
+    }
     HWY_UNROLL(8)
     for (int64_t i = 0; i < kMostColumns; ++i) {
-      const int64_t offset = (pixel + i) * stride + first;
-      if (i < count)
-        store_up_to(clamp(kHasResidual ? rows[i] + load(residual + offset) : rows[i], low, high), output + offset,
-                    lanes);
+      if (i < count) store_up_to(clamp(rows[i], low, high), output + offset + i * stride, lanes);
     }
   };
-  int64_t pixel = 0;
-  for (; outputs == kGroup && pixel + kMostColumns <= pixels; pixel += kMostColumns) {
-    for (int64_t first = 0; first < kGroup; first += kLanes) write(pixel, first, kMostColumns, kLanes);
-  }
-  for (; pixel < pixels; pixel += kMostColumns) {
-    for (int64_t first = 0; first < outputs; first += kLanes) write(pixel, first, pixels - pixel, outputs - first);
+  HWY_UNROLL(1)
+  for (int64_t pixel = 0; pixel < pixels; pixel += kMostColumns) {
+    int64_t first = 0;
+    HWY_UNROLL(1)
+    for (; pixel + kMostColumns <= pixels && first + kLanes <= outputs; first += kLanes)
+      write(pixel, first, kMostColumns, kLanes);
+    HWY_UNROLL(1)
+    for (; first < outputs; first += kLanes) write(pixel, first, pixels - pixel, outputs - first);
   }
 }
 
-void run_tile(const Convolution& job, const Tile& tile, float* panel, Patches& patches) {
-  const int64_t width = round_up(tile.pixels, kLanes);
-  if (job.window.is_pointwise()) {
-    const int64_t depth = job.shape.group_inputs;
-    fill_panel(
-        width, depth,
-        [&](int64_t i) HWY_ATTR { return job.input + (tile.first_pixel + std::min(i, tile.pixels - 1)) * depth; },
-        panel);
-  } else {
-    const float** table = patches.locate(job.input, tile.first_pixel, tile.pixels, width);
-    for (int64_t segment = 0; segment < patches.segments(); ++segment, table += width) {
-      fill_panel(
-          width, patches.length(), [&](int64_t i) HWY_ATTR { return table[i]; },
-          panel + segment * patches.length() * width);
-    }
-  }
-
-  const int64_t vectors = width / kLanes;
-  const auto multiply = job.shape.block_rows == 4   ? multiplier_for<4>(vectors)
-                        : job.shape.block_rows == 2 ? multiplier_for<2>(vectors)
-                                                    : multiplier_for<1>(vectors);
-  const Blocks blocks(job.shape, job.packed);
+// `table` has the tile's rows, to a whole number of vectors.
+void run_tile(const Convolution& job, const BundleLayout& layout, const Bundles& packed, const Tile& tile,
+              GatheredRows input) {
+  const auto multiply = job.shape.block_rows == 4   ? multiplier_for<4>(tile.pixels)
+                        : job.shape.block_rows == 2 ? multiplier_for<2>(tile.pixels)
+                                                    : multiplier_for<1>(tile.pixels);
   const Epilogue clamp_only = {job.epilogue.activation};
   const int64_t stride = job.shape.outputs;
-  alignas(kAlignment) float results[kGroup * kResultPitch];
-  for (int64_t first = tile.first_output; first < tile.end_output; first += kGroup) {
-    multiply(blocks, first, panel, results);
-    const int64_t outputs = std::min(kGroup, tile.end_output - first);
-    const int64_t offset = tile.first_pixel * stride + first;
-    if (job.epilogue.residual != nullptr) {
-      write_group<true>(results, tile.pixels, outputs, stride, clamp_only.bounds(), job.epilogue.residual + offset,
-                        job.output + offset);
-    } else {
-      write_group<false>(results, tile.pixels, outputs, stride, clamp_only.bounds(), nullptr, job.output + offset);
+  for (int v = 0; v < kTileVectors; ++v) store(hn::Zero(kTag), tile.panel + v * kLanes);
+  const float** segment = input.table;
+  int64_t taken = 0;  // Of that segment.
+  for (int64_t slab = 0; slab < layout.slabs; ++slab) {
+    const int64_t depth = std::min(layout.slab_depth, job.shape.depth() - slab * layout.slab_depth);
+    for (int64_t filled = 0; filled < depth;) {
+      const int64_t length = std::min(depth - filled, input.length - taken);
+      fill_panel(tile.pixels, segment, taken, length, tile.panel + (1 + filled) * kPitch);
+      filled += length;
+      taken += length;
+      if (taken == input.length) taken = 0, segment += round_up(tile.pixels, kLanes);
+    }
+    for (int64_t first = tile.first_output; first < tile.end_output; first += kWindowOutputs) {
+      const int64_t outputs = std::min(kWindowOutputs, tile.end_output - first);
+      float* window = tile.sums + (layout.slabs > 1 ? first * kPitch : 0);
+      multiply(packed,
+               {packed.bundles + slab * layout.slab_bundles + first / kBundleOutputs,
+                static_cast<size_t>(divide_up(outputs, kBundleOutputs))},
+               slab == 0 ? packed.bias + first : nullptr, tile.panel, window);
+      if (slab + 1 < layout.slabs) continue;
+      const int64_t offset = tile.first_pixel * stride + first;
+      write_window(window, {tile.pixels, outputs, stride}, clamp_only.bounds(),
+                   job.epilogue.residual != nullptr ? job.epilogue.residual + offset : nullptr, job.output + offset);
     }
   }
   clamp_only.finish(job.machine.cpu, {tile.pixels, tile.end_output - tile.first_output, stride}, job.output,
@@ -194,121 +205,82 @@ namespace pith::kernels {
 
 namespace {
 
-// Calls visit(row of blocks, input, rows that exist) for each block that is kept.
-template <typename Visit>
-void for_blocks(const FilterShape& shape, const float* weights, const Visit& visit) {
-  const int64_t depth = shape.depth();
-  for (int64_t first = 0; first < shape.outputs; first += shape.block_rows) {
-    const int64_t rows = std::min(shape.block_rows, shape.outputs - first);
-    for (int64_t input = 0; input < depth; ++input) {
-      bool is_kept = false;
-      for (int64_t r = 0; r < rows; ++r) is_kept |= weights[(first + r) * depth + input] != 0;
-      if (is_kept) visit(first / shape.block_rows, input, rows);
-    }
-  }
-}
-
 bool supports(const Cpu& /*cpu*/, const Layer& layer) {
   return layer.is_pruned && !layer.is_transposed && layer.shape.groups == 1;
 }
 
 double cost(const Cpu& cpu, const Layer& layer) {
-  constexpr double kLatency = 8;  // Each block waits for the one before it, however few pixels there are.
+  constexpr double kLatency = 8;  // Each step waits for the one before it, however few pixels there are.
   if (layer.forces_sparse) return 0;
   const CpuCosts& costs = costs_of(cpu);
   const FilterShape& shape = layer.shape;
   const auto vectors = static_cast<double>(divide_up(layer.window.output_pixels(), cpu.lanes()));
   const double products =
-      static_cast<double>(shape.blocks) * std::max(kLatency, vectors * costs.sparse_block[shape.block_rows / 2]);
+      static_cast<double>(shape.blocks) * std::max(kLatency * static_cast<double>(shape.block_rows + 1) / 5,
+                                                   vectors * costs.sparse_block[shape.block_rows / 2]);
   const double transposes = static_cast<double>(shape.depth()) * costs.sparse_input +
                             static_cast<double>(shape.outputs) * costs.sparse_output;
   return costs.sparse_margin * (products + vectors * transposes);
 }
 
-int64_t packed_bytes(const Cpu& /*cpu*/, const Layer& layer) {
-  const FilterShape& shape = layer.shape;
-  const int64_t outputs = round_up(shape.outputs, kGroup);
-  return padded_bytes<float>(outputs) + padded_bytes<uint32_t>(outputs / shape.block_rows + 1) +
-         padded_bytes<uint32_t>(shape.blocks) + shape.blocks * shape.block_rows * int64_t{sizeof(float)};
+int64_t panel_floats(const BundleLayout& layout) { return (1 + layout.slab_depth + 7) * layout.tile_pixels; }
+
+int64_t sums_floats(const BundleLayout& layout, const FilterShape& shape) {
+  return round_up(layout.slabs > 1 ? shape.outputs : 1, kWindowOutputs) * layout.tile_pixels;
 }
 
-bool is_sound(const Layer& layer, const std::byte* packed) {
-  const FilterShape& shape = layer.shape;
-  const Blocks blocks(shape, reinterpret_cast<const float*>(packed));
-  const int64_t rows = round_up(shape.outputs, kGroup) / shape.block_rows;
-  return std::is_sorted(blocks.starts, blocks.starts + rows + 1) && blocks.starts[rows] == shape.blocks &&
-         std::all_of(blocks.inputs, blocks.inputs + shape.blocks,
-                     [&](uint32_t input) { return input < shape.depth(); });
-}
-
-void pack(const Cpu& cpu, const Layer& layer, const Weights& given, std::byte* /*workspace*/, std::byte* packed) {
-  const FilterShape& shape = layer.shape;
-  const float* weights = given.floats;
-  std::memset(packed, 0, static_cast<size_t>(packed_bytes(cpu, layer)));
-  const Blocks blocks(shape, reinterpret_cast<const float*>(packed));
-  if (given.bias != nullptr) std::copy_n(given.bias, shape.outputs, blocks.bias);
-  int64_t count = 0;
-  for_blocks(shape, weights, [&](int64_t row, int64_t input, int64_t rows) {
-    if (count == shape.blocks) return;  // Only if the count came from a forged cache.
-    for (int64_t r = 0; r < rows; ++r)
-      blocks.weights[count * shape.block_rows + r] = weights[(row * shape.block_rows + r) * shape.depth() + input];
-    blocks.inputs[count++] = static_cast<uint32_t>(input);
-    ++blocks.starts[row + 1];
-  });
-  std::partial_sum(blocks.starts, blocks.starts + round_up(shape.outputs, kGroup) / shape.block_rows + 1,
-                   blocks.starts);
-}
-
-// A deep layer takes fewer, so that its panel stays in the second-level cache.
-int64_t tile_vectors(const Cpu& cpu, const FilterShape& shape) {
-  const int64_t fitting = cpu.l2_bytes / 4 / ((shape.depth() + 1) * cpu.lanes() * int64_t{sizeof(float)});
-  return std::clamp<int64_t>(fitting, shape.block_rows == 1 ? 4 : 3,
-                             most_vectors(shape.block_rows, cpu.vector_registers()));
-}
-
-int64_t panel_floats(const Cpu& cpu, const FilterShape& shape) {
-  return (shape.depth() + 7) * tile_vectors(cpu, shape) * cpu.lanes();
-}
-
-Patches patches_for(const Cpu& cpu, const FilterShape& shape, const Window& window) {
-  return {shape, window, tile_vectors(cpu, shape) * cpu.lanes()};
-}
-
-int64_t thread_scratch_bytes(const Cpu& cpu, const FilterShape& shape, const Window& window) {
-  return padded_bytes<float>(panel_floats(cpu, shape)) +
-         (window.is_pointwise() ? 0 : patches_for(cpu, shape, window).scratch_bytes());
+int64_t thread_scratch_bytes(const BundleLayout& layout, const Layer& layer) {
+  return padded_bytes<float>(panel_floats(layout)) + padded_bytes<float>(sums_floats(layout, layer.shape)) +
+         (layer.window.is_pointwise() ? 0 : Patches(layer.shape, layer.window, layout.tile_pixels).scratch_bytes());
 }
 
 int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
-  return machine.threads->count() * thread_scratch_bytes(machine.cpu, layer.shape, layer.window);
+  return machine.threads->count() * thread_scratch_bytes(BundleLayout(machine.cpu, layer.shape), layer);
 }
 
 void run(const LayerRun& layer_run) {
+  constexpr int64_t kWidestTile = 64;         // Pixels.
+  constexpr int64_t kTaskProducts = 1 << 18;  // Multiply-adds that make a task worth its start.
   const Convolution job = Convolution::of(layer_run);
   const Cpu& cpu = job.machine.cpu;
+  const BundleLayout layout(cpu, job.shape);
+  const Bundles packed(layout, job.shape, job.packed);
   const int64_t pixels = job.window.output_pixels();
   const int64_t vectors = divide_up(pixels, cpu.lanes());
-  const int64_t tiles = divide_up(vectors, tile_vectors(cpu, job.shape));
+  const int64_t tiles = divide_up(pixels, layout.tile_pixels);
   const int64_t threads = job.machine.threads->count();
   const int64_t slice =
-      round_up(divide_up(job.shape.outputs, tiles < 4 * threads && tiles % threads != 0 ? threads : 1), kGroup);
-  const int64_t slices = divide_up(job.shape.outputs, slice);
-  const int64_t thread_bytes = thread_scratch_bytes(cpu, job.shape, job.window);
-  job.machine.for_tasks(tiles * slices, [&](int thread, int64_t task) {
-    // The first tiles take one vector more than the others.
-    const auto start_of = [&](int64_t tile) {
-      return std::min(pixels, (tile * (vectors / tiles) + std::min(tile, vectors % tiles)) * cpu.lanes());
-    };
-    const int64_t first_pixel = start_of(task % tiles);
-    const int64_t first_output = task / tiles * slice;
+      round_up(divide_up(job.shape.outputs, tiles < 4 * threads && tiles % threads != 0 ? threads : 1), kWindowOutputs);
+  const int64_t runs =
+      divide_up(tiles, divide_up(kTaskProducts, (job.shape.steps + 1) * kBundleOutputs * layout.tile_pixels));
+  const int64_t thread_bytes = thread_scratch_bytes(layout, layer_run.layer);
+  const bool is_pointwise = job.window.is_pointwise();
+  // The first tiles take one vector more than the others.
+  const auto start_of = [&, each = vectors / tiles, longer = vectors % tiles](int64_t tile) {
+    return std::min(pixels, (tile * each + std::min(tile, longer)) * cpu.lanes());
+  };
+  job.machine.for_tasks(runs * divide_up(job.shape.outputs, slice), [&](int thread, int64_t task) {
     std::byte* scratch = job.scratch + thread * thread_bytes;
-    auto* panel = take<float>(scratch, panel_floats(cpu, job.shape));
-    Patches patches = patches_for(cpu, job.shape, job.window);
-    if (!job.window.is_pointwise()) patches.attach(scratch);
-    PITH_SIMD(cpu, run_tile)(job,
-                             {first_pixel, start_of(task % tiles + 1) - first_pixel, first_output,
-                              std::min(job.shape.outputs, first_output + slice)},
-                             panel, patches);
+    Tile tile = {.first_output = task / runs * slice};
+    tile.end_output = std::min(job.shape.outputs, tile.first_output + slice);
+    tile.panel = take<float>(scratch, panel_floats(layout));
+    tile.sums = take<float>(scratch, sums_floats(layout, job.shape));
+    Patches patches(job.shape, job.window, layout.tile_pixels);
+    if (!is_pointwise) patches.attach(scratch);
+    const float* rows[kWidestTile];
+    for (int64_t i = task % runs * tiles / runs, end = (task % runs + 1) * tiles / runs; i < end; ++i) {
+      tile.first_pixel = start_of(i);
+      tile.pixels = start_of(i + 1) - tile.first_pixel;
+      const int64_t width = (tile.pixels + cpu.lanes() - 1) & -int64_t{cpu.lanes()};
+      GatheredRows input = {rows, 1, job.shape.group_inputs};
+      if (is_pointwise) {
+        for (int64_t row = 0; row < width; ++row)
+          rows[row] = job.input + (tile.first_pixel + std::min(row, tile.pixels - 1)) * input.length;
+      } else {
+        input = {patches.locate(job.input, tile.first_pixel, tile.pixels, width), patches.segments(), patches.length()};
+      }
+      PITH_SIMD(cpu, run_tile)(job, layout, packed, tile, input);
+    }
   });
 }
 
@@ -317,18 +289,12 @@ void run(const LayerRun& layer_run) {
 const Method kPrunedMethod = {.name = "sparse",
                               .supports = supports,
                               .cost = cost,
-                              .packed_bytes = packed_bytes,
-                              .pack = pack,
+                              .packed_bytes = bundles_bytes,
+                              .pack = pack_bundles,
                               .scratch_bytes = scratch_bytes,
                               .run = run,
                               .suits_bands = true,
-                              .is_sound = is_sound};
-
-int64_t count_blocks(const FilterShape& shape, const float* weights) {
-  int64_t count = 0;
-  for_blocks(shape, weights, [&](int64_t, int64_t, int64_t) { ++count; });
-  return count;
-}
+                              .is_sound = are_bundles_sound};
 
 }  // namespace pith::kernels
 #endif

@@ -10,5 +10,7 @@ extern const Method kPrunedMethod;
 
 // The blocks of shape.block_rows outputs by one input that have a weight other than zero.
 int64_t count_blocks(const FilterShape& shape, const float* weights);
+// What kPrunedMethod packs them into on this CPU, once shape.blocks is known.
+int64_t count_steps(const Cpu& cpu, const FilterShape& shape, const float* weights);
 
 }  // namespace pith::kernels

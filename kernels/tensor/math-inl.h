@@ -84,13 +84,6 @@ HWY_INLINE Vec bounded_exp2(Vec x) {
   return exp2_of_fraction(x - (rounded - splat(kRounder))) * power_of_two(rounded);
 }
 
-// x / (1 + 2^exponent)
-HWY_INLINE Vec gated(Vec x, Vec exponent) {
-  exponent = clamp(exponent, splat(-127.0F), splat(128.0F));
-  const Vec rounded = exponent + splat(kRounder);
-  return x / hn::MulAdd(exp2_of_fraction(exponent - (rounded - splat(kRounder))), power_of_two(rounded), splat(1.0F));
-}
-
 // factor * e^x, for a factor of 1 or 1/2.
 HWY_INLINE Vec exp(Vec x, float factor = 1) {
   x = clamp(x, splat(-104.0F), splat(90.0F));

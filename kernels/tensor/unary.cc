@@ -38,29 +38,32 @@ HWY_INLINE Vec hard_sigmoid(Vec x, float alpha, float beta) {
   return clamp(hn::MulAdd(x, splat(alpha), splat(beta)), hn::Zero(kTag), splat(1.0F));
 }
 
-// Gives x / (1 + 2^exponent(x)). Each exponent is made one turn ahead, or the chain of instructions that wait for each
-// other would be longer than a core can look past.
+HWY_NOINLINE void divide_by_powers(int64_t count, const float* x, const float* exponents, float* output) {
+  HWY_UNROLL(1)
+  for (int64_t i = 0; i < count; i += kLanes)
+    store_up_to(load(x + i) / (bounded_exp2(load(exponents + i)) + splat(1.0F)), output + i, count - i);
+}
+
+// Gives x / (1 + 2^exponent(x)). It takes two passes over a piece, as the instructions of both together wait for each
+// other in a longer chain than a core can look past.
 template <typename Exponent>
 HWY_NOINLINE void map_gated(Operands operands, Exponent exponent) {
+  constexpr int64_t kPiece = 512;  // Floats.
   const auto [rows, columns, stride] = operands.block;
-  const auto argument = [&](int64_t i) HWY_ATTR {
-    return operands.residual != nullptr ? load(operands.input + i) + load(operands.residual + i)
-                                        : load(operands.input + i);
-  };
-  for (int64_t row = 0; row < rows && columns > 0; ++row) {
-    int64_t i = row * stride;
-    const int64_t end = i + columns;
-    Vec x = argument(i);
-    Vec power = exponent(x);
-    HWY_UNROLL(1)
-    for (; i + kLanes < end; i += kLanes) {
-      const Vec next = argument(i + kLanes);
-      const Vec next_power = exponent(next);
-      store(gated(x, power), operands.output + i);
-      x = next;
-      power = next_power;
+  alignas(kAlignment) float arguments[kPiece];
+  alignas(kAlignment) float exponents[kPiece];
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t first = row * stride, end = first + columns; first < end; first += kPiece) {
+      const int64_t count = std::min(kPiece, end - first);
+      HWY_UNROLL(1)
+      for (int64_t i = 0; i < count; i += kLanes) {
+        Vec x = load(operands.input + first + i);
+        if (operands.residual != nullptr) x += load(operands.residual + first + i);
+        store(x, arguments + i);
+        store(clamp(exponent(x), splat(-127.0F), splat(128.0F)), exponents + i);
+      }
+      divide_by_powers(count, arguments, exponents, operands.output + first);
     }
-    store_up_to(gated(x, power), operands.output + i, end - i);
   }
 }
 

@@ -48,6 +48,7 @@ int64_t floats_bytes(const kernels::Layer& layer) {
 // What only reading all of the weights can tell.
 struct Facts {
   int64_t blocks;
+  int64_t steps;
   kernels::WeightFacts integers;
 };
 
@@ -111,7 +112,9 @@ Status ConstantWeights::count_blocks(kernels::FilterShape& shape) {
     PITH_TRY(widened.own(*call_.allocator, *call_.error));
     kernels::widen(call_.machine->cpu, weights_.narrow, 0, widened.count(), widened.as<float>());
   }
-  shape.blocks = kernels::count_blocks(shape, weights_.floats != nullptr ? weights_.floats : widened.as<float>());
+  const float* floats = weights_.floats != nullptr ? weights_.floats : widened.as<float>();
+  shape.blocks = kernels::count_blocks(shape, floats);
+  shape.steps = kernels::count_steps(call_.machine->cpu, shape, floats);
   return Status::kOk;
 }
 
@@ -128,20 +131,22 @@ Status ConstantWeights::examine(kernels::Layer& layer) {
   if (!layer.is_pruned && !is_integer(call_)) return Status::kOk;
 
   const auto is_sound = [&](const std::byte* bytes) {
-    const auto& [blocks, integers] = *reinterpret_cast<const Facts*>(bytes);
-    return blocks >= 0 && blocks <= shape.outputs * shape.depth() && integers.is_sound(shape);
+    const auto& [blocks, steps, integers] = *reinterpret_cast<const Facts*>(bytes);
+    return steps >= 0 && steps <= blocks && blocks <= shape.outputs * shape.depth() && integers.is_sound(shape);
   };
   const auto find_facts = [&](std::byte* bytes) {
     PITH_TRY(read());
     if (layer.is_pruned) PITH_TRY(count_blocks(shape));
-    new (bytes) Facts{shape.blocks, is_integer(call_) ? kernels::survey(call_.machine->cpu, shape, weights_.narrow)
-                                                      : kernels::WeightFacts{}};
+    new (bytes)
+        Facts{shape.blocks, shape.steps,
+              is_integer(call_) ? kernels::survey(call_.machine->cpu, shape, weights_.narrow) : kernels::WeightFacts{}};
     return Status::kOk;
   };
   const std::byte* bytes = nullptr;
   PITH_TRY(loading_.store.obtain(digest_of({static_cast<int64_t>(identity_), layer.is_pruned ? 1 : 0}), sizeof(Facts),
                                  is_sound, find_facts, bytes, *call_.error));
   shape.blocks = reinterpret_cast<const Facts*>(bytes)->blocks;
+  shape.steps = reinterpret_cast<const Facts*>(bytes)->steps;
   layer.facts = reinterpret_cast<const Facts*>(bytes)->integers;
   return Status::kOk;
 }
@@ -157,7 +162,7 @@ Status ConstantWeights::packed_for(const kernels::Method& method, const kernels:
     if (layer.is_transposed) key = digest_of({static_cast<int64_t>(key), axis.stride, axis.dilation});
   }
   const auto is_sound = [&](const std::byte* bytes) {
-    return method.is_sound == nullptr || method.is_sound(layer, bytes);
+    return method.is_sound == nullptr || method.is_sound(cpu, layer, bytes);
   };
   const auto fill = [&](std::byte* bytes) {
     PITH_TRY(read());

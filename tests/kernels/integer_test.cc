@@ -101,6 +101,7 @@ bool check_layer(Random& random, RandomLayer layer, const Method& method, bool i
     Floats errors(std::ssize(exact));
     std::ranges::fill(errors, 0.0F);
     integer.facts = survey(machine.cpu, layer.shape, weights.narrow);
+    if (is_pruned) integer.shape.steps = count_steps(machine.cpu, layer.shape, layer.weights.data());
     REQUIRE(integer.facts.is_sound(layer.shape));
     if (!method.supports(machine.cpu, integer)) return errors;
     is_supported = true;
@@ -111,7 +112,7 @@ bool check_layer(Random& random, RandomLayer layer, const Method& method, bool i
     method.pack(machine.cpu, integer, weights, workspace.bytes(), packed.bytes());
     method.run({machine, integer, packed.bytes(), bytes_of(input), from, nullptr, output.data(), scratch.bytes(), map});
     CHECK((packed.slack_is_untouched() && scratch.slack_is_untouched() && output.slack_is_untouched()));
-    CHECK((method.is_sound == nullptr || method.is_sound(integer, packed.bytes())));
+    CHECK((method.is_sound == nullptr || method.is_sound(machine.cpu, integer, packed.bytes())));
     for (int64_t i = 0; i < std::ssize(exact); ++i) {
       int32_t sum = 0;
       if (kind == 0) std::memcpy(&sum, &output[i], sizeof(sum));

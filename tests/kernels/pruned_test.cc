@@ -12,8 +12,11 @@ TEST_CASE("a pruned layer equals a plain dense loop") {
     CAPTURE(seed);
     Random random(seed);
     const int64_t size = random.among({1, 1, 3});
-    FilterShape shape = {
-        random.between(1, 70), random.among({1, 3, 16, 45, 70}), 1, {1, size, size}, random.among({1, 2, 4})};
+    FilterShape shape = {random.between(1, 140),
+                         random.among({1, 3, 16, 45, 70, size == 1 ? 1100 : 130}),
+                         1,
+                         {1, size, size},
+                         random.among({1, 2, 4})};
     Window window = random_window(random, shape, 2);
     if (size == 1 && seed % 2 == 0) {
       window = {};

@@ -1,5 +1,7 @@
 #include "tests/support/layers.h"
 
+#include "kernels/pruned/method.h"
+
 namespace pith::tests {
 namespace {
 
@@ -67,6 +69,7 @@ std::vector<double> RandomLayer::by_plain_loop() const {
 Floats RandomLayer::run(const kernels::Machine& machine, const kernels::Method& method,
                         const kernels::NarrowMatrix* narrow) const {
   kernels::Layer own = layer();
+  own.shape.steps = shape.blocks > 0 ? kernels::count_steps(machine.cpu, shape, weights.data()) : 0;
   if (narrow != nullptr) own.narrow = kernels::NarrowForm::of(*narrow);
   const Floats workspace(std::ssize(weights));
   const Floats packed(kernels::divide_up(method.packed_bytes(machine.cpu, own), 4));
