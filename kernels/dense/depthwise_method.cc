@@ -128,9 +128,14 @@ auto choose_line_function(const WindowAxis& axis) {
     return axis.kernel == width && axis.stride == stride && axis.dilation == 1;
   };
   if (is(3, 1)) return compute_line<3, 1>;
-  if (is(3, 2)) return compute_line<3, 2>;
-  if constexpr (HWY_TARGET != HWY_SSE2) {  // Those CPUs are too rare to be worth the size.
+  // Wider vectors have the sliding kernel for the first two, and SSE2 is too rare to be worth the size of the rest.
+  if constexpr (kLanes == 4) {
+    if (is(3, 2)) return compute_line<3, 2>;
+  }
+  if constexpr (kLanes == 4 && HWY_TARGET != HWY_SSE2) {
     if (is(5, 1)) return compute_line<5, 1>;
+  }
+  if constexpr (HWY_TARGET != HWY_SSE2) {
     if (is(7, 1)) return compute_line<7, 1>;
   }
   return compute_line<0, 0>;
@@ -216,7 +221,7 @@ const Method kDepthwiseMethod = {.name = "depthwise",
                                  .scratch_bytes = scratch_bytes,
                                  .run = run,
                                  .suits_bands = true,
- .pairs_lines = can_slide};
+                                 .pairs_lines = slides_on_pairs};
 
 }  // namespace pith::kernels
 #endif

@@ -38,13 +38,21 @@ HWY_INLINE Vec hard_sigmoid(Vec x, float alpha, float beta) {
   return clamp(hn::MulAdd(x, splat(alpha), splat(beta)), hn::Zero(kTag), splat(1.0F));
 }
 
-HWY_NOINLINE void divide_by_powers(int64_t count, const float* x, const float* exponents, float* output) {
-  HWY_UNROLL(1)
-  for (int64_t i = 0; i < count; i += kLanes)
-    store_up_to(load(x + i) / (bounded_exp2(load(exponents + i)) + splat(1.0F)), output + i, count - i);
+HWY_INLINE Vec bounded(Vec exponent) { return clamp(exponent, splat(-127.0F), splat(128.0F)); }
+
+// x / (1 + 2^exponent), for a bounded exponent.
+HWY_INLINE Vec gated(Vec x, Vec exponent) {
+  const Vec rounded = exponent + splat(kRounder);
+  return x / hn::MulAdd(exp2_of_fraction(exponent - (rounded - splat(kRounder))), power_of_two(rounded), splat(1.0F));
 }
 
-// Gives x / (1 + 2^exponent(x)). It takes two passes over a piece, as the instructions of both together wait for each
+HWY_NOINLINE void gate_all(int64_t count, const float* x, const float* exponents, float* output) {
+  HWY_UNROLL(1)
+  for (int64_t i = 0; i < count; i += kLanes)
+    store_up_to(gated(load(x + i), load(exponents + i)), output + i, count - i);
+}
+
+// Gates by a polynomial of x. It takes two passes over a piece, as the instructions of both together wait for each
 // other in a longer chain than a core can look past.
 template <typename Exponent>
 HWY_NOINLINE void map_gated(Operands operands, Exponent exponent) {
@@ -60,9 +68,9 @@ HWY_NOINLINE void map_gated(Operands operands, Exponent exponent) {
         Vec x = load(operands.input + first + i);
         if (operands.residual != nullptr) x += load(operands.residual + first + i);
         store(x, arguments + i);
-        store(clamp(exponent(x), splat(-127.0F), splat(128.0F)), exponents + i);
+        store(bounded(exponent(x)), exponents + i);
       }
-      divide_by_powers(count, arguments, exponents, operands.output + first);
+      gate_all(count, arguments, exponents, operands.output + first);
     }
   }
 }
@@ -119,6 +127,7 @@ void activate_block(const Activation& function, Block block, const float* input,
     PITH_CASE(kHardSigmoid, hard_sigmoid(x, alpha, beta));
     PITH_CASE(kHardSwish, hn::Mul(x, hard_sigmoid(x, alpha, beta)));
     PITH_CASE(kSigmoid, sigmoid(x));
+    PITH_CASE(kSilu, gated(x, bounded(hn::Mul(x, splat(-alpha * std::numbers::log2e_v<float>)))));
     PITH_CASE(kTanh, tanh(x));
     PITH_CASE(kErf, erf(x));
     PITH_CASE(kExp, exp(x));
@@ -129,9 +138,6 @@ void activate_block(const Activation& function, Block block, const float* input,
     PITH_CASE(kRound, hn::CopySign(hn::Round(x), x));
     PITH_CASE(kLog, log_plus(x, hn::Zero(kTag)));
     PITH_CASE(kAtan, atan(x));
-    case kSilu:
-      map_gated(operands, [slope = -alpha * std::numbers::log2e_v<float>](Vec x) HWY_ATTR { return x * splat(slope); });
-      return;
     case kGelu: return map_gated(operands, [](Vec x) HWY_ATTR { return gelu_exponent(x); });
     case kGeluTanh: return map_gated(operands, [](Vec x) HWY_ATTR { return gelu_tanh_exponent(x); });
     case kFloor:

@@ -102,15 +102,16 @@ TEST_CASE("depthwise convolution equals a plain loop") {
   }
 }
 
-TEST_CASE("3x3 depthwise convolution without stride equals a plain loop, however it is padded") {
-  for (int seed = 0; seed < rounds(40); ++seed) {
+TEST_CASE("3x3 and 5x5 depthwise convolution equals a plain loop, however it is padded") {
+  for (int seed = 0; seed < rounds(160); ++seed) {
     CAPTURE(seed);
     Random random(seed);
     const int64_t channels = random.between(2, 70);
+    const int64_t side = seed % 2 == 0 ? 3 : 5;
     Window window = {random.between(1, 2)};
     for (WindowAxis& axis : std::span(window.axes).subspan(1))
-      axis = {random.between(1, 9), random.between(1, 9), 3, 1, 1, random.between(-1, 3)};
-    check_method(RandomLayer(random, {channels, 1, channels, {1, 3, 3}}, window), kDepthwiseMethod);
+      axis = {random.between(1, 14), random.between(1, 9), side, 1 + seed / 2 % 2, 1, random.between(-1, side)};
+    check_method(RandomLayer(random, {channels, 1, channels, {1, side, side}}, window), kDepthwiseMethod);
   }
 }
 
