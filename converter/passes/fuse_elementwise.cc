@@ -165,7 +165,12 @@ class RunFinder {
 
 Value* add_run(Builder& b, const Run& run) {
   std::vector<Value*> values = run.inputs;
-  std::vector<Value*> inputs = run.inputs;
+  // A chain passes its lines to the first input, so that is a large one that nothing else reads.
+  const auto passed = std::ranges::find_if(values, [&](const Value* input) {
+    return input->producer != nullptr && input->readers == 1 && !may_be_smaller(input, run.members[0]->output());
+  });
+  if (passed != values.end()) std::iter_swap(values.begin(), passed);
+  std::vector<Value*> inputs = values;
   for (Value*& input : inputs) {
     if (input->replacement != nullptr) input = input->replacement;
   }

@@ -62,6 +62,14 @@ class Chain::Strip {
   std::byte* scratch_;
 };
 
+bool Chain::is_worth_passing(const Call& call, const Tensor& tensor) {
+  // Bytes are so much work for their size that the third-level cache keeps up, and bands make a
+  // depthwise layer stage its lines again. On a Zen 3, chains of 1.2 MB tensors lost time.
+  constexpr int64_t kMostUnchainedBytes = int64_t{4} << 20;
+  return tensor.rank() == 4 &&
+         tensor.bytes() > (tensor.element_bytes() == 1 ? kMostUnchainedBytes : call.machine->cpu.l2_bytes);
+}
+
 bool Chain::append(const Op& op, const Call& call) {
   constexpr int64_t kBandPixels = 96;  // Fewer would leave tiles part empty.
   const int64_t cache = call.machine->cpu.l2_bytes;
@@ -76,11 +84,7 @@ bool Chain::append(const Op& op, const Call& call) {
   layer.bands.pairs_lines = layer.bands.pairs_lines || (reads_pairs && down.stride == 1);
   if (layer.bands.pairs_lines) layer.band_lines = kernels::round_up(layer.band_lines, 2);
   layer.ring_lines = std::min(down.input, kernels::round_up(down.reach(layer.band_lines), reads_pairs ? 2 : 1));
-  // Bytes are so much work for their size that the third-level cache keeps up, and bands make a
-  // depthwise layer stage its lines again. On a Zen 3, chains of 1.2 MB tensors lost time.
-  constexpr int64_t kMostUnchainedBytes = int64_t{4} << 20;
-  const int64_t fitting = call.input(0).element_bytes() == 1 ? kMostUnchainedBytes : cache;
-  if (count_ > 0 && (call.input(0).bytes() <= fitting || 2 * layer.ring_lines > down.input)) return false;
+  if (count_ > 0 && (!is_worth_passing(call, call.input(0)) || 2 * layer.ring_lines > down.input)) return false;
   layers_[count_++] = layer;
   return true;
 }

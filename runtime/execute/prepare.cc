@@ -54,8 +54,9 @@ bool Execution::fits_plan(int index) const {
   const Step& step = steps_[index];
   if (node.follows_shapes) return true;
   // Chains and parts are chosen by their sizes.
-  if (node.op->bands != nullptr || step.chain_length == 0 || !step.call.parts.empty() ||
-      step.call.scratch_bytes > step.scratch.bytes)
+  const bool may_chain = node.op->bands != nullptr && (Chain::is_worth_passing(step.call, step.call.input(0)) ||
+                                                       Chain::is_worth_passing(step.call, step.call.output()));
+  if (may_chain || step.chain_length != 1 || !step.call.parts.empty() || step.call.scratch_bytes > step.scratch.bytes)
     return false;
   if (step.donor != nullptr && step.donor != overwritable_input(index)) return false;
   for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
@@ -269,7 +270,7 @@ void Execution::place_in_arena(int first, int last, int64_t scratch_bytes, Arena
   const int end = node.first_output + node.output_count;
   for (int value = node.first_output; value < end; ++value) {
     if (program_->values[value].location != Location::kArena) continue;
-    Slot* donor = value == node.first_output ? overwritable_input(last) : nullptr;
+    Slot* donor = value == node.first_output && first == last ? overwritable_input(last) : nullptr;
     if (value == node.first_output) steps_[last].donor = donor;
     slots_[value].holds_extent = true;
     if (donor != nullptr) {

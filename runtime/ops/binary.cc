@@ -1,5 +1,6 @@
 #include "kernels/tensor/binary.h"
 #include "runtime/ops/axes.h"
+#include "runtime/ops/pixelwise.h"
 
 namespace pith::runtime {
 namespace {
@@ -38,6 +39,14 @@ Status run(Call& call) {
   return call.require(defined, "an integer is divided by zero");
 }
 
+void run_band(const Call& call, const Band& band) {
+  const BandOperand a = band_input(call, band, 0);
+  const BandOperand b = band_input(call, band, 1);
+  static_cast<void>(kernels::binary(
+      band.machine, static_cast<kernels::BinaryKind>(call.as<format::Binary>().kind()), Element::kFloat32,
+      broadcast_walk<3>({&a.shape, &b.shape, &a.shape}, a.shape, {1, 1, 1}), a.data, b.data, band.output));
+}
+
 constexpr uint32_t kOperand = kNumber | type_bit(Element::kUint64) | type_bit(Element::kBool) | kMayOverwrite;
 
 }  // namespace
@@ -48,6 +57,8 @@ extern const Op kBinaryOp = {.operands = {kOperand, kOperand | kLikeFirst},
                              .infer = infer,
                              .prepare = prepare,
                              .run = run,
+                             .bands = pixelwise_bands,
+                             .run_band = run_band,
                              .reach = broadcast_reach};
 
 }  // namespace pith::runtime

@@ -1,6 +1,7 @@
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/activation.h"
 #include "runtime/ops/axes.h"
+#include "runtime/ops/pixelwise.h"
 
 namespace pith::runtime {
 namespace {
@@ -65,6 +66,23 @@ Status run(Call& call) {
   return Status::kOk;
 }
 
+void run_band(const Call& call, const Band& band) {
+  std::array<BandOperand, kMostRunInputs> operands;
+  std::array<kernels::RunInput, kMostRunInputs> inputs{};
+  std::array<const Shape*, kMostRunInputs> shapes{};
+  std::array<int64_t, kMostRunInputs> units{};
+  shapes.fill(&operands[0].shape);
+  units.fill(1);
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    operands[i] = band_input(call, band, i);
+    inputs[i] = {operands[i].data, call.input(i).type == Element::kBool};
+    shapes[i] = &operands[i].shape;
+  }
+  kernels::run_elementwise(band.machine, {call.kept<PreparedRun>().steps.data(), steps_of(call)},
+                           broadcast_walk(shapes, operands[0].shape, units), {inputs.data(), call.inputs.size()},
+                           band.output);
+}
+
 }  // namespace
 
 extern const Op kElementwiseOp = {.operands = {kFloat | type_bit(Element::kBool) | kMayOverwrite | kRepeats},
@@ -73,6 +91,8 @@ extern const Op kElementwiseOp = {.operands = {kFloat | type_bit(Element::kBool)
                                   .infer = infer,
                                   .prepare = prepare,
                                   .run = run,
+                                  .bands = pixelwise_bands,
+                                  .run_band = run_band,
                                   .reach = broadcast_reach};
 
 }  // namespace pith::runtime

@@ -1,4 +1,5 @@
 #include "runtime/ops/activation.h"
+#include "runtime/ops/pixelwise.h"
 
 namespace pith::runtime {
 namespace {
@@ -12,11 +13,18 @@ Status run(Call& call) {
   return Status::kOk;
 }
 
+void run_band(const Call& call, const Band& band) {
+  kernels::unary(band.machine, activation_of(&call.as<format::Unary>()), Element::kFloat32,
+                 band_input(call, band, 0).shape.count(), band.input, band.output);
+}
+
 }  // namespace
 
 extern const Op kUnaryOp = {.operands = {kFloat | type_bit(Element::kFloat64) | kMayOverwrite},
                             .check = check,
                             .run = run,
+                            .bands = pixelwise_bands,
+                            .run_band = run_band,
                             .reach = broadcast_reach};
 
 }  // namespace pith::runtime
