@@ -106,6 +106,10 @@ class AttentionFolder {
   bool take_scale(Operand operand) {
     Value* given = inputs_[operand];
     inputs_[operand] = unscaled(given, op_.scale);
+    if (const Node* view = is_private(inputs_[operand]) ? made_by(inputs_[operand], format::Op::Reshape) : nullptr) {
+      Value* flat = unscaled(view->inputs[0], op_.scale);
+      if (flat != view->inputs[0]) inputs_[operand] = b_.add(view->op, {flat, view->inputs[1]}, 1)[0];
+    }
     const Node* scaling = scaling_at_run_time(inputs_[operand]);
     if (scaling != nullptr && scaling->inputs[0]->rank() >= 2) {
       inputs_[operand] = scaling->inputs[0];

@@ -60,6 +60,12 @@ void recognize_attention(Graph& graph);
 // Lets Attention read its operands where they are, instead of transposed or repeated for each head.
 void fold_into_attention(Graph& graph);
 
+// Makes the queries, keys and values one product, and lets Attention read its heads without a Split or a transpose.
+void share_projections(Graph& graph);
+
+// Folds a channel shuffle into the weights that read it, and a Split or Slice of channels into those that make them.
+void fold_channel_moves(Graph& graph);
+
 // Moves zero padding into the convolution after it.
 void fold_padding(Graph& graph);
 

@@ -39,6 +39,7 @@ struct Scores {
   const Node* product = nullptr;
   const Node* scaling = nullptr;
   std::vector<Value*> masks;
+  Value* window_mask = nullptr;  // [1, windows, ...]: the batch has those windows of each picture in turn.
   Value* condition = nullptr;
   bool condition_blocks = false;
 };
@@ -57,9 +58,35 @@ bool match_product(Value* value, Scores& scores) {
   return queries->rank() >= 2 && queries->shape->back() != 0;
 }
 
+// Swin adds a mask for each window through a view [pictures, windows, heads, queries, keys]. Gives what it is added to.
+Value* before_window_mask(const Value* value, Value*& mask) {
+  const Node* sum =
+      made_by(value, format::Op::Reshape) != nullptr ? made_by(value->producer->inputs[0], BinaryKind::Add) : nullptr;
+  const Node* view = sum != nullptr ? made_by(sum->inputs[0], format::Op::Reshape) : nullptr;
+  if (view == nullptr || !is_private(sum->output()) || !is_private(view->output())) return nullptr;
+  Value* scores = view->inputs[0];
+  mask = sum->inputs[1];
+  if (value->rank() != 4 || scores->rank() != 4 || view->output()->rank() != 5 || mask->rank() != 5 ||
+      !mask->has_static_shape())
+    return nullptr;
+  const Shape window = scores->shape->slice(1, 4);
+  const Shape& viewed = *view->output()->shape;
+  const bool fits = window.is_static() && window.count() > 0 && value->shape->slice(1, 4) == window &&
+                    viewed.slice(2, 5) == window && sum->output()->shape == viewed && (*mask->shape)[0] == 1 &&
+                    viewed[1] > 0 && (*mask->shape)[1] == viewed[1];
+  return fits ? scores : nullptr;
+}
+
 std::optional<Scores> match_scores(Value* value, Scores scores) {
   constexpr size_t kMostMasks = 2;  // A bias for the positions, and one for the padding.
   if (!is_private(value)) return {};
+  if (scores.window_mask == nullptr && scores.masks.empty()) {
+    Scores further = scores;
+    Value* inner = before_window_mask(value, further.window_mask);
+    auto found = inner != nullptr ? match_scores(inner, further) : std::nullopt;
+    const Value* queries = found ? found->product->inputs[0] : nullptr;
+    if (queries != nullptr && queries->rank() == 4 && (*queries->shape)[0] == (*inner->shape)[0]) return found;
+  }
   if (const Node* sum = made_by(value, BinaryKind::Add); sum != nullptr && scores.masks.size() < kMostMasks) {
     for (size_t side = 0; side < 2; ++side) {
       Scores further = scores;
@@ -95,7 +122,11 @@ void match_attention(Builder& b, Node& node) {
   Value* queries = unscaled(scores->product->inputs[0], scores->op.scale);
   Value* keys = unscaled(scores->product->inputs[1], scores->op.scale);
   if (scores->scaling != nullptr) queries = b.add(scores->scaling->op, {queries, scores->scaling->inputs[1]}, 1)[0];
-  Value* mask = nullptr;
+  Value* mask = scores->window_mask;
+  if (mask != nullptr) {
+    Value* pictures = b.binary(BinaryKind::Div, b.size_of(queries, 0), b.integers({(*mask->shape)[1]}));
+    mask = b.add(format::TileT{}, {b.squeeze(mask, {0}), b.concat({pictures, b.integers({1, 1, 1})})});
+  }
   for (Value* term : scores->masks) mask = mask != nullptr ? b.binary(BinaryKind::Add, term, mask) : term;
   Value* admitted = scores->condition;
   if (scores->condition_blocks)

@@ -155,8 +155,28 @@ Value* sunk_shuffle(Builder& b, const Node& join) {
   return b.transpose(x, outward);
 }
 
+// Between a map and its tokens, a model goes to channels-first, views the pixels as other axes, and goes back. Gives
+// the same view of the channels-last tensor before all that, or null.
+Value* view_of_pixels(Builder& b, const Node& back) {
+  const Node* view = back.op.type == Op::Transpose ? made_by(back.inputs[0], Op::Reshape) : nullptr;
+  if (view == nullptr || view->inputs[0]->rank() < 3 || view->output()->rank() < 3) return nullptr;
+  const Value* planes = view->inputs[0];
+  const Shape& viewed = *view->output()->shape;
+  const Permutation inward = to_channels_last(viewed.rank);
+  if (permutation_of(planes) != inverse(to_channels_last(planes->rank())) || permutation_of(back.output()) != inward ||
+      viewed.slice(0, 2) != planes->shape->slice(0, 2) || viewed[1] < 1)
+    return nullptr;
+  Value* x = planes->producer->inputs[0];
+  // A size that is known, or all the pixels, can be said without the list that the model gave.
+  Value* pixels =
+      viewed.rank > 3 ? nullptr : b.reduce(format::ReduceKind::Product, b.slice(b.shape_of(x), 0, 1, -1), nullptr);
+  if (viewed.slice(2, viewed.rank).is_static()) pixels = b.integers({viewed.begin() + 2, viewed.end()});
+  return pixels != nullptr ? b.reshape(x, b.concat({b.size_of(x, 0), pixels, b.integers({viewed[1]})})) : nullptr;
+}
+
 void sink_through(Builder& b, Node& node) {
   if (Value* shuffled = sunk_shuffle(b, node)) return b.replace(node.output(), shuffled);
+  if (Value* viewed = view_of_pixels(b, node)) return b.replace(node.output(), viewed);
   const auto source =
       std::ranges::find_if(node.inputs, [](const Value* input) { return !permutation_of(input).empty(); });
   if (source == node.inputs.end()) return;

@@ -160,7 +160,8 @@ HWY_AFTER_NAMESPACE();
 namespace pith::kernels {
 namespace {
 
-constexpr int64_t kQueryBlock = 42;  // Queries at a time: whole tiles on every CPU.
+constexpr int64_t kQueryBlock = 42;      // Queries at a time: whole tiles on every CPU.
+constexpr int64_t kLastQueryBlock = 64;  // The most in a last block, which spares a very short one.
 
 struct KeyRange {
   int64_t begin = 0;
@@ -182,7 +183,7 @@ struct AttentionPlan {
     is_thin = group * job.queries <= ThinProduct::kMostRows &&
               (job.keys_are_rows || job.column_strides[Attention::kKeys] != 0);
     score_stride = padded_bytes<float>(job.keys) / int64_t{sizeof(float)};
-    score_floats = (is_thin ? group * job.queries : std::min(kQueryBlock, job.queries)) * score_stride;
+    score_floats = (is_thin ? group * job.queries : std::min(kLastQueryBlock, job.queries)) * score_stride;
   }
 
   [[nodiscard]] int64_t thread_bytes() const {
@@ -316,11 +317,11 @@ class AttentionTask {
     pack(keys, {first_key(), job_.keys_are_rows ? row : column, job_.keys_are_rows ? column : row}, packed_keys);
     pack(values, {at<float>(kValues, 0, keys_.begin), 1, job_.row_strides[kValues]}, packed_values);
 
-    std::array<float, kQueryBlock> factors = {};
-    std::array<ScoreRow, kQueryBlock> rows;
+    std::array<float, kLastQueryBlock> factors = {};
+    std::array<ScoreRow, kLastQueryBlock> rows;
     for (int64_t head = 0; head < plan_.group; ++head) {
-      for (int64_t first = begin; first < end && !machine_.is_stopped(); first += kQueryBlock) {
-        const int64_t count = std::min(kQueryBlock, end - first);
+      for (int64_t first = begin, count = 0; first < end && !machine_.is_stopped(); first += count) {
+        count = end - first <= kLastQueryBlock ? end - first : kQueryBlock;
         keys.outputs = std::max<int64_t>(1, range_of(head, first, first + count).end - keys_.begin);
         keys.multiply(cpu, count, at<float>(kQueries, head, first), job_.row_strides[kQueries], packed_keys, scores_,
                       plan_.score_stride);

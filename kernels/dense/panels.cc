@@ -1,6 +1,8 @@
 #include "kernels/dense/panels.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cstring>
 
 #include "kernels/dense/gemm.h"
 #include "kernels/tensor/transpose.h"
@@ -35,7 +37,15 @@ void Panels::pack(const Cpu& cpu, WeightMatrix weights, const float* bias, float
       continue;
     }
     for (int64_t step = 0; step < depth; ++step) {
-      std::copy_n(source + step * weights.depth_stride, count, panel + (step + 1) * width);
+      constexpr int64_t kRun = 8;  // Floats. Every NR is a multiple, and a call would take longer than the copy.
+      const float* from = source + step * weights.depth_stride;
+      float* to = panel + (step + 1) * width;
+      int64_t i = 0;
+      for (; i + kRun <= count; i += kRun) {
+        std::memcpy(to + i, from + i, kRun * sizeof(float));
+        std::atomic_signal_fence(std::memory_order_seq_cst);  // Or the compiler makes the loop that call again.
+      }
+      if (i < count) std::copy(from + i, from + count, to + i);
     }
   }
 }

@@ -30,26 +30,28 @@ HWY_INLINE void transpose_strip(int64_t rows, int64_t columns, const float* from
 }
 
 // Between kPlanes planes, `stride` apart, and their interleaved elements: a picture's colours, or the parts of complex
-// numbers. Gives the number of places that it moved, which is whole vectors.
+// numbers. Gives the number of places that it moved, which is all unless they are less than a vector.
 template <int kPlanes, typename T>
 HWY_INLINE int64_t move_planes(bool interleaves, int64_t places, int64_t stride, const T* from, T* to) {
   constexpr hn::ScalableTag<T> kElements;
   constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(kElements));
-  int64_t i = 0;
+  if (places < kStep) return 0;
   HWY_UNROLL(1)
-  for (; interleaves && i + kStep <= places; i += kStep) {
+  for (int64_t next = 0; interleaves && next < places; next += kStep) {
+    const int64_t i = std::min(next, places - kStep);
     const auto plane = [&](int64_t number) HWY_ATTR { return hn::LoadU(kElements, from + number * stride + i); };
     if constexpr (kPlanes == 2) hn::StoreInterleaved2(plane(0), plane(1), kElements, to + 2 * i);
     if constexpr (kPlanes == 3) hn::StoreInterleaved3(plane(0), plane(1), plane(2), kElements, to + 3 * i);
   }
   HWY_UNROLL(1)
-  for (; i + kStep <= places; i += kStep) {
+  for (int64_t next = 0; !interleaves && next < places; next += kStep) {
+    const int64_t i = std::min(next, places - kStep);
     hn::Vec<decltype(kElements)> planes[kPlanes];
     if constexpr (kPlanes == 2) hn::LoadInterleaved2(kElements, from + 2 * i, planes[0], planes[1]);
     if constexpr (kPlanes == 3) hn::LoadInterleaved3(kElements, from + 3 * i, planes[0], planes[1], planes[2]);
     for (int plane = 0; plane < kPlanes; ++plane) hn::StoreU(planes[plane], kElements, to + plane * stride + i);
   }
-  return i;
+  return places;
 }
 
 // SSE2 has no instruction that shuffles bytes.
@@ -94,9 +96,7 @@ void transpose_tiles(int64_t rows, int64_t columns, const float* from, int64_t f
     if (planes <= 1) return;
     const int64_t moved = planes == 2 ? move_planes<2>(interleaves, places, stride, from, to)
                                       : move_planes<3>(interleaves, places, stride, from, to);
-    (interleaves ? columns : rows) -= moved;
-    from += moved * (interleaves ? 1 : planes);
-    to += moved * (interleaves ? planes : 1);
+    if (moved > 0) return;
   }
   constexpr int64_t kTile = 32;  // Both sides of a tile stay in the first-level cache.
   for (int64_t top = 0; top < rows; top += kTile) {

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 from models import Graph, assert_close, command, reference
+from packed import PackedModel
 
 import pith
 
@@ -55,6 +56,23 @@ def test_a_chain_of_layers_on_a_large_map(seed, tmp_path):
     assert sum(turns > 10 for turns in turns_of(model, tmp_path).values()) >= 2
 
 
+@pytest.mark.parametrize("other", [(), (24, 1, 1), (2, 24, 1, 1), (150, 1), (1, 1, 150, 160), (2, 24, 150, 160)])
+@pytest.mark.parametrize("steps", [1, 2])
+def test_element_wise_ops_join_a_chain(other, steps, tmp_path):
+    g = Graph()
+    y = g.Tanh(g.Conv(g.input((2, 3, 150, 160)), g.noise(24, 3, 1, 1)))
+    y = g.Mul(y, g.noise(*other))
+    y = g.Abs(y) if steps == 2 else y
+    name = g.nodes[-1].name
+    y = g.Erf(g.MaxPool(y, kernel_shape=[3, 3], pads=[1] * 4))
+    model = g.model(g.Conv(y, g.noise(2, 24, 1, 1)))
+    for threads in (1, 2):
+        actual = pith.InferenceSession(model, threads=threads).run(None, g.feed)
+        assert_close(actual, reference(model).run(None, g.feed), 2e-5)
+    turns = turns_of(model, tmp_path)
+    assert min(turns[name], turns[g.nodes[-2].name]) > 10
+
+
 @pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
 @pytest.mark.parametrize(("size", "widths"), [(3, (24, 24)), (3, (17, 40, 16)), (1, (16, 48, 32)), (1, (64, 64))])
 def test_a_layer_reads_the_parts_of_a_concat_where_they_are(size, widths, isa):
@@ -76,6 +94,10 @@ def shuffled(g, x):
     return g.Reshape(groups, g.Concat(batch, [12], sides, axis=0))
 
 
+def wide(g, x):
+    return g.Relu(g.Conv(x, g.noise(64, 12, 1, 1), g.noise(64)))
+
+
 def heads(g, x):
     x = g.Tanh(g.Conv(x, g.noise(40, 12, 1, 1)))
     return [g.Conv(x, g.noise(n, 40, 3, 3) / 9, g.noise(n) if n > 1 else None, pads=[1] * 4) for n in (1, 7, 2)]
@@ -83,7 +105,22 @@ def heads(g, x):
 
 # Each takes a layer's result [N,12,H,W], and gives the ops that should be left, but for arithmetic on shapes.
 REWRITES = {
-    "a channel shuffle": (lambda g, x: g.Conv(shuffled(g, x), g.noise(2, 12, 1, 1)), "Transpose Conv"),
+    "a channel shuffle": (lambda g, x: g.Conv(shuffled(g, x), g.noise(2, 12, 2, 1)), "Conv"),
+    "a shuffle before groups": (lambda g, x: g.Conv(shuffled(g, x), g.noise(2, 6, 1, 1), group=2), "Transpose Conv"),
+    "part of a shuffle": (
+        lambda g, x: g.Conv(g.Slice(shuffled(g, x), [3], [9], [1]), g.noise(2, 6, 1, 1)),
+        "Slice Conv",
+    ),
+    "a part that cuts a shuffle's groups": (
+        lambda g, x: g.Conv(g.Slice(shuffled(g, x), [2], [8], [1]), g.noise(2, 6, 1, 1)),
+        "Transpose Slice Conv",
+    ),
+    "a split layer": (lambda g, x: g.Mul(*g.Split(wide(g, x), [32, 32], axis=1, outputs=2)), "Conv Conv Binary"),
+    "a sliced layer": (lambda g, x: g.Slice(wide(g, x), [-32], [-16], [1]), "Conv"),
+    "a layer that is also read whole": (
+        lambda g, x: g.Concat(y := wide(g, x), g.Slice(y, [16], [32], [1]), axis=1),
+        "Conv Slice Concat",
+    ),
     "a pixel shuffle": (
         lambda g, x: g.Conv(g.DepthToSpace(x, blocksize=2, mode="CRD"), g.noise(2, 3, 1, 1)),
         "Transpose Conv",
@@ -120,6 +157,96 @@ def test_what_lies_between_layers_is_folded(name, tmp_path):
     graph = command("pack", tmp_path / "m.onnx", "--print-graph").stdout
     ops = [op for op in re.findall(r"float32\S* = (\w+)\(", graph) if op != "Reshape"]
     assert ops == ["Transpose", "Conv", *expected.split(), "Transpose"]
+
+
+def test_a_vision_transformer_keeps_its_tokens_channels_last(tmp_path):
+    g = Graph()
+    patches = g.Conv(g.input((2, 3, 8, 12), ["N", 3, "H", "W"]), g.noise(16, 3, 4, 4), strides=[4, 4])
+    x = g.Transpose(g.Reshape(patches, [0, 0, -1]), perm=[0, 2, 1])
+    for _ in range(2):
+        x = g.Add(x, g.MatMul(g.Tanh(x), g.noise(16, 16) / 4))
+    g.check(x)
+    assert ops_of(g.model(x), tmp_path).count("Transpose") == 1
+
+
+def projected(g, x, outputs=32):
+    return g.Add(g.MatMul(x, g.noise(24, outputs) / 5), g.noise(outputs))
+
+
+def as_heads(g, x, heads=4):
+    return g.Transpose(g.Reshape(x, [0, 0, heads, 8]), perm=[0, 2, 1, 3])
+
+
+def along_an_axis_of_three(g, x):
+    return g.Transpose(g.Reshape(projected(g, x, 96), [0, 0, 3, 4, 8]), perm=[2, 0, 3, 1, 4])
+
+
+# Each gives queries, keys and values [batch, heads, rows, 8], and the number of products that should be left.
+PROJECTIONS = {
+    "three products": (lambda g, x: [as_heads(g, projected(g, x)) for _ in range(3)], 1),
+    "one head of keys": (lambda g, x: [as_heads(g, projected(g, x, 8 * n), n) for n in (4, 1, 1)], 1),
+    "scaled queries": (
+        lambda g, x: [as_heads(g, g.Mul(projected(g, x), np.float32(scale))) for scale in (0.3, 1, 1)],
+        1,
+    ),
+    "other queries": (lambda g, x: [as_heads(g, projected(g, y)) for y in (g.Tanh(x), x, x)], 2),
+    "a split": (
+        lambda g, x: [as_heads(g, y) for y in g.Split(projected(g, x, 96), [32] * 3, axis=2, outputs=3)],
+        1,
+    ),
+    "slices": (
+        lambda g, x: [
+            as_heads(g, g.Slice(y, [at], [at + 32], [-1])) for y in [projected(g, x, 96)] for at in (64, 0, 32)
+        ],
+        1,
+    ),
+    "gathers": (
+        lambda g, x: [g.Gather(y, np.int64(at)) for y in [along_an_axis_of_three(g, x)] for at in (0, -1, 1)],
+        1,
+    ),
+    "unbinding": (
+        lambda g, x: [g.Squeeze(y, [0]) for y in g.Split(along_an_axis_of_three(g, x), [1] * 3, outputs=3)],
+        1,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PROJECTIONS)
+@pytest.mark.parametrize("rows", [1, 70])
+def test_queries_keys_and_values_are_one_product(name, rows, tmp_path):
+    g = Graph()
+    project, products = PROJECTIONS[name]
+    queries, keys, values = project(g, g.input((2, rows, 24), ["N", "T", 24]))
+    scores = g.MatMul(queries, g.Transpose(keys, perm=[0, 1, 3, 2]))
+    y = g.Transpose(g.MatMul(g.Softmax(scores, axis=-1), values), perm=[0, 2, 1, 3])
+    g.check(y, threads=2)
+    ops = ops_of(g.model(y), tmp_path)
+    assert ops.count("Linear") == products
+    assert set(ops) <= {"Linear", "Reshape", "Attention", "Unary"}
+
+
+def test_attention_takes_a_mask_for_each_window(tmp_path):
+    g = Graph()
+    queries, keys, values = (g.input((6, 2, 5, 8), ["B", 2, 5, 8]) for _ in range(3))
+    queries, keys = g.Add(queries, keys), g.Sub(queries, keys)
+    scores = g.Add(g.MatMul(queries, g.Transpose(g.Mul(keys, queries), perm=[0, 1, 3, 2])), g.noise(1, 2, 5, 5))
+    scores = g.Reshape(g.Add(g.Reshape(scores, [-1, 3, 2, 5, 5]), g.noise(1, 3, 1, 5, 5)), [-1, 2, 5, 5])
+    y = g.MatMul(g.Softmax(scores, axis=-1), values)
+    g.check(y)
+    assert "Softmax" not in ops_of(g.model(y), tmp_path)
+
+
+@pytest.mark.parametrize(("options", "kernel"), [({}, "winograd 1-D"), ({"winograd": "off"}, "gemm")])
+def test_a_long_sound_takes_winograd_and_no_more_memory(options, kernel, tmp_path):
+    g = Graph()
+    x = g.input((1, 64, 500), [1, 64, "T"])
+    weights = g.noise(64, 64, 7) / 20
+    model = g.model(g.Add(x, g.Conv(x, weights, g.noise(64), dilations=[3], pads=[9, 9])))
+    assert PackedModel(model, tmp_path, shape={x: (1, 64, 500)}, **options).kernels == [kernel]
+    packed = PackedModel(model, tmp_path, **options)
+    assert packed.memory < 1.3 * weights.nbytes
+    for length in (500, 1, 37):
+        packed.check({x: g.noise(1, 64, length)})
 
 
 def test_a_one_hot_product_is_a_gather(tmp_path):
