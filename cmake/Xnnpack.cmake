@@ -44,7 +44,7 @@ function(pith_xnnpack_gemms variant flags)
   endforeach()
 endfunction()
 
-if(pith_architecture STREQUAL "x64")
+if(pith_family STREQUAL "x86")
   set(keep_nan "${PROJECT_SOURCE_DIR}/kernels/xnnpack/sse_keep_nan.h")
   if(MSVC)
     set(sse "/FI${keep_nan}")

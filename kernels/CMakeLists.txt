@@ -12,7 +12,7 @@ if(NOT MSVC)
     tensor/resize.cc tensor/roi_align.cc tensor/roi_pool.cc voxel/densify.cc voxel/voxelize.cc
     PROPERTIES COMPILE_OPTIONS -Os)
 endif()
-if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT MSVC AND pith_architecture STREQUAL "x64")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT MSVC AND pith_family STREQUAL "x86")
   # The hot loops say how they are unrolled. The compiler's copies of the others, and its padding, are 8% of the code.
   target_compile_options(pith_kernels PRIVATE -falign-loops=1 "SHELL:-mllvm -unroll-runtime=false"
     "SHELL:-mllvm -unroll-allow-partial=false" "SHELL:-mllvm -unroll-allow-peeling=false"

@@ -1,0 +1,5 @@
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR armv7)
+set(triple arm-linux-gnueabihf)
+include(${CMAKE_CURRENT_LIST_DIR}/clang.cmake)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-arm -cpu cortex-a7 -L /usr/${triple} -E PITH_EMULATED=1)
