@@ -15,17 +15,7 @@ pith_build_flatc()
 
 pith_header_library(xxhash .)
 
-pith_header_library(highway .)
-if(pith_family STREQUAL "x86")
-  target_compile_definitions(pith_highway INTERFACE HWY_DISABLE_PCLMUL_AES HWY_COMPILE_ALL_ATTAINABLE
-    "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_SSE2)" HWY_BASELINE_TARGETS=HWY_SSE2)
-else()
-  target_compile_definitions(pith_highway INTERFACE HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_NEON_WITHOUT_AES)
-endif()
-# Highway turns its assertions on in sanitized and debug builds, and they call a part of it that is not linked.
-if(PITH_SANITIZE OR MSVC)
-  target_compile_definitions(pith_highway INTERFACE HWY_IS_DEBUG_BUILD=0)
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/Highway.cmake)
 
 if(PITH_BUILD_TOOLS)
   pith_header_library(protozero include)
@@ -50,25 +40,7 @@ if(PITH_BUILD_TESTS)
   pith_header_library(doctest .)
 endif()
 
-pith_source(cpuinfo)
-if(WIN32)
-  set(folders x86 x86/cache x86/windows)
-elseif(pith_family STREQUAL "x86")
-  set(folders x86 x86/cache x86/linux linux)
-else()
-  set(folders arm arm/linux linux)
-endif()
-list(TRANSFORM folders REPLACE ".+" "${cpuinfo_source}/src/\\0/*.c")
-file(GLOB sources "${cpuinfo_source}/src/*.c" ${folders})
-list(FILTER sources EXCLUDE REGEX "/(mock[a-z]*|aarch32-isa|tlb)\\.c$")
-add_library(pith_cpuinfo OBJECT ${sources})
-target_include_directories(pith_cpuinfo SYSTEM PUBLIC "${cpuinfo_source}/include" PRIVATE "${cpuinfo_source}/src")
-target_compile_definitions(pith_cpuinfo PRIVATE CPUINFO_LOG_LEVEL=0 _GNU_SOURCE)
-target_compile_options(pith_cpuinfo PRIVATE ${pith_silence} $<$<NOT:$<BOOL:${MSVC}>>:-Os>)
-if(MINGW)
-  target_compile_options(pith_cpuinfo PRIVATE "-Dmax(a,b)=((a)>(b)?(a):(b))") # MinGW's headers withhold it.
-  target_compile_definitions(pith_cpuinfo PRIVATE __USE_MINGW_ANSI_STDIO=0) # Its one snprintf would link 20 kB.
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/Cpuinfo.cmake)
 
 pith_source(pthreadpool) # XNNPACK's headers include its header. None of its code is linked.
 

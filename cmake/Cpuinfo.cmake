@@ -1,0 +1,20 @@
+# cpuinfo, which tells the cores' kinds, instruction sets and caches.
+pith_source(cpuinfo)
+if(WIN32)
+  set(folders x86 x86/cache x86/windows)
+elseif(pith_family STREQUAL "x86")
+  set(folders x86 x86/cache x86/linux linux)
+else()
+  set(folders arm arm/linux linux)
+endif()
+list(TRANSFORM folders REPLACE ".+" "${cpuinfo_source}/src/\\0/*.c")
+file(GLOB sources "${cpuinfo_source}/src/*.c" ${folders})
+list(FILTER sources EXCLUDE REGEX "/(mock[a-z]*|aarch32-isa|tlb)\\.c$")
+add_library(pith_cpuinfo OBJECT ${sources})
+target_include_directories(pith_cpuinfo SYSTEM PUBLIC "${cpuinfo_source}/include" PRIVATE "${cpuinfo_source}/src")
+target_compile_definitions(pith_cpuinfo PRIVATE CPUINFO_LOG_LEVEL=0 _GNU_SOURCE)
+target_compile_options(pith_cpuinfo PRIVATE ${pith_silence} $<$<NOT:$<BOOL:${MSVC}>>:-Os>)
+if(MINGW)
+  target_compile_options(pith_cpuinfo PRIVATE "-Dmax(a,b)=((a)>(b)?(a):(b))") # MinGW's headers withhold it.
+  target_compile_definitions(pith_cpuinfo PRIVATE __USE_MINGW_ANSI_STDIO=0) # Its one snprintf would link 20 kB.
+endif()
