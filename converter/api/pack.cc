@@ -25,6 +25,10 @@ struct pith_packer {
 
 namespace {
 
+constexpr const char* kNoMemory =
+    sizeof(void*) == 4 ? "out of memory in the address space of a 32-bit process: pack the model with a 64-bit Pith"
+                       : "out of memory";
+
 // No exception passes this.
 template <typename Work>
 pith_status guarded(std::string& message, const Work& work) noexcept {
@@ -42,7 +46,9 @@ pith_status guarded(std::string& message, const Work& work) noexcept {
   } catch (const Failure& failure) {
     return report(failure.status(), failure.what());
   } catch (const std::bad_alloc&) {
-    return report(Status::kOutOfMemory, "out of memory");
+    return report(Status::kOutOfMemory, kNoMemory);
+  } catch (const std::length_error&) {  // A container that would outgrow the address space.
+    return report(Status::kOutOfMemory, kNoMemory);
   } catch (const std::exception& other) {
     return report(Status::kBadModel, other.what());
   }
@@ -188,6 +194,13 @@ int32_t pith_packer_is_map(const pith_packer* packer, const char* output) {
 double pith_packer_tolerance(const pith_packer* packer) {
   const int bits = packer != nullptr ? packer->findings.narrowest_bits : 32;
   return bits >= 32 ? 2e-4 : bits >= 16 ? 1e-2 : 8e-2;
+}
+
+pith_status pith_replace_file(const char* from, const char* to, pith_error* error) {
+  pith::runtime::Error report(error);
+  return static_cast<pith_status>(from == nullptr || to == nullptr
+                                      ? report.fail(Status::kBadArgument, "`from` or `to` is null")
+                                      : rename_over(from, to, pith::runtime::system_allocator(), report));
 }
 
 pith_status pith_onnx_tensor_read(const void* data, size_t bytes, pith_onnx_tensor** tensor, pith_error* error) {

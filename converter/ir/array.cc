@@ -1,20 +1,34 @@
 #include "converter/ir/array.h"
 
 #include "converter/ir/narrow.h"
+#include "runtime/core/memory.h"
 #include "runtime/ops/cast.h"
 
 namespace pith::converter {
+namespace {
+
+// What a std::vector is asked for, which count() and size_bytes() then cannot exceed.
+size_t room_for(Element type, const Shape& shape) {
+  const int64_t bytes = shape.count() * runtime::element_size(type);
+  if (bytes > runtime::kLargestBlock - runtime::kSlack)
+    or_throw([&](runtime::Error& error) { return runtime::out_of_memory(bytes, error); });
+  return static_cast<size_t>(bytes + runtime::kSlack);
+}
+
+}  // namespace
 
 Array::Array(Element type, const Shape& shape)
     : type_(type),
       shape_(checked_shape({shape.begin(), shape.end()})),
-      memory_(std::make_shared<std::vector<std::byte>>(size_bytes() + runtime::kSlack)) {}
+      memory_(std::make_shared<std::vector<std::byte>>(room_for(type_, shape_))) {}
 
 Array::Array(Narrow narrow)
     : type_(Element::kFloat32),
       shape_(narrow.values.shape()),
       memory_(std::make_shared<std::vector<std::byte>>()),
-      narrow_(std::make_shared<const Narrow>(std::move(narrow))) {}
+      narrow_(std::make_shared<const Narrow>(std::move(narrow))) {
+  room_for(type_, shape_);
+}
 
 std::span<std::byte> Array::bytes() const {
   if (memory_->empty()) *memory_ = std::move(*widened().memory_);

@@ -71,7 +71,7 @@ std::string_view bytes_of(const std::vector<T>& list) {
 
 Array read_elements(const Stored& stored, Element type, const Shape& shape, Files& files) {
   const auto size = static_cast<size_t>(runtime::element_size(type));
-  const auto count = static_cast<size_t>(shape.count());
+  const auto count = static_cast<uint64_t>(shape.count());
   std::string_view source = bytes_of(stored.integers);
   size_t stride = size;
   if (stored.is_external) {
@@ -105,7 +105,7 @@ Array decode_dense(const Stored& stored, Files& files) {
   const Array packed = read_elements(stored, type, {runtime::divide_up(shape.count(), per_byte)}, files);
   const std::span<const uint8_t> bytes = packed.as<uint8_t>();
   Array codes(type, shape);
-  size_t bit = 0;
+  uint64_t bit = 0;
   for (uint8_t& code : codes.as<uint8_t>()) {
     code = bytes[bit / 8] >> bit % 8 & ((1 << bits) - 1);
     bit += bits;

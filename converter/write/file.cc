@@ -80,7 +80,9 @@ class Writer {
   [[nodiscard]] std::vector<std::byte> assemble(std::span<const uint8_t> graph) const {
     const format::Header header = {format::kMagic, format::kVersion, static_cast<uint32_t>(graph.size()),
                                    aligned(sizeof(header) + graph.size()), weights_bytes_};
-    std::vector<std::byte> file(header.weights_offset + header.weights_bytes + format::kTailBytes);
+    const auto size = static_cast<int64_t>(header.weights_offset + header.weights_bytes + format::kTailBytes);
+    if (size > runtime::kLargestBlock) throw std::bad_alloc();
+    std::vector<std::byte> file(static_cast<size_t>(size));
     std::memcpy(file.data(), &header, sizeof(header));
     std::memcpy(file.data() + sizeof(header), graph.data(), graph.size());
     for (const auto& [bytes, offset] : offsets_)

@@ -30,7 +30,7 @@ Status estimate(pith_model* model, const pith_session_options* options, const pi
     needed.bytes += Buffer::cost_of(input.bytes());
   }
   PITH_TRY(session->execution.estimate(needed));
-  *result = {session->meter.bytes() + static_cast<size_t>(needed.bytes), needed.is_complete ? 1 : 0};
+  *result = {saturated_size(static_cast<int64_t>(session->meter.bytes()) + needed.bytes), needed.is_complete ? 1 : 0};
   return Status::kOk;
 }
 
@@ -40,7 +40,7 @@ size_t pith_model_memory(const pith_model* model) { return model != nullptr ? mo
 size_t pith_session_memory(const pith_session* session) { return session != nullptr ? session->meter.bytes() : 0; }
 
 size_t pith_session_activation_bytes(const pith_session* session) {
-  return session != nullptr ? static_cast<size_t>(session->execution.planned_bytes()) : 0;
+  return session != nullptr ? saturated_size(session->execution.planned_bytes()) : 0;
 }
 
 pith_status pith_model_estimate_memory(pith_model* model, const pith_session_options* options, const pith_shape* inputs,

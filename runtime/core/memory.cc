@@ -7,15 +7,24 @@ namespace {
 
 size_t block_bytes(int64_t bytes) { return static_cast<size_t>(Buffer::cost_of(bytes)); }
 
+void* allocate_block(const pith_allocator& allocator, int64_t bytes) {
+  if (bytes > kLargestBlock - Buffer::cost_of(0)) return nullptr;
+  return allocator.allocate(allocator.context, block_bytes(bytes));
+}
+
 std::byte* aligned(void* block) {
   return static_cast<std::byte*>(block) + (0 - reinterpret_cast<uintptr_t>(block)) % kernels::kAlignment;
 }
 
-Status out_of_memory(int64_t bytes, Error& error) {
-  return error.fail(Status::kOutOfMemory, "out of memory: cannot allocate {} bytes", {bytes});
-}
-
 }  // namespace
+
+Status out_of_memory(int64_t bytes, Error& error) {
+  // Bytes. Between its DLLs, a 32-bit app's 2 GB often has no longer gap.
+  constexpr int64_t kLongGap = int64_t{512} << 20;
+  const Status status = error.fail(Status::kOutOfMemory, "out of memory: cannot allocate {} bytes", {bytes});
+  if (sizeof(void*) == 4 && bytes >= kLongGap) error.append(" in the address space of a 32-bit process");
+  return status;
+}
 
 pith_allocator system_allocator() {
   return {[](void*, size_t bytes) { return std::malloc(bytes); },
@@ -27,9 +36,8 @@ Status Buffer::reserve(const pith_allocator& allocator, int64_t bytes, Error& er
   // A size that grew once tends to grow again.
   int64_t capacity = std::max(bytes, capacity_ + capacity_ / 4);
   release();
-  block_ = allocator.allocate(allocator.context, block_bytes(capacity));
-  if (block_ == nullptr && capacity > bytes)
-    block_ = allocator.allocate(allocator.context, block_bytes(capacity = bytes));
+  block_ = allocate_block(allocator, capacity);
+  if (block_ == nullptr && capacity > bytes) block_ = allocate_block(allocator, capacity = bytes);
   if (block_ == nullptr) return out_of_memory(capacity, error);
   allocator_ = &allocator;
   data_ = aligned(block_);
@@ -80,10 +88,10 @@ Pool::~Pool() {
 }
 
 Status Pool::allocate(int64_t bytes, int64_t count, Destroy destroy, std::byte*& memory, Error& error) {
-  const size_t total = block_bytes(bytes + kernels::kAlignment);
-  void* allocation = allocator_.allocate(allocator_.context, total);
+  const int64_t total = bytes + kernels::kAlignment;
+  void* allocation = allocate_block(allocator_, total);
   if (allocation == nullptr) return out_of_memory(bytes, error);
-  newest_ = new (aligned(allocation)) Block{newest_, allocation, total, destroy, count};
+  newest_ = new (aligned(allocation)) Block{newest_, allocation, block_bytes(total), destroy, count};
   memory = newest_->contents();
   return Status::kOk;
 }

@@ -13,6 +13,16 @@ namespace pith::runtime {
 
 pith_allocator system_allocator();
 
+// Sizes are 64-bit everywhere, and become a size_t only once a block or a mapping of that size exists. This is the
+// largest of those: pointers into a larger one could not be subtracted.
+inline constexpr int64_t kLargestBlock = PTRDIFF_MAX;
+
+// For a count that is reported and not allocated. One that does not fit becomes SIZE_MAX.
+constexpr size_t saturated_size(int64_t count) { return static_cast<size_t>(std::min<uint64_t>(count, SIZE_MAX)); }
+
+// Fails with kOutOfMemory. On 32 bits, the message of a large block says that the address space is the cause.
+Status out_of_memory(int64_t bytes, Error& error);
+
 // An aligned block that only grows, with slack after it for kernels to read.
 class Buffer {
  public:

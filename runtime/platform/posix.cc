@@ -37,6 +37,7 @@ struct OpenFile {
     if (descriptor < 0 || fstat(descriptor, &status) != 0) return cannot_open(path, std::strerror(errno), error);
     if (!S_ISREG(status.st_mode))
       return cannot_open(path, S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file", error);
+    if (status.st_size > kLargestBlock) return too_large_to_map(path, status.st_size, error);
     size = static_cast<size_t>(status.st_size);
     return Status::kOk;
   }
@@ -66,6 +67,7 @@ Status MappedFile::open(const char* path, const pith_allocator& /*allocator*/, E
   PITH_TRY(file.open(path, error));
   if (file.size == 0) return Status::kOk;
   void* start = mmap(nullptr, file.size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (start == MAP_FAILED && errno == ENOMEM) return too_large_to_map(path, static_cast<int64_t>(file.size), error);
   if (start == MAP_FAILED) return cannot_open(path, std::strerror(errno), error);
   // One row of an embedding table would otherwise bring in megabytes around it.
   madvise(start, file.size, MADV_NOHUGEPAGE);
@@ -88,6 +90,10 @@ Status read_file(const char* path, Pool& memory, std::span<const std::byte>& byt
   return Status::kOk;
 }
 
+Status rename_over(const char* from, const char* to, const pith_allocator& /*allocator*/, Error& error) {
+  return std::rename(from, to) == 0 ? Status::kOk : error.fail(Status::kIoError, "{}", {std::strerror(errno)});
+}
+
 void replace_file(const char* path, std::span<const std::span<const std::byte>> pieces,
                   const pith_allocator& allocator) {
   rlim_t size = 0;
@@ -106,7 +112,7 @@ void replace_file(const char* path, std::span<const std::span<const std::byte>> 
   if (file < 0) return;
   const bool is_written =
       std::ranges::all_of(pieces, [&](std::span<const std::byte> piece) { return write_all(file, piece); });
-  if (close(file) != 0 || !is_written || std::rename(partial, path) != 0) unlink(partial);
+  if (close(file) != 0 || !is_written || rename_over(partial, path, allocator, ignored) != Status::kOk) unlink(partial);
 }
 
 void MappedFile::evict(std::span<const std::byte> part) const {

@@ -14,6 +14,13 @@ inline constexpr const char* kPathSeparators = "/\\";
 inline constexpr const char* kPathSeparators = "/";
 #endif
 
+// For a file of that size, which this process has no room to map.
+inline Status too_large_to_map(const char* path, int64_t bytes, Error& error) {
+  return error.fail(Status::kOutOfMemory,
+                    "cannot open \"{}\": its {} bytes do not fit the address space of this {}-bit process",
+                    {path, bytes, 8 * sizeof(void*)});
+}
+
 // A whole file, mapped read-only.
 class MappedFile {
  public:
@@ -37,6 +44,10 @@ class MappedFile {
 
 // Copies a whole file into the pool. One that shrinks meanwhile gives fewer bytes. The path is as for MappedFile.
 Status read_file(const char* path, Pool& memory, std::span<const std::byte>& bytes, Error& error);
+
+// Renames `from` to `to`, in place of any file there. Whoever has the old one open keeps its contents. After a failure,
+// both are as they were, and the message is the reason alone.
+Status rename_over(const char* from, const char* to, const pith_allocator& allocator, Error& error);
 
 // Writes the pieces to a new file beside `path`, and renames that to it. After any failure, nothing has changed.
 void replace_file(const char* path, std::span<const std::span<const std::byte>> pieces,

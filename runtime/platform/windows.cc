@@ -25,8 +25,9 @@ Status widen_path(const char* path, const pith_allocator& allocator, Buffer& mem
   result = given;
   wchar_t* full = given + length + kPrefixRoom;
   const DWORD full_length = GetFullPathNameW(given, kLongestPath, full, nullptr);
-  if (full_length < MAX_PATH || full_length >= kLongestPath || std::wcsncmp(given, LR"(\\?\)", 4) == 0)
-    return Status::kOk;
+  if (full_length == 0 || full_length >= kLongestPath || std::wcsncmp(given, LR"(\\?\)", 4) == 0) return Status::kOk;
+  result = full;  // The limit also holds for the path as it is given, which ".." can make the longer one.
+  if (full_length < MAX_PATH) return Status::kOk;
   const bool is_share = full[0] == L'\\';
   if (is_share && (full[2] == L'?' || full[2] == L'.')) return Status::kOk;
   wchar_t* start = is_share ? full - 6 : full - 4;
@@ -67,6 +68,7 @@ struct OpenFile {
     LARGE_INTEGER length;
     if (handle == INVALID_HANDLE_VALUE || GetFileSizeEx(handle, &length) == 0)
       return cannot_open(path, wide_path, error);
+    if (length.QuadPart > kLargestBlock) return too_large_to_map(path, length.QuadPart, error);
     size = static_cast<size_t>(length.QuadPart);
     return Status::kOk;
   }
@@ -85,6 +87,27 @@ bool write_all(HANDLE file, std::span<const std::byte> bytes) {
   return true;
 }
 
+// Windows does not replace a file that is open or mapped, but it renames one whose users all share deletion, as Pith
+// does. So the old file steps aside, and is deleted when its last user lets go. Returns Windows' error code.
+DWORD move_into_place(const wchar_t* source, const wchar_t* target, const wchar_t* aside) {
+  if (MoveFileExW(source, target, MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH) != 0) return ERROR_SUCCESS;
+  DWORD code = GetLastError();
+  if (code != ERROR_ACCESS_DENIED && code != ERROR_SHARING_VIOLATION && code != ERROR_USER_MAPPED_FILE) return code;
+  // A missing file has every attribute.
+  if ((GetFileAttributesW(target) & (FILE_ATTRIBUTE_READONLY | FILE_ATTRIBUTE_DIRECTORY)) != 0) return code;
+  if (MoveFileExW(target, aside, 0) == 0) return GetLastError();
+  if (MoveFileExW(source, target, MOVEFILE_WRITE_THROUGH) == 0) {
+    code = GetLastError();
+    MoveFileExW(aside, target, 0);
+    return code;
+  }
+  // DeleteFile refuses a mapped file.
+  HANDLE old = CreateFileW(aside, DELETE, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
+                           OPEN_EXISTING, FILE_FLAG_DELETE_ON_CLOSE | FILE_FLAG_OPEN_REPARSE_POINT, nullptr);
+  if (old != INVALID_HANDLE_VALUE) CloseHandle(old);
+  return ERROR_SUCCESS;
+}
+
 }  // namespace
 
 void MappedFile::close() {
@@ -99,8 +122,14 @@ Status MappedFile::open(const char* path, const pith_allocator& allocator, Error
   HANDLE mapping = CreateFileMappingW(file.handle, nullptr, PAGE_READONLY, 0, 0, nullptr);
   if (mapping == nullptr) return cannot_open(path, file.wide_path, error);
   const void* start = MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0);
-  const Status status = start != nullptr ? Status::kOk : cannot_open(path, file.wide_path, error);
-  if (start != nullptr) bytes_ = {static_cast<const std::byte*>(start), file.size};
+  Status status = Status::kOk;
+  if (start != nullptr) {
+    bytes_ = {static_cast<const std::byte*>(start), file.size};
+  } else if (GetLastError() == ERROR_NOT_ENOUGH_MEMORY) {
+    status = too_large_to_map(path, static_cast<int64_t>(file.size), error);
+  } else {
+    status = cannot_open(path, file.wide_path, error);
+  }
   CloseHandle(mapping);
   return status;
 }
@@ -120,22 +149,37 @@ Status read_file(const char* path, Pool& memory, std::span<const std::byte>& byt
   return Status::kOk;
 }
 
+Status rename_over(const char* from, const char* to, const pith_allocator& allocator, Error& error) {
+  Buffer name;
+  LARGE_INTEGER ticks;  // In place of the process: a file that stepped aside earlier may still hold its name.
+  QueryPerformanceCounter(&ticks);
+  PITH_TRY(partial_name(to, ticks.QuadPart, allocator, name, error));
+  const char* const paths[] = {from, to, reinterpret_cast<const char*>(name.data())};
+  Buffer memory[3];
+  const wchar_t* wide[3] = {};
+  for (int i = 0; i < 3; ++i) PITH_TRY(widen_path(paths[i], allocator, memory[i], wide[i], error));
+  const DWORD code = move_into_place(wide[0], wide[1], wide[2]);
+  if (code == ERROR_SUCCESS) return Status::kOk;
+  return error.fail(Status::kIoError,
+                    code == ERROR_SHARING_VIOLATION ? "it is in use by a program that does not let it be replaced"
+                    : code == ERROR_ACCESS_DENIED   ? "it is read-only, or access is denied"
+                                                    : "Windows error {}",
+                    {code});
+}
+
 void replace_file(const char* path, std::span<const std::span<const std::byte>> pieces,
                   const pith_allocator& allocator) {
-  Buffer memory[3];
+  Buffer memory[2];
   Error ignored;
-  const wchar_t* target = nullptr;
+  if (partial_name(path, GetCurrentProcessId(), allocator, memory[0], ignored) != Status::kOk) return;
+  const auto* name = reinterpret_cast<const char*>(memory[0].data());
   const wchar_t* partial = nullptr;
-  if (partial_name(path, GetCurrentProcessId(), allocator, memory[0], ignored) != Status::kOk ||
-      widen_path(reinterpret_cast<const char*>(memory[0].data()), allocator, memory[1], partial, ignored) !=
-          Status::kOk ||
-      widen_path(path, allocator, memory[2], target, ignored) != Status::kOk)
-    return;
+  if (widen_path(name, allocator, memory[1], partial, ignored) != Status::kOk) return;
   HANDLE file = CreateFileW(partial, GENERIC_WRITE, 0, nullptr, CREATE_ALWAYS, FILE_ATTRIBUTE_NORMAL, nullptr);
   if (file == INVALID_HANDLE_VALUE) return;
   const bool is_written =
       std::ranges::all_of(pieces, [&](std::span<const std::byte> piece) { return write_all(file, piece); });
-  if (CloseHandle(file) == 0 || !is_written || MoveFileExW(partial, target, MOVEFILE_REPLACE_EXISTING) == 0)
+  if (CloseHandle(file) == 0 || !is_written || rename_over(name, path, allocator, ignored) != Status::kOk)
     DeleteFileW(partial);
 }
 

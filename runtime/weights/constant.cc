@@ -54,9 +54,9 @@ bool read_narrow(const format::Constant& constant, const Tensor& tensor, kernels
 
 // Takes a list off the end of the values. Returns false if they are too short.
 bool take_list(int64_t count, StoredConstant& stored, NumberList& list) {
-  const auto bytes = static_cast<size_t>(kernels::divide_up(count * list.bits, 8));
-  if (bytes > stored.values.size()) return false;
-  stored.values = stored.values.first(stored.values.size() - bytes);
+  const int64_t rest = std::ssize(stored.values) - kernels::divide_up(count * list.bits, 8);
+  if (rest < 0) return false;
+  stored.values = stored.values.first(static_cast<size_t>(rest));
   list.codes = stored.values.data() + stored.values.size();
   return true;
 }

@@ -67,7 +67,7 @@ std::string read_file(const std::string& path) {
   if (file.get() < 0 || fstat(file.get(), &status) != 0)
     fail("cannot open ", in_quotes(path), ": ", std::strerror(errno));
   if (S_ISDIR(status.st_mode) || S_ISCHR(status.st_mode)) fail("cannot read ", in_quotes(path), ": it is not a file");
-  std::string bytes(static_cast<size_t>(status.st_size) + 1, '\0');
+  std::string bytes(checked_file_size(path, status.st_size) + 1, '\0');
   for (size_t size = 0;;) {
     if (size == bytes.size()) bytes.resize(2 * size + 4096);
     const ssize_t count = read(file.get(), bytes.data() + size, bytes.size() - size);

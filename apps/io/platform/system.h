@@ -1,9 +1,12 @@
 // What the command needs from the operating system. Paths are UTF-8, of any length. Failures throw, naming the path.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "apps/io/text.h"
 
 namespace pith::io {
 
@@ -15,6 +18,14 @@ std::vector<std::string> arguments(int argc, char** argv);
 void prepare_process();
 
 bool errors_go_to_a_terminal();
+
+// As much as one string can hold, or it throws.
+inline size_t checked_file_size(const std::string& path, int64_t bytes) {
+  if (static_cast<uint64_t>(bytes) >= std::string().max_size())
+    fail("cannot read ", in_quotes(path), ": its ", bytes, " bytes do not fit the address space of this ",
+         8 * sizeof(void*), "-bit process");
+  return static_cast<size_t>(bytes);
+}
 
 std::string read_file(const std::string& path);
 // Replaces the file in one step: after any failure the old one is still whole.

@@ -1,8 +1,10 @@
 #include <windows.h>
 // After windows.h, which it needs.
+#include <pith/pack.h>
 #include <shellapi.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 #include <mutex>
 
@@ -47,16 +49,20 @@ Handle open(const std::wstring& path, DWORD access, DWORD disposition) {
   return {file != INVALID_HANDLE_VALUE ? file : nullptr, CloseHandle};
 }
 
-bool write_all(Handle file, std::string_view bytes) {
+// Returns Windows' error code, which closing the file may overwrite.
+DWORD write_all(Handle file, std::string_view bytes) {
   for (DWORD written = 0; file && !bytes.empty(); bytes.remove_prefix(written)) {
     if (WriteFile(file.get(), bytes.data(), static_cast<DWORD>(std::min(bytes.size(), kLargestTransfer)), &written,
                   nullptr) == 0)
-      return false;
+      return GetLastError();
   }
-  return file && FlushFileBuffers(file.get()) != 0;
+  return file && FlushFileBuffers(file.get()) != 0 ? ERROR_SUCCESS : GetLastError();
 }
 
 DWORD attributes_of(const std::string& path) { return GetFileAttributesW(native(path).c_str()); }
+
+// The console outlives the process, so it gets its own code page back, also after Ctrl-C.
+UINT console_code_page = 0;
 
 // The file that write_file() last began. Ctrl-C is handled on a thread of its own.
 std::mutex partial_lock;
@@ -65,6 +71,7 @@ std::wstring partial_path;
 BOOL WINAPI remove_partial(DWORD /*event*/) {
   partial_lock.lock();  // For good, so that no other file is begun before the process ends.
   if (!partial_path.empty()) DeleteFileW(partial_path.c_str());
+  SetConsoleOutputCP(console_code_page);
   return FALSE;
 }
 
@@ -73,13 +80,6 @@ Handle begin_partial(const std::wstring& path) {
   partial_path = path;
   return open(path, GENERIC_WRITE, CREATE_ALWAYS);
 }
-
-// The console outlives the process, so it gets its own code page back.
-struct Utf8Console {
-  Utf8Console() { SetConsoleOutputCP(CP_UTF8); }
-  ~Utf8Console() { SetConsoleOutputCP(original); }
-  UINT original = GetConsoleOutputCP();
-};
 
 }  // namespace
 
@@ -92,7 +92,9 @@ std::vector<std::string> arguments(int /*argc*/, char** /*argv*/) {
 }
 
 void prepare_process() {
-  static const Utf8Console kConsole;
+  console_code_page = GetConsoleOutputCP();
+  SetConsoleOutputCP(CP_UTF8);
+  std::atexit([] { SetConsoleOutputCP(console_code_page); });
   SetConsoleCtrlHandler(remove_partial, TRUE);
 }
 
@@ -101,7 +103,7 @@ std::string read_file(const std::string& path) {
   const Handle file = open(native(path), GENERIC_READ, OPEN_EXISTING);
   LARGE_INTEGER size;
   if (!file || GetFileSizeEx(file.get(), &size) == 0) fail_with(GetLastError(), "open", path);
-  std::string bytes(static_cast<size_t>(size.QuadPart), '\0');
+  std::string bytes(checked_file_size(path, size.QuadPart), '\0');
   for (size_t done = 0; done < bytes.size();) {
     DWORD count = 0;
     if (ReadFile(file.get(), bytes.data() + done, static_cast<DWORD>(std::min(bytes.size() - done, kLargestTransfer)),
@@ -119,13 +121,15 @@ void write_file(const std::string& path, std::string_view bytes) {
     fail("cannot write ", in_quotes(path), ": it is not a regular file");
   const std::wstring partial =
       target.substr(0, target.rfind(L'\\') + 1) + L".pith-" + std::to_wstring(GetCurrentProcessId()) + L".partial";
-  const bool is_written = write_all(begin_partial(partial), bytes);
-  if (is_written &&
-      MoveFileExW(partial.c_str(), target.c_str(), MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH) != 0)
-    return;
-  const DWORD reason = GetLastError();
+  if (const DWORD reason = write_all(begin_partial(partial), bytes); reason != ERROR_SUCCESS) {
+    DeleteFileW(partial.c_str());
+    fail_with(reason, "write", path);
+  }
+  const std::lock_guard guard(partial_lock);  // Ctrl-C waits while the old file may be under another name.
+  pith_error error;
+  if (pith_replace_file(to_utf8(partial).c_str(), to_utf8(target).c_str(), &error) == PITH_OK) return;
   DeleteFileW(partial.c_str());
-  fail_with(reason, "write", path);
+  fail("cannot write ", in_quotes(path), ": ", error.message);
 }
 
 bool errors_go_to_a_terminal() {

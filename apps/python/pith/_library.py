@@ -166,6 +166,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "packer_source": (c_char_p, c_void_p, c_size_t),
     "packer_tolerance": (c_double, c_void_p),
     "packer_bytes": (c_void_p, c_void_p, c_void_p),
+    "replace_file": (c_int, c_char_p, c_char_p, c_void_p),
 }
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol, Union
 
 from pith._calibration import calibrated
-from pith._library import Error, decode, encode, failure, library, listed
+from pith._library import Error, Message, decode, encode, failure, library, listed
 from pith._operators import native_operators
 from pith._signals import in_background
 
@@ -113,7 +113,9 @@ def replace_file(path: Path, contents: memoryview) -> None:
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, partial)
-        partial.replace(target)
+        reason = Message()
+        if library.pith_replace_file(encode(partial), encode(target), ctypes.byref(reason)):
+            raise Error(f'cannot write "{path}": {decode(reason.text)}')
     except OSError as error:
         raise Error(f'cannot write "{path}": {error.strerror}') from error
     finally:

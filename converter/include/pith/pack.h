@@ -96,6 +96,10 @@ PITH_API pith_status pith_onnx_tensor_read(const void* data, size_t bytes, pith_
                                            pith_error* error);
 PITH_API void pith_onnx_tensor_destroy(pith_onnx_tensor* tensor);
 
+/* Renames a finished file to `to`, in place of any that is there. A program that has the old one open as a model keeps
+ * it, also on Windows. After a failure both files are as they were, and the message is the reason alone. */
+PITH_API pith_status pith_replace_file(const char* from, const char* to, pith_error* error);
+
 /* Reads a size such as "128MB", "1.5 GiB" or "4096". Returns zero if it is none. */
 PITH_API int32_t pith_parse_bytes(const char* text, uint64_t* bytes);
 
