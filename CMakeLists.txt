@@ -39,6 +39,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 include(cmake/Compiler.cmake)
+include(cmake/Hardening.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Exports.cmake)
 include(cmake/Models.cmake)

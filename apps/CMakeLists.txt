@@ -15,6 +15,9 @@ if(NOT MSVC)
   target_compile_options(pith_cli PRIVATE $<$<CONFIG:Release>:-Os>)
 endif()
 
+if(WIN32 AND pith_architecture STREQUAL "x86") # 4 GB of address space on a 64-bit Windows, and not 2.
+  target_link_options(pith_cli PRIVATE $<IF:$<BOOL:${MSVC}>,/LARGEADDRESSAWARE,LINKER:--large-address-aware>)
+endif()
 if(WIN32)
   target_link_libraries(pith_io PRIVATE shell32)
 endif()

@@ -1,7 +1,15 @@
 # Compiler settings. They are scoped to Pith's own folders, and never reach a project that includes Pith.
+if(NOT WIN32 AND NOT CMAKE_SYSTEM_NAME MATCHES "^(Linux|Android)$")
+  string(REPLACE Darwin macOS system "${CMAKE_SYSTEM_NAME}")
+  message(FATAL_ERROR "Pith runs on Windows and Linux, not on ${system}.")
+endif()
+
 # The pointer's size decides, since a 32-bit system often runs on a kernel that names a 64-bit processor.
 string(TOLOWER "${CMAKE_SYSTEM_PROCESSOR}" processor)
-if(processor MATCHES "^(x86_64|amd64|x86|i[3-6]86)$")
+if(MSVC) # There, CMake names the machine's processor, whichever the compiler builds for.
+  string(TOLOWER "${CMAKE_CXX_COMPILER_ARCHITECTURE_ID}" processor)
+endif()
+if(processor MATCHES "^(x86_64|amd64|x64|x86|i[3-6]86)$")
   set(pith_family x86)
   set(pith_architecture x64)
   if(CMAKE_SIZEOF_VOID_P EQUAL 4)
@@ -14,7 +22,7 @@ elseif(processor MATCHES "^(aarch64|arm64|arm|armv[78].*)$")
     set(pith_architecture armv7)
   endif()
 else()
-  message(FATAL_ERROR "Pith runs on x86 and Arm, not on ${CMAKE_SYSTEM_PROCESSOR}.")
+  message(FATAL_ERROR "Pith runs on x86 and Arm, not on ${processor}.")
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   message(WARNING "GCC makes XNNPACK's main kernels slower. Build with Clang for full speed.")
@@ -32,6 +40,9 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 if(MSVC)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:/utf-8;/Gy;/bigobj>")
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC") # Its traditional preprocessor passes __VA_ARGS__ on as one argument.
+    add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:/Zc:preprocessor;/Zc:__cplusplus>")
+  endif()
   add_compile_definitions(_CRT_SECURE_NO_WARNINGS)
   set(pith_warnings /W3)
   set(pith_freestanding /GR- /EHs-c- /Zc:threadSafeInit- /D_HAS_EXCEPTIONS=0)
@@ -43,6 +54,14 @@ else()
   add_link_options(LINKER:--gc-sections)
   if(NOT WIN32)
     add_link_options(LINKER:--as-needed)
+  endif()
+  if(pith_architecture STREQUAL "x86") # The x87 would round differently from every other target.
+    add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-msse2;-mfpmath=sse>")
+  elseif(pith_architecture STREQUAL "arm64" AND NOT WIN32)
+    # Early Cortex-A53s miscompute a multiply-add after a load (835769), and an address at a page's end (843419).
+    add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-mfix-cortex-a53-835769>")
+    set(pith_errata_link_flag -Wl,--fix-cortex-a53-843419)
+    add_link_options(${pith_errata_link_flag})
   endif()
   set(pith_warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-deprecated-declarations)
   set(pith_freestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-math-errno)
@@ -63,6 +82,8 @@ else()
 endif()
 if(WIN32)
   add_compile_definitions(_WIN32_WINNT=0x0601)
+elseif(CMAKE_SIZEOF_VOID_P EQUAL 4) # Otherwise stat() fails on a large file, and on any file with a large inode number.
+  add_compile_definitions(_FILE_OFFSET_BITS=64)
 endif()
 
 # Sources of the current folder that match the patterns, at any depth, without those for the other operating system.
@@ -80,6 +101,7 @@ endfunction()
 function(pith_own_target target)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:C,CXX>:${pith_warnings}>")
+  pith_compile_hardened(${target})
   if(WIN32)
     target_compile_definitions(${target} PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN UNICODE _UNICODE)
   endif()
@@ -103,7 +125,9 @@ function(pith_merge_folders target)
 endfunction()
 
 # Puts the C++ library inside a binary that uses it, so that there is nothing to install beside it.
+# Further arguments are for pith_link_hardened().
 function(pith_self_contained target)
+  pith_link_hardened(${target} ${ARGN})
   if(MINGW)
     target_link_options(${target} PRIVATE -static)
     target_link_libraries(${target} PRIVATE pthread)

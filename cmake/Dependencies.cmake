@@ -52,3 +52,9 @@ target_compile_definitions(pith_pool PUBLIC PTHREADPOOL_NO_DEPRECATED_API=1)
 
 include(${CMAKE_CURRENT_LIST_DIR}/Xnnpack.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/Prefix.cmake)
+
+foreach(target pith_cpuinfo pith_xnnpack pith_libexif pith_liblzf)
+  if(TARGET ${target})
+    pith_compile_hardened(${target})
+  endif()
+endforeach()

@@ -36,5 +36,10 @@ file(APPEND "${source}" "#ifdef _WIN32
 #define SECTION \".pushsection .rodata\\n.hidden ${name}\"
 #define BACK \".popsection\"
 #endif
-__asm__(\"/* ${digest} */\\n\" SECTION \"\\n.balign 64\\n.globl ${name}\\n${name}:\\n.incbin \\\"${path}\\\"\\n\" BACK);
+#if defined(_WIN32) && defined(__i386__)
+#define LABEL \"_${name}\"
+#else
+#define LABEL \"${name}\"
+#endif
+__asm__(\"/* ${digest} */\\n\" SECTION \"\\n.balign 64\\n.globl \" LABEL \"\\n\" LABEL \":\\n.incbin \\\"${path}\\\"\\n\" BACK);
 ")

@@ -31,7 +31,7 @@ if(NOT MSVC)
 endif()
 
 if(WIN32)
-  pith_self_contained(pith_onnxruntime)
+  pith_self_contained(pith_onnxruntime PDB onnxruntime)
   target_sources(pith_onnxruntime PRIVATE exports.def)
   set_target_properties(pith_onnxruntime PROPERTIES PREFIX "" IMPORT_PREFIX "" IMPORT_SUFFIX .lib)
   install(TARGETS pith_onnxruntime RUNTIME DESTINATION onnxruntime COMPONENT sdk ARCHIVE DESTINATION onnxruntime COMPONENT sdk)
