@@ -51,6 +51,9 @@ class Term {
   friend Term operator/(Term a, Term b) { return a.with(BinaryKind::Div, b); }
   friend Term operator+(Term a, double b) { return b == 0 ? a : a + a.number(b); }
   friend Term operator-(Term a, double b) { return b == 0 ? a : a - a.number(b); }
+  // Without these, `term + 1` could as well move the pointer, where ptrdiff_t is int.
+  friend Term operator+(Term a, int b) { return a + static_cast<double>(b); }
+  friend Term operator-(Term a, int b) { return a - static_cast<double>(b); }
   friend Term operator*(Term a, double b) { return b == 1 ? a : a * a.number(b); }
   friend Term operator/(Term a, double b) { return b == 1 ? a : a / a.number(b); }
 

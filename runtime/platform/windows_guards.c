@@ -24,4 +24,12 @@ __attribute__((constructor)) static void set_canary(void) {
     __stack_chk_guard ^= (uintptr_t)ticks.QuadPart ^ (uintptr_t)&ticks ^ ((uintptr_t)&__stack_chk_guard << 12);
 }
 
-__attribute__((noreturn)) void __stack_chk_fail(void) { __fastfail(FAST_FAIL_STACK_COOKIE_CHECK_FAILURE); }
+/* Microsoft's __fastfail, which ends the process past any exception handler. */
+__attribute__((noreturn)) void __stack_chk_fail(void) {
+#ifdef __aarch64__
+  __asm__ volatile("mov w0, %0\n brk 0xF003" : : "i"(FAST_FAIL_STACK_COOKIE_CHECK_FAILURE));
+#else
+  __asm__ volatile("int $0x29" : : "c"(FAST_FAIL_STACK_COOKIE_CHECK_FAILURE));
+#endif
+  __builtin_trap();
+}
