@@ -37,6 +37,11 @@ struct WeightFacts {
   int64_t heaviest_output = 0;  // The most that an output's weights of one sign add up to.
   // The quads that clipping leaves over, for 16-bit sums of two products and of four. See integer/clipping.h.
   std::array<int64_t, 2> remainders = {};
+  // The rest is found only on Arm. The first two are of the weights as int8, which flips an unsigned one's top bit.
+  int32_t has_lowest = 0;       // One is -128.
+  int32_t has_zero_points = 0;  // One is not 0.
+  float largest_scale = 0;      // These two pass over outputs whose weights are all zero.
+  float largest_bias = 0;       // Over its output's scale.
 
   // A cache file could have any.
   [[nodiscard]] bool is_sound(const FilterShape& shape) const {
@@ -59,6 +64,7 @@ struct Layer {
   WeightFacts facts;
   // 256 bytes that replace an integer layer's quantized results, the first for the lowest value. May be null.
   const uint8_t* table = nullptr;
+  Quantization input;  // Of an integer layer, if that is constant. Otherwise float32.
 
   [[nodiscard]] Layer over(const Window& other) const {
     Layer layer = *this;
@@ -145,6 +151,8 @@ struct Method {
   const char* family = nullptr;
   // Whether it can read its input in these parts, and so spare a Concat. They have no data yet.
   bool (*reads_parts)(const Cpu& cpu, const Layer& layer, InputParts parts) = nullptr;
+  // Its packed weights depend on the layer's `input` and `output`.
+  bool folds_quantization = false;
 };
 
 }  // namespace pith::kernels

@@ -73,11 +73,21 @@ Status infer(Call& call) {
   return check_weight_scales(call);
 }
 
+kernels::Quantization input_quantization(const Call& call) {
+  return quantization_of(call.input(kX).type, call.optional(kScale), call.optional(kZero));
+}
+
+bool is_one_constant(const Tensor* number) {
+  return number == nullptr || (number->stored != nullptr && number->count() == 1);
+}
+
 Status describe(const Call& call, bool sized, kernels::Layer& layer) {
   const FloatLayer inner(call);
   PITH_TRY(inner.describe(inner.call, sized, layer));
   const auto& attributes = call.as<format::IntegerLayer>();
   layer.output = quantization_of(attributes.to());
+  if (is_one_constant(call.optional(kScale)) && is_one_constant(call.optional(kZero)))
+    layer.input = input_quantization(call);
   if (attributes.table() != nullptr) layer.table = attributes.table()->Data();
   return check_weight_scales(call);
 }
@@ -89,10 +99,6 @@ LayerKind kind_of(const Call& call) {
 Status load(Call& call, Loading& loading) {
   loading.kernel = "int8";
   return load_layer(call, loading, kind_of(call));
-}
-
-kernels::Quantization input_quantization(const Call& call) {
-  return quantization_of(call.input(kX).type, call.optional(kScale), call.optional(kZero));
 }
 
 Status run(Call& call) {

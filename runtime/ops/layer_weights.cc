@@ -155,6 +155,10 @@ Status ConstantWeights::packed_for(const kernels::Method& method, const kernels:
   for (const kernels::WindowAxis& axis : layer.window.axes) {
     if (layer.is_transposed) key = digest_of({static_cast<int64_t>(key), axis.stride, axis.dilation});
   }
+  if (method.folds_quantization) {
+    key = digest_of({static_cast<int64_t>(key), layer.input.zero_point + layer.input.offset(),
+                     std::bit_cast<int32_t>(layer.input.scale), std::bit_cast<int32_t>(layer.output.scale)});
+  }
   const auto is_sound = [&](const std::byte* bytes) {
     return method.is_sound == nullptr || method.is_sound(layer, bytes);
   };
