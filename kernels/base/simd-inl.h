@@ -12,6 +12,7 @@
 #include <atomic>
 
 #include "kernels/base/dispatch.h"
+#include "kernels/platform/armv7-inl.h"
 #include "kernels/platform/compiler.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -66,8 +67,8 @@ HWY_INLINE void fetch_to_second_level(uintptr_t address) {
 HWY_INLINE Vec at_least(Vec x, Vec low) { return hn::Max(low, x); }
 HWY_INLINE Vec at_most(Vec x, Vec high) { return hn::Min(high, x); }
 #else
-HWY_INLINE Vec at_least(Vec x, Vec low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
-HWY_INLINE Vec at_most(Vec x, Vec high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
+HWY_INLINE Vec at_least(Vec x, Vec low) { return Vec(vmaxq_f32(x.raw, low.raw)); }
+HWY_INLINE Vec at_most(Vec x, Vec high) { return Vec(vminq_f32(x.raw, high.raw)); }
 #endif
 HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return at_most(at_least(x, low), high); }
 
@@ -90,7 +91,7 @@ HWY_INLINE hn::Vec<D> load_quads(D tag, const Row& row, int64_t first) {
 
 // Transposes each 4x4 block that the vectors hold in the same 128 bits.
 HWY_INLINE void transpose_quads(Vec (&v)[4]) {
-  constexpr hn::Repartition<double, Tag> kPairs;
+  constexpr hn::Repartition<std::conditional_t<HWY_HAVE_FLOAT64, double, uint64_t>, Tag> kPairs;
   const auto low01 = hn::BitCast(kPairs, hn::InterleaveLower(kTag, v[0], v[1]));
   const auto low23 = hn::BitCast(kPairs, hn::InterleaveLower(kTag, v[2], v[3]));
   const auto high01 = hn::BitCast(kPairs, hn::InterleaveUpper(kTag, v[0], v[1]));

@@ -15,29 +15,11 @@
 #include <new>
 #include <span>
 
+#include "kernels/base/float_control.h"
 #include "kernels/platform/pool.h"
-
-#if defined(__x86_64__) || defined(_M_X64)
-#include <xmmintrin.h>
-#endif
 
 namespace pith::kernels {
 namespace {
-
-// The rounding and denormal modes. Workers take the caller's, or results would depend on who ran a task.
-#if defined(__x86_64__) || defined(_M_X64)
-uint64_t float_control() { return _mm_getcsr() & ~unsigned{_MM_EXCEPT_MASK}; }
-void set_float_control(uint64_t control) { _mm_setcsr(static_cast<unsigned>(control)); }
-void pause_spinning() { _mm_pause(); }
-#else
-uint64_t float_control() {
-  uint64_t control = 0;
-  __asm__ volatile("mrs %0, fpcr" : "=r"(control));
-  return control;
-}
-void set_float_control(uint64_t control) { __asm__ volatile("msr fpcr, %0" : : "r"(control) : "memory"); }
-void pause_spinning() { __asm__ volatile("yield"); }
-#endif
 
 // Pauses before a waiting thread sleeps: 10 to 20 ms on x64. It is pthreadpool's figure.
 constexpr int kSpins = 1'000'000;
@@ -129,7 +111,7 @@ struct Threads::Pool {
       }
       last_job = seen / kOneJob;
       if ((seen & kOpen) == 0) continue;
-      if (float_control() != pool.control) set_float_control(pool.control);
+      set_float_state(pool.floats);
       pool.work(static_cast<size_t>(&self - pool.members.data()));
       if (pool.gate.fetch_sub(1) % kOneJob == 1) pool.members[0].wake();  // It was the last out of a closed gate.
     }
@@ -148,7 +130,7 @@ struct Threads::Pool {
   void run(int64_t tasks, Task job_task, void* job_context) {
     task = job_task;
     context = job_context;
-    control = float_control();
+    floats = float_state();
     const int64_t each = tasks / static_cast<int64_t>(shares);
     int64_t extra = tasks % static_cast<int64_t>(shares);
     int64_t dealt = 0;
@@ -168,7 +150,7 @@ struct Threads::Pool {
   std::atomic<uint64_t> gate = 0;
   Task task = nullptr;
   void* context = nullptr;
-  uint64_t control = 0;
+  FloatState floats = {};  // Workers take the caller's modes, or results would depend on who ran a task.
   std::byte gap[kCacheLine] = {};
 
   std::span<Member> members;

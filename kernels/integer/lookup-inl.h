@@ -38,6 +38,16 @@ class ByteTable {
     for (int at = 64; at < kTableEntries; at += 64)
       found = vqtbx4q_u8(found, vld1q_u8_x4(rows_ + at), (x - hn::Set(kBytes, static_cast<uint8_t>(at))).raw);
     return Bytes(found);
+#elif HWY_ARCH_ARM_V7
+    uint8x8_t found[2] = {};
+    HWY_UNROLL(8)
+    for (int at = 0; at < kTableEntries; at += 32, x = x - hn::Set(kBytes, 32)) {
+      const uint8x8x4_t part = {
+          {vld1_u8(rows_ + at), vld1_u8(rows_ + at + 8), vld1_u8(rows_ + at + 16), vld1_u8(rows_ + at + 24)}};
+      found[0] = vtbx4_u8(found[0], part, vget_low_u8(x.raw));
+      found[1] = vtbx4_u8(found[1], part, vget_high_u8(x.raw));
+    }
+    return Bytes(vcombine_u8(found[0], found[1]));
 #elif HWY_TARGET == HWY_SSE2
     alignas(16) uint8_t bytes[16];
     hn::Store(x, kBytes, bytes);

@@ -14,8 +14,10 @@
 #include "kernels/platform/vnni-inl.h"
 
 // As PITH_SIMD, for a CPU that has_word_kernels().
-#if HWY_ARCH_X86
+#if HWY_ARCH_X86 && (HWY_TARGETS & HWY_AVX3)
 #define PITH_WORD_SIMD(cpu, function) ((cpu).isa == ::pith::kernels::Isa::kAvx512 ? N_AVX3::function : N_AVX2::function)
+#elif HWY_ARCH_X86
+#define PITH_WORD_SIMD(cpu, function) (static_cast<void>(cpu), N_AVX2::function)
 #else
 #define PITH_WORD_SIMD PITH_SIMD
 #endif

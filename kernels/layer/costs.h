@@ -5,7 +5,6 @@
 
 namespace pith::kernels {
 
-// Cache sizes differ too much within a kind, so they are read from the CPU itself.
 struct CpuCosts {
   double int8_speed_up;  // Multiply-adds a cycle in 8 bits, over those in float32.
   double integer_step;   // Any one instruction on a vector of integers.
@@ -15,6 +14,9 @@ struct CpuCosts {
   double sparse_input;     // Transposing one.
   double sparse_output;
   double sparse_margin;  // What a sparse cost is multiplied by. Wider where the fit is less sure.
+  // Of the data caches. On x86 the second level differs too much within a kind, and Cpu has the true size.
+  int32_t l1_bytes = 32 * 1024;
+  int32_t l2_bytes = 256 * 1024;  // What one core can count on, on the usual boards.
 };
 
 const CpuCosts& costs_of(const Cpu& cpu);

@@ -5,28 +5,35 @@
 
 #if defined(__GNUC__) && (defined(__x86_64__) || defined(__i386__))
 #include <immintrin.h>
-#elif defined(__GNUC__) && defined(__aarch64__)
+#elif defined(__GNUC__) && defined(__ARM_NEON) && defined(__ARM_FEATURE_FMA)
 #include <arm_neon.h>
 #endif
 
 namespace pith::cli {
 namespace {
 
+#ifdef __i386__
+constexpr int kSums = 7;
+#else
+constexpr int kSums = 12;
+#endif
+
 // Defines a function that spins for about a millisecond, and returns its operations. Twelve independent sums hide the
-// latency of two units, and fit sixteen registers. A template could not be compiled for several instruction sets.
+// latency of two units, and fit sixteen registers; 32-bit x86 has eight. A template could not be compiled for several
+// instruction sets.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define PITH_DEFINE_SPIN(name, Vector, next_sum)                                \
-  double name() {                                                               \
-    constexpr int kSteps = 400000;                                              \
-    static volatile Vector seed;                                                \
-    const Vector x = seed;                                                      \
-    Vector sums[12];                                                            \
-    _Pragma("GCC unroll 12") for (int i = 0; i < 12; ++i) sums[i] = seed;       \
-    for (int step = 0; step < kSteps; ++step) {                                 \
-      _Pragma("GCC unroll 12") for (int i = 0; i < 12; ++i) sums[i] = next_sum; \
-    }                                                                           \
-    _Pragma("GCC unroll 12") for (int i = 0; i < 12; ++i) seed = sums[i];       \
-    return 2.0 * 12 * kSteps * sizeof(Vector) / sizeof(float);                  \
+#define PITH_DEFINE_SPIN(name, Vector, next_sum)                                   \
+  double name() {                                                                  \
+    constexpr int kSteps = 400000;                                                 \
+    static volatile Vector seed;                                                   \
+    const Vector x = seed;                                                         \
+    Vector sums[kSums];                                                            \
+    _Pragma("GCC unroll 12") for (int i = 0; i < kSums; ++i) sums[i] = seed;       \
+    for (int step = 0; step < kSteps; ++step) {                                    \
+      _Pragma("GCC unroll 12") for (int i = 0; i < kSums; ++i) sums[i] = next_sum; \
+    }                                                                              \
+    _Pragma("GCC unroll 12") for (int i = 0; i < kSums; ++i) seed = sums[i];       \
+    return 2.0 * kSums * kSteps * sizeof(Vector) / sizeof(float);                  \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -39,7 +46,7 @@ __attribute__((target("avx512f"))) PITH_DEFINE_SPIN(spin_avx512, __m512, _mm512_
     spin_for(std::string_view isa) {
   return isa == "AVX-512" ? spin_avx512 : isa == "AVX2" ? spin_avx2 : spin_sse2;
 }
-#elif defined(__GNUC__) && defined(__aarch64__)
+#elif defined(__GNUC__) && defined(__ARM_NEON) && defined(__ARM_FEATURE_FMA)
 PITH_DEFINE_SPIN(spin_neon, float32x4_t, vfmaq_f32(sums[i], x, x))
 Spin spin_for(std::string_view) { return spin_neon; }
 #else
