@@ -1,6 +1,8 @@
 // Also surveys the weights, since that is mostly a count of their remainders.
 #include "kernels/integer/clipping.h"
 
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/integer/clipping.cc"
 #include <hwy/foreach_target.h>
@@ -75,6 +77,7 @@ void survey_row(const WeightRow& row, int64_t depth, bool counts_remainders, Wei
   const int32_t least = hn::ReduceMin(WordTag(), low);
   const int32_t most = hn::ReduceMax(WordTag(), high);
   if (least + row.zero - 128 < -64 || most + row.zero - 128 > 64) facts.has_seven_bits = 0;
+  if (!PITH_X86 && least + row.zero == 0) facts.has_lowest = 1;
   facts.largest = std::max<int64_t>({facts.largest, most, -least});
   facts.heaviest_output = std::max<int64_t>(
       {facts.heaviest_output, hn::ReduceSum(kIntegers, positive), hn::ReduceSum(kIntegers, positive - all)});
@@ -117,12 +120,24 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace pith::kernels {
 
-WeightFacts survey(const Cpu& cpu, const FilterShape& shape, const NarrowMatrix& weights) {
+WeightFacts survey(const Cpu& cpu, const FilterShape& shape, const NarrowMatrix& weights, const float* bias) {
   constexpr int64_t kDeepest = 1 << 23;  // The sum of an output's weights then fits 32 bits.
   if (shape.depth() > kDeepest) return {};
   WeightFacts facts = {.is_known = 1, .has_seven_bits = 1};
-  for (int64_t output = 0; output < shape.outputs; ++output)
-    PITH_SIMD(cpu, survey_row)(WeightRow(weights, output), shape.depth(), may_clip(cpu), facts);
+  for (int64_t output = 0; output < shape.outputs; ++output) {
+    const WeightRow row(weights, output);
+    PITH_SIMD(cpu, survey_row)(row, shape.depth(), may_clip(cpu), facts);
+    if (PITH_X86) continue;
+    if (row.zero != 128) facts.has_zero_points = 1;
+    const float scale = std::abs(weights.scales[output]);
+    const float size = bias != nullptr ? std::abs(bias[output]) : 0;
+    if (!std::isfinite(scale + size) || scale == 0) {
+      facts.largest_scale = HUGE_VALF;
+    } else if (!row.is_all_zeros(shape.depth())) {
+      facts.largest_scale = std::max(facts.largest_scale, scale);
+      facts.largest_bias = std::max(facts.largest_bias, size / scale);
+    }
+  }
   return facts;
 }
 

@@ -1,4 +1,4 @@
-// Integer depthwise convolution, two taps to an instruction.
+// Integer depthwise convolution on x86, two taps to an instruction.
 //
 // Each input line is staged once: a lane gets a channel's value at one position and at the next tap's, as two words
 // less the zero point. Padding is staged as zeros, so the kernel has no borders, and it is the same for every kernel
@@ -9,6 +9,7 @@
 #include "kernels/integer/methods.h"
 #include "kernels/layer/costs.h"
 
+#if PITH_X86
 #ifndef PITH_KERNELS_INTEGER_DEPTHWISE_ONCE
 #define PITH_KERNELS_INTEGER_DEPTHWISE_ONCE
 namespace pith::kernels {
@@ -368,4 +369,5 @@ const Method kIntegerDepthwiseMethod = {.name = "int8 depthwise",
                                         .suits_bands = true};
 
 }  // namespace pith::kernels
+#endif
 #endif

@@ -12,7 +12,7 @@ namespace {
 // The packed weights: whether any zero is not 0, each output's zero, that times its scale, then the groups' panels.
 struct Layout {
   Layout(const Cpu& cpu, const Layer& layer)
-      : kernel(integer_kernel(cpu, layer.output.type, layer.facts.has_seven_bits != 0)),
+      : kernel(integer_kernel(cpu, layer.output.type, layer.facts)),
         panel_bytes(kernel.panel_bytes(layer.shape.depth())),
         group_bytes(divide_up(layer.shape.group_outputs(), kernel.columns) * panel_bytes),
         scaled_zeros(zeros + padded_bytes<int32_t>(layer.shape.outputs)),
@@ -31,20 +31,9 @@ int64_t packed_bytes(const Cpu& cpu, const Layer& layer) {
   return layout.panels + layer.shape.groups * layout.group_bytes;
 }
 
-template <int64_t kStep>
-void spread(const uint8_t* quantized, uint8_t flip, int64_t depth, int64_t columns, std::byte* target) {
-  int64_t k = 0;
-  for (; k + kStep <= depth; k += kStep, target += columns * kStep) {
-    for (int64_t i = 0; i < kStep; ++i) target[i] = static_cast<std::byte>(quantized[k + i] ^ flip);
-  }
-  for (; k < depth; ++k) *target++ = static_cast<std::byte>(quantized[k] ^ flip);
-}
-
 void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* /*workspace*/, std::byte* packed) {
   const Layout layout(cpu, layer);
   const int64_t columns = layout.kernel.columns;
-  const int64_t step = layout.kernel.step;
-  const int64_t depth = layer.shape.depth();
   const NarrowMatrix& matrix = weights.narrow;
   const bool is_signed = matrix.type == NarrowType::kInt8;
   std::memset(packed, 0, static_cast<size_t>(packed_bytes(cpu, layer)));
@@ -53,13 +42,8 @@ void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte*
     const int64_t column = within % columns;
     std::byte* panel = packed + layout.panels + output / layer.shape.group_outputs() * layout.group_bytes +
                        within / columns * layout.panel_bytes;
-    const uint8_t* quantized = reinterpret_cast<const uint8_t*>(matrix.values) + output * depth;
-    (step == 4   ? spread<4>
-     : step == 2 ? spread<2>
-                 : spread<1>)(quantized, is_signed ? 0 : 0x80, depth, columns, panel + 4 * columns + column * step);
-    const int64_t sum = sum_of_row(cpu, is_signed ? RowForm::kSigned : RowForm::kUnsigned,
-                                   reinterpret_cast<const std::byte*>(quantized), depth);
-    reinterpret_cast<int32_t*>(panel)[column] = static_cast<int32_t>((is_signed ? 0 : 128 * depth) - sum);
+    reinterpret_cast<int32_t*>(panel)[column] =
+        static_cast<int32_t>(-pack_output(cpu, layout.kernel, matrix, output, column, panel + 4 * columns));
     auto* scales = reinterpret_cast<float*>(panel + layout.panel_bytes - 8 * columns);
     scales[column] = matrix.scales[output];
     scales[columns + column] = weights.bias != nullptr ? weights.bias[output] : 0;

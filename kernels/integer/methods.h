@@ -12,6 +12,8 @@ extern const Method kIntegerTransposedMethod;
 
 // None of the rest can give plain sums.
 extern const Method kClippedMethod;
+// Only on Arm. It rounds the bias to the unit of the sums, as quantized models do.
+extern const Method kRequantizingMethod;
 extern const Method kIntegerSparseMethod;
 extern const Method kIntegerDepthwiseMethod;
 extern const Method kIntegerWinograd2Method;
@@ -25,9 +27,9 @@ extern const Method kWidenedSparseMethod;
 
 // The kernels on slabs, and the depthwise and Winograd ones, have no copy for SSE2: those CPUs are too rare to be worth
 // the size.
-inline bool has_word_kernels(const Cpu& cpu) { return cpu.isa != Isa::kBaseline || cpu.vector_registers() == 32; }
+inline bool has_word_kernels(const Cpu& cpu) { return !PITH_X86 || cpu.isa != Isa::kBaseline; }
 
-WeightFacts survey(const Cpu& cpu, const FilterShape& shape, const NarrowMatrix& weights);
+WeightFacts survey(const Cpu& cpu, const FilterShape& shape, const NarrowMatrix& weights, const float* bias = nullptr);
 
 // One output's weights, as distances from their zero point.
 class WeightRow {
@@ -39,6 +41,9 @@ class WeightRow {
         zero(static_cast<int32_t>(matrix.zero_points[output]) + offset) {}
 
   int32_t operator[](int64_t i) const { return (values[i] ^ offset) - zero; }
+  [[nodiscard]] bool is_all_zeros(int64_t depth) const {
+    return std::all_of(values, values + depth, [&](uint8_t value) { return (value ^ offset) == zero; });
+  }
 
   const uint8_t* values = nullptr;
   int32_t offset = 0;  // As in Quantization.

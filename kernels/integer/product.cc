@@ -214,10 +214,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace pith::kernels {
 
-IntegerKernel integer_kernel(const Cpu& cpu, Element output_type, bool has_seven_bit_weights) {
-  // A float cannot hold every sum.
-  const IntegerKernel* tuned = output_type != Element::kInt32 ? xnnpack_integer_kernel(cpu) : nullptr;
-  return tuned != nullptr ? *tuned : PITH_SIMD(cpu, own_kernel)(cpu.has_dot_product, has_seven_bit_weights);
+IntegerKernel integer_kernel(const Cpu& cpu, [[maybe_unused]] Element output_type, const WeightFacts& facts) {
+#if !PITH_X86
+  if (output_type != Element::kInt32) return dynamic_kernel(cpu, facts);  // A float cannot hold every sum.
+#endif
+  return PITH_SIMD(cpu, own_kernel)(cpu.has_dot_product, facts.has_seven_bits != 0);
 }
 
 }  // namespace pith::kernels

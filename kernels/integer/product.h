@@ -1,8 +1,7 @@
 // The product of some rows of quantized values with packed 8-bit weights.
 #pragma once
 
-#include "kernels/base/epilogue.h"
-#include "kernels/integer/quantization.h"
+#include "kernels/layer/method.h"
 
 namespace pith::kernels {
 
@@ -33,10 +32,20 @@ struct IntegerKernel {
   RowForm form;
   bool gives_only_floats;
   void (*multiply)(const IntegerProduct& product);
+  // Within each 8 steps of the depth, an output's weights are rotated by twice its place in the panel.
+  bool is_rotated = false;
 
-  [[nodiscard]] int64_t panel_bytes(int64_t depth) const { return columns * (round_up(depth, step) + 12); }
+  [[nodiscard]] int64_t padded_depth(int64_t depth) const {
+    return round_up(depth, !PITH_X86 && is_rotated ? 8 : step);
+  }
+  [[nodiscard]] int64_t panel_bytes(int64_t depth) const { return columns * (padded_depth(depth) + 12); }
 };
 
-IntegerKernel integer_kernel(const Cpu& cpu, Element output_type, bool has_seven_bit_weights);
+IntegerKernel integer_kernel(const Cpu& cpu, Element output_type, const WeightFacts& facts);
+
+// Writes an output's weights, as int8, into that column of a panel's `weights`, which start as zeros. Returns their
+// sum.
+int64_t pack_output(const Cpu& cpu, const IntegerKernel& kernel, const NarrowMatrix& matrix, int64_t output,
+                    int64_t column, std::byte* weights);
 
 }  // namespace pith::kernels

@@ -97,6 +97,15 @@ class QuantizedWriter {
     const auto ordered =
         hn::TableLookupLanes(hn::BitCast(kIntegers, quantized), hn::SetTableIndices(kIntegers, kOrder));
     hn::StoreU(hn::Xor(hn::BitCast(kBytes, ordered), hn::Set(kBytes, static_cast<uint8_t>(offset_))), kBytes, to);
+#elif HWY_ARCH_ARM
+    constexpr hn::Repartition<uint16_t, Tag> kWords;
+    constexpr hn::Repartition<uint8_t, Tag> kBytes;
+    const auto low_bytes = [&](int i) HWY_ATTR {
+      return hn::BitCast(kBytes, hn::ConcatEven(kWords, hn::BitCast(kWords, rounded(steps[i + 1])),
+                                                hn::BitCast(kWords, rounded(steps[i]))));
+    };
+    hn::StoreU(hn::ConcatEven(kBytes, low_bytes(2), low_bytes(0)) + hn::Set(kBytes, static_cast<uint8_t>(zero_)),
+               kBytes, to);
 #else
     (*this)(steps[0], steps[1], to);
     (*this)(steps[2], steps[3], to + 2 * kLanes);
@@ -106,9 +115,15 @@ class QuantizedWriter {
  private:
   static constexpr float kRounder = 12582912;  // Adding it leaves the nearest integer in the low bits.
 
+  [[nodiscard]] HWY_INLINE Vec rounded(Vec steps) const {
+    const Vec low = splat(low_);
+    // Only on ARMv7 would Max() keep a NaN.
+    const Vec raised = PITH_ARMV7 ? hn::IfThenElse(hn::Gt(steps, low), steps, low) : hn::Max(steps, low);
+    return hn::Min(raised, splat(high_)) + splat(kRounder);
+  }
+
   [[nodiscard]] HWY_INLINE hn::Vec<hn::Rebind<uint32_t, Tag>> bits(Vec steps) const {
-    const Vec rounded = hn::Min(hn::Max(steps, splat(low_)), splat(high_)) + splat(kRounder);
-    return hn::BitCast(hn::Rebind<uint32_t, Tag>(), hn::BitCast(kIntegers, rounded) + hn::Set(kIntegers, zero_));
+    return hn::BitCast(hn::Rebind<uint32_t, Tag>(), hn::BitCast(kIntegers, rounded(steps)) + hn::Set(kIntegers, zero_));
   }
 
   float low_;

@@ -1,6 +1,8 @@
 // Quantized tensors, and their conversions element by element.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/tensor/unary.h"
 
 namespace pith::kernels {
@@ -14,6 +16,14 @@ struct Quantization {
   [[nodiscard]] bool is_quantized() const { return element_size(type) == 1; }
   // Added to a quantized value, this makes it unsigned.
   [[nodiscard]] int32_t offset() const { return type == Element::kInt8 ? 128 : 0; }
+  // The same numbers, once the top bits of unsigned values are flipped.
+  [[nodiscard]] Quantization as_signed() const { return {Element::kInt8, scale, zero_point + offset() - 128}; }
+  // The value of as_signed() that a clamp to that number stops at.
+  [[nodiscard]] int8_t signed_bound(float number) const {
+    constexpr float kRounder = 12582912;  // Adding it leaves no fraction.
+    const float steps = std::max(-256.0F, std::min(256.0F, number / scale)) + kRounder - kRounder;
+    return static_cast<int8_t>(std::clamp(static_cast<int32_t>(steps) + as_signed().zero_point, -128, 127));
+  }
 
   friend bool operator==(const Quantization&, const Quantization&) = default;
 };

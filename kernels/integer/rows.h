@@ -17,4 +17,7 @@ void gather_rows(const LayerRun& job, const uint8_t* input, RowForm form, int64_
 
 int64_t sum_of_row(const Cpu& cpu, RowForm form, const std::byte* row, int64_t depth);
 
+// Turns uint8 into int8 or back, by moving each value by 128. The two may be the same place. Only on Arm.
+void flip_signs(int64_t count, const uint8_t* input, uint8_t* output);
+
 }  // namespace pith::kernels

@@ -101,7 +101,9 @@ double cost(const Cpu& cpu, const Layer& layer) {
   if (layer.forces_sparse) return 0;
   const CpuCosts& costs = costs_of(cpu);
   const SparseSteps sizes(layer.shape);
-  const double each = kStep * costs.integer_step + 2 * static_cast<double>(layer.shape.block_rows) * costs.word_pairs;
+  const double pairs =
+      costs.word_pairs + (PITH_X86 ? 0 : 2 * costs.integer_step);  // NEON adds them up in two more steps.
+  const double each = kStep * costs.integer_step + 2 * static_cast<double>(layer.shape.block_rows) * pairs;
   return static_cast<double>(divide_up(layer.window.output_pixels(), 2 * cpu.lanes())) *
              (static_cast<double>(sizes.most) * each + static_cast<double>(sizes.rows) * kRow * costs.integer_step) +
          slab_cost(cpu, layer, kForm);

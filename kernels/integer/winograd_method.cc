@@ -10,6 +10,7 @@
 //     for each panel:         multiply at each position, then transform back and requantize
 //
 // A panel is two vectors of outputs. It is packed as its scales, its biases, then [position][pair of channels][output].
+// Arm multiplies single words, so there the pairs are not interleaved: it is [position][channel][output].
 #include <hwy/base.h>
 
 #include "kernels/integer/methods.h"
@@ -28,7 +29,7 @@ struct Tiling {
       : size(tile_size),
         positions((size + 2) * (size + 2)),
         width(2 * cpu.lanes()),
-        pairs(divide_up(layer.shape.group_inputs, 2)),
+        pairs(round_up(divide_up(layer.shape.group_inputs, 2), PITH_X86 ? 1 : 4)),  // Arm takes a vector at a time.
         panels(divide_up(layer.shape.outputs, width)),
         panel_lanes((2 + positions * pairs) * width),
         down(divide_up(layer.window.axes[1].output, size)),
@@ -169,11 +170,11 @@ void pack_vector(const Tiling& plan, const FilterShape& shape, const NarrowMatri
   for (int64_t i = 0; i < count; ++i) rows[i] = WeightRow(matrix, first + i);
   alignas(kAlignment) int16_t taps[9 * kWordLanes] = {};
   alignas(kAlignment) int16_t halfway[3 * kWordLanes];
-  for (int64_t channel = 0; channel < channels; channel += 2, target += kWordLanes) {
+  for (int64_t channel = 0; channel < 2 * plan.pairs; channel += 2, target += kWordLanes) {
     for (int64_t i = 0; i < count; ++i) {
       HWY_UNROLL(1)
       for (int64_t at = 2 * i, k = channel; at < 9 * kWordLanes; at += kWordLanes, k += channels) {
-        taps[at] = static_cast<int16_t>(rows[i][k]);
+        taps[at] = static_cast<int16_t>(PITH_X86 || channel < channels ? rows[i][k] : 0);
         taps[at + 1] = static_cast<int16_t>(channel + 1 < channels ? rows[i][k + 1] : 0);
       }
     }
@@ -198,6 +199,14 @@ void pack_panel(const Tiling& plan, const FilterShape& shape, const Weights& wei
     if (i % kLanes == 0)
       pack_vector(plan, shape, weights.narrow, first + i, reinterpret_cast<int32_t*>(packed) + 2 * kWordLanes + i);
   }
+#if !PITH_X86
+  auto* words = reinterpret_cast<int16_t*>(packed) + 4 * kWordLanes;
+  for (int64_t i = 0; i < plan.positions * plan.pairs; ++i, words += 2 * kWordLanes) {
+    const int16x8x2_t channels = vld2q_s16(words);
+    vst1q_s16(words, channels.val[0]);
+    vst1q_s16(words + kWordLanes, channels.val[1]);
+  }
+#endif
 }
 
 // `padding` is a pixel of zero points.
@@ -256,10 +265,10 @@ struct WordProduct {
   uintptr_t ahead_step;
 };
 
+#if PITH_X86
+
 template <int kRows, bool kHasVnni>
-HWY_INLINE void multiply_rows(WordProduct& job) {
-  Integers sums[kRows][2];
-  for (auto& row : sums) row[0] = row[1] = hn::Zero(kIntegers);
+HWY_INLINE void sum_rows(WordProduct& job, Integers (&sums)[kRows][2]) {
   const int32_t* weights = job.weights;
   HWY_UNROLL(1)
   for (const int32_t *x = job.rows, *end = x + job.pairs; x != end; ++x, weights += kWordLanes) {
@@ -272,6 +281,53 @@ HWY_INLINE void multiply_rows(WordProduct& job) {
       keep_order();
     }
   }
+}
+
+#else
+
+// ARMv7 can take a lane only from its first four vector registers, so there a step is half a vector of each row.
+constexpr int kStepChannels = PITH_ARM64 ? 8 : 4;
+using StepTag = hn::FixedTag<int16_t, kStepChannels>;
+
+template <int kChannel, int kRows>
+HWY_INLINE void add_channels(const hn::Vec<StepTag> (&x)[kRows], const int16_t* weights, Integers (&sums)[kRows][2]) {
+  const int16x8_t step = vld1q_s16(weights + kChannel * kWordLanes);
+  HWY_UNROLL(6)
+  for (int r = 0; r < kRows; ++r) {
+#if PITH_ARM64
+    sums[r][0].raw = vmlal_laneq_s16(sums[r][0].raw, vget_low_s16(step), x[r].raw, kChannel);
+    sums[r][1].raw = vmlal_high_laneq_s16(sums[r][1].raw, step, x[r].raw, kChannel);
+#else
+    sums[r][0].raw = vmlal_lane_s16(sums[r][0].raw, vget_low_s16(step), x[r].raw, kChannel);
+    sums[r][1].raw = vmlal_lane_s16(sums[r][1].raw, vget_high_s16(step), x[r].raw, kChannel);
+#endif
+  }
+  if constexpr (PITH_ARMV7) keep_order();
+  if constexpr (kChannel + 1 < kStepChannels) add_channels<kChannel + 1>(x, weights, sums);
+}
+
+template <int kRows, bool kHasVnni>
+HWY_INLINE void sum_rows(WordProduct& job, Integers (&sums)[kRows][2]) {
+  const auto* weights = reinterpret_cast<const int16_t*>(job.weights);
+  const auto pitch = static_cast<ptrdiff_t>(2 * job.row_lanes);
+  const auto* first = reinterpret_cast<const int16_t*>(job.rows);
+  HWY_UNROLL(1)
+  for (const int16_t* end = first + 2 * job.pairs; first != end; first += kStepChannels) {
+    hn::Vec<StepTag> x[kRows];
+    for (int r = 0; r < kRows; ++r) x[r] = hn::LoadU(StepTag(), first + r * pitch);
+    fetch_to_second_level(job.ahead += job.ahead_step * kStepChannels / 2);
+    add_channels<0>(x, weights, sums);
+    weights += kStepChannels * kWordLanes;
+  }
+}
+
+#endif
+
+template <int kRows, bool kHasVnni>
+HWY_INLINE void multiply_rows(WordProduct& job) {
+  Integers sums[kRows][2];
+  for (auto& row : sums) row[0] = row[1] = hn::Zero(kIntegers);
+  sum_rows<kRows, kHasVnni>(job, sums);
   for (int r = 0; r < kRows; ++r, job.products += job.tile_lanes) {
     for (int v = 0; v < 2; ++v) store_integers(sums[r][v], job.products + v * kLanes);
   }
@@ -462,8 +518,8 @@ struct IntegerWinograd {
     // For each byte of weights that outgrow the cache: the wait for memory, which the products may hide, and a price
     // on the room that they take.
     constexpr double kStreaming = 0.5;
-    constexpr double kRoom = 0.1;
-    constexpr double kUnmeasured = 1.2;  // With VNNI, the figures only count instructions.
+    constexpr double kRoom = PITH_ARMV7 ? 1 : 0.1;  // Many ARMv7 boards have only 64 MB.
+    constexpr double kUnmeasured = 1.2;             // With VNNI, the figures only count instructions.
     const CpuCosts& costs = costs_of(cpu);
     const Tiling plan(cpu, layer, kSize);
     const auto rows = static_cast<double>(std::max(round_up(plan.tiles, 2), kShortRows));

@@ -1,4 +1,4 @@
-// The lines that the build puts into XNNPACK's x64 microkernels (cmake/Xnnpack.cmake).
+// The lines that the build puts into XNNPACK's x86 microkernels (cmake/Xnnpack.cmake).
 #pragma once
 
 #include <stdint.h>  // NOLINT(modernize-deprecated-headers): this header is C too.

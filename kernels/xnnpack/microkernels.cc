@@ -44,7 +44,17 @@ using Family = Microkernels::Family;
 
 #define TILE(rows, columns, variant) {rows, xnn_f32_igemm_minmax_ukernel_##rows##x##columns##__##variant}
 
-#if XNN_ARCH_X86_64
+#if XNN_ARCH_X86
+
+// There are only eight vector registers.
+constexpr Family kSse = {8, {TILE(3, 8, sse_load1), TILE(1, 8, sse_load1)}};
+constexpr Family kAvx2 = {8, {TILE(6, 8, fma3_broadcast), TILE(4, 8, fma3_broadcast), TILE(1, 8, fma3_broadcast)}};
+
+const Family& choose(const Cpu& cpu, int64_t /*outputs*/, int64_t /*depth*/) {
+  return cpu.isa == Isa::kBaseline ? kSse : kAvx2;
+}
+
+#elif XNN_ARCH_X86_64
 
 #define FMA(rows, columns) TILE(rows, columns, fma3_broadcast)
 #define AVX512(rows, columns) TILE(rows, columns, avx512f_broadcast)
@@ -81,19 +91,60 @@ const Family& choose(const Cpu& cpu, int64_t outputs, int64_t depth) {
 
 #else
 
-#define NEON(core)                                                                          \
-  {                                                                                         \
-    8, {                                                                                    \
-      TILE(6, 8, asm_aarch64_neonfma_cortex_##core), TILE(4, 8, aarch64_neonfma_lane_ld64), \
-          TILE(1, 8, aarch64_neonfma_lane_ld64)                                             \
-    }                                                                                       \
+// Each core has the kernels that XNNPACK's src/configs/gemm-config.c gives it.
+#if !PITH_XNNPACK_ASSEMBLY
+
+#define NEON(rows) TILE(rows, 8, aarch64_neonfma_lane_ld128)
+constexpr Family kNeon = {8, {NEON(6), NEON(4), NEON(1)}};
+
+const Family& family_of(Core /*core*/) { return kNeon; }
+
+#elif XNN_ARCH_ARM64
+
+#define NEON(rows, variant) TILE(rows, 8, asm_aarch64_neonfma_##variant)
+constexpr Family kA53 = {8, {NEON(6, cortex_a53_prfm), NEON(4, cortex_a53_prfm), NEON(1, cortex_a53_prfm)}};
+constexpr Family kA55 = {8, {NEON(6, cortex_a55), NEON(4, cortex_a55), NEON(1, cortex_a53)}};
+constexpr Family kA72 = {8, {NEON(4, cortex_a75_prfm), NEON(1, cortex_a75_prfm)}};
+constexpr Family kA73 = {8, {NEON(6, cortex_a73), NEON(1, cortex_a75_prfm)}};
+constexpr Family kA76 = {8, {NEON(6, cortex_a75_prfm), NEON(4, cortex_a75_prfm), NEON(1, cortex_a75_prfm)}};
+constexpr Family kOther = {8, {NEON(6, ld128), NEON(4, ld128), NEON(1, ld64)}};
+
+const Family& family_of(Core core) {
+  switch (core) {
+    case Core::kCortexA53: return kA53;
+    case Core::kCortexA35:
+    case Core::kCortexA55: return kA55;
+    case Core::kCortexA72: return kA72;
+    case Core::kCortexA73: return kA73;
+    case Core::kCortexA76: return kA76;
+    default: return kOther;
   }
-
-constexpr Family kByCore[] = {NEON(a75_prfm), NEON(a53_prfm), NEON(a55), NEON(a73)};
-
-const Family& choose(const Cpu& cpu, int64_t /*outputs*/, int64_t /*depth*/) {
-  return kByCore[static_cast<int>(cpu.core)];
 }
+
+#else
+
+#define NEON(rows, variant) TILE(rows, 8, asm_aarch32_neon_cortex_##variant)
+constexpr Family kA7 = {8, {NEON(4, a7), NEON(1, a53_prfm)}};
+constexpr Family kA53 = {8, {NEON(4, a53_prfm), NEON(1, a53_prfm)}};
+constexpr Family kA55 = {8, {NEON(4, a55), NEON(1, a53)}};
+constexpr Family kA72 = {8, {NEON(4, a75_prfm), NEON(1, a53_prfm)}};
+constexpr Family kOther = {8, {NEON(4, a75), NEON(1, a53)}};
+
+const Family& family_of(Core core) {
+  switch (core) {
+    case Core::kCortexA7: return kA7;
+    case Core::kCortexA53: return kA53;
+    case Core::kCortexA35:
+    case Core::kCortexA55: return kA55;
+    case Core::kCortexA72:
+    case Core::kCortexA73: return kA72;
+    default: return kOther;
+  }
+}
+
+#endif
+
+const Family& choose(const Cpu& cpu, int64_t /*outputs*/, int64_t /*depth*/) { return family_of(cpu.core); }
 
 #endif
 

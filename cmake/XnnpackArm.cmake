@@ -1,0 +1,91 @@
+# XNNPACK's microkernels for Arm. The tables in kernels/xnnpack/ say which core takes which.
+
+# Adds kernels of one folder of the archive, each named as TILE:VARIANT. `infix` stands between the two in a file's name.
+function(pith_xnnpack_kernels folder infix)
+  foreach(kernel IN LISTS ARGN)
+    string(REPLACE ":" "-${infix}-" name "${folder}-${kernel}")
+    set(source "${xnnpack_source}/src/${folder}/gen/${name}")
+    if(NOT EXISTS "${source}")
+      set(source "${xnnpack_source}/src/${folder}/${name}")
+    endif()
+    target_sources(pith_xnnpack PRIVATE "${source}")
+    pith_xnnpack_allow_instructions("${source}")
+  endforeach()
+endfunction()
+
+# By the file's name.
+function(pith_xnnpack_allow_instructions source)
+  get_filename_component(name "${source}" NAME)
+  set(flags ${pith_neon})
+  if(name MATCHES "neoni8mm")
+    set(flags -march=armv8.2-a+dotprod+i8mm)
+  elseif(name MATCHES "neondot")
+    set(flags -march=armv8.2-a+dotprod)
+  elseif(name MATCHES "neonv8" AND pith_neon)
+    set(flags -march=armv8-a)
+  endif()
+  if(name MATCHES "neon(dot|v8)" AND pith_neon)
+    list(APPEND flags -mfpu=neon-fp-armv8)
+  endif()
+  if(pith_neon)
+    list(APPEND flags -marm)
+  endif()
+  if(NOT CMAKE_C_COMPILER_ID STREQUAL "MSVC")
+    if(MSVC)
+      list(TRANSFORM flags PREPEND /clang:)
+    endif()
+    set_source_files_properties("${source}" PROPERTIES COMPILE_OPTIONS "${flags}")
+  endif()
+endfunction()
+
+macro(pith_float_kernels)
+  pith_xnnpack_kernels(f32-igemm minmax ${ARGN})
+endmacro()
+macro(pith_requantizing_kernels)
+  pith_xnnpack_kernels(qs8-qc8w-gemm minmax-fp32 ${ARGN})
+endmacro()
+macro(pith_dynamic_kernels)
+  pith_xnnpack_kernels(qd8-f32-qc8w-gemm minmax ${ARGN})
+endmacro()
+
+pith_dynamic_kernels(1x8c2s4:neon-mlal.c 2x8c2s4:neon-mlal.c)
+if(pith_architecture STREQUAL "arm64")
+  pith_requantizing_kernels(1x16c8:neoni8mm.c 4x16c8:neoni8mm.c 1x16c4:neondot.c 1x16:neonv8-mlal-lane.c)
+  pith_dynamic_kernels(1x16c8:neoni8mm.c 4x16c8:neoni8mm.c 1x16c4:neondot.c 1x16:neon-mlal-lane-prfm.c
+    4x16:neon-mlal-lane-prfm.c)
+endif()
+
+if(WIN32) # The assembly has no unwind tables, which Windows wants, and Microsoft's assembler cannot read it.
+  pith_float_kernels(1x8:aarch64-neonfma-lane-ld128.c 4x8:aarch64-neonfma-lane-ld128.c 6x8:aarch64-neonfma-lane-ld128.c)
+  pith_requantizing_kernels(4x16c4:neondot.c 4x16:neonv8-mlal-lane.c 1x8c2s4:neonv8-mlal.c 2x8c2s4:neonv8-mlal.c)
+  pith_dynamic_kernels(4x16c4:neondot.c)
+  target_compile_definitions(pith_xnnpack INTERFACE PITH_XNNPACK_ASSEMBLY=0)
+  return()
+endif()
+
+enable_language(ASM)
+target_compile_definitions(pith_xnnpack INTERFACE PITH_XNNPACK_ASSEMBLY=1)
+if(pith_architecture STREQUAL "arm64")
+  set(fma asm-aarch64-neonfma)
+  foreach(variant cortex-a53-prfm cortex-a55 cortex-a75-prfm ld128)
+    pith_float_kernels(4x8:${fma}-${variant}.S 6x8:${fma}-${variant}.S)
+  endforeach()
+  pith_float_kernels(6x8:${fma}-cortex-a73.S 1x8:${fma}-cortex-a53.S 1x8:${fma}-cortex-a53-prfm.S
+    1x8:${fma}-cortex-a75-prfm.S 1x8:${fma}-ld64.S)
+  set(dot 4x16c4:asm-aarch64-neondot-cortex-a55.S 4x16c4:asm-aarch64-neondot-ld128.S)
+  set(mlal asm-aarch64-neon-mlal)
+  pith_dynamic_kernels(${dot})
+  pith_requantizing_kernels(${dot} 4x16:${mlal}-lane-ld64.S 4x16:${mlal}-lane-cortex-a53.S 1x8c8:${mlal}.S 2x8c8:${mlal}.S
+    1x8c8:${mlal}-prfm.S 2x8c8:${mlal}-prfm.S 1x8c8:${mlal}-cortex-a53.S 2x8c8:${mlal}-cortex-a53.S)
+else()
+  set(neon asm-aarch32-neon-cortex)
+  pith_float_kernels(1x8:${neon}-a53.S 1x8:${neon}-a53-prfm.S 4x8:${neon}-a7.S 4x8:${neon}-a53-prfm.S 4x8:${neon}-a55.S
+    4x8:${neon}-a75.S 4x8:${neon}-a75-prfm.S)
+  set(v7 asm-aarch32-neon-mlal-lane)
+  set(v8 asm-aarch32-neonv8-mlal-lane-cortex)
+  pith_requantizing_kernels(1x8:${v7}-cortex-a7.S 1x8:${v7}-cortex-a7-prfm.S 4x8:${v7}-cortex-a7-prfm.S 4x8:${v7}-ld64.S
+    1x8:${v8}-a35.S 1x8:${v8}-a35-prfm.S 4x8:${v8}-a35.S 4x8:${v8}-a53.S 4x8:${v8}-a53-prfm.S
+    1x8c2s4:neonv8-mlal.c 2x8c2s4:neonv8-mlal.c
+    1x8c4:neondot.c 4x8c4:asm-aarch32-neondot-cortex-a55.S 4x8c4:asm-aarch32-neondot-ld64.S)
+  pith_dynamic_kernels(1x8c4:neondot.c 4x8c4:neondot.c 1x8:neon-mlal-lane-prfm.c 4x8:neon-mlal-lane-prfm.c)
+endif()
