@@ -85,7 +85,7 @@ def prepared(build: Builder, folder: Path) -> list[Tensors]:
 FLOAT: dict[str, Builder] = {"yolo": partial(suite.untrained, Detector, shape=(1, 3, 320, 320))}
 MODELS = FLOAT | {
     f"{name}_int8": partial(suite.int8, partial(prepared, (suite.DENSE | suite.PRUNED | FLOAT)[name]))
-    for name in ("efficientnet_b0", "yolo", "yunet", "mobilenet_v1_90_4x1")
+    for name in ("efficientnet_b0", "yolo", "yunet", "mobilenet_v1_90_4x1", "resnet18")
 }
 
 if __name__ == "__main__":
