@@ -21,6 +21,8 @@ Status open_model(const char* path, std::span<const std::byte> bytes, const pith
   const int limit = raw_value(options.isa_limit);
   if (limit < PITH_ISA_BEST || limit > PITH_ISA_AVX512)
     return error.fail(Status::kBadArgument, "`isa_limit` cannot be {}", {limit});
+  if (const char* missing = kernels::missing_instructions())
+    return error.fail(Status::kUnsupported, "this processor lacks {}", {missing});
 
   auto* model = create<pith_model>(allocator, allocator, options.memory_limit);
   if (model == nullptr) return error.fail(Status::kOutOfMemory, "out of memory");

@@ -134,8 +134,9 @@ Status ConstantWeights::examine(kernels::Layer& layer) {
   const auto find_facts = [&](std::byte* bytes) {
     PITH_TRY(read());
     if (layer.is_pruned) PITH_TRY(count_blocks(shape));
-    new (bytes) Facts{shape.blocks, is_integer(call_) ? kernels::survey(call_.machine->cpu, shape, weights_.narrow)
-                                                      : kernels::WeightFacts{}};
+    new (bytes) Facts{shape.blocks, is_integer(call_)
+                                        ? kernels::survey(call_.machine->cpu, shape, weights_.narrow, weights_.bias)
+                                        : kernels::WeightFacts{}};
     return Status::kOk;
   };
   const std::byte* bytes = nullptr;

@@ -32,6 +32,9 @@ Methods transposed_methods() {
 Methods integer_methods() {
   using namespace kernels;
   static constexpr const Method* kRows[] = {
+#if !PITH_X86
+      &kRequantizingMethod,
+#endif
       &kIntegerGemmMethod,      &kClippedMethod,       &kIntegerWinograd2Method,  &kIntegerWinograd4Method,
       &kIntegerDepthwiseMethod, &kIntegerSparseMethod, &kIntegerTransposedMethod, &kWidenedDepthwiseMethod,
       &kWidenedGemmMethod,      &kWidenedSparseMethod};

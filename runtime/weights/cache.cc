@@ -44,7 +44,8 @@ bool for_entries(std::span<const std::byte> file, std::span<const std::byte> lis
 
 uint64_t cache_identity(uint64_t model_digest, const kernels::Cpu& cpu) {
   return digest_of({static_cast<int64_t>(model_digest), kBuildDigest, sizeof(void*), static_cast<int64_t>(cpu.isa),
-                    static_cast<int64_t>(cpu.core), cpu.has_dot_product ? 1 : 0, cpu.l2_bytes, cpu.vector_registers()});
+                    static_cast<int64_t>(cpu.core), cpu.has_dot_product ? 1 : 0, cpu.has_matrix_product ? 1 : 0,
+                    cpu.l2_bytes, cpu.vector_registers()});
 }
 
 // Nothing unless the file is whole and has that identity.
