@@ -137,9 +137,9 @@ Status ConstantWeights::examine(kernels::Layer& layer) {
   const auto find_facts = [&](std::byte* bytes) {
     PITH_TRY(read());
     if (layer.is_pruned) PITH_TRY(count_blocks(shape));
-    new (bytes)
-        Facts{shape.blocks, shape.steps,
-              is_integer(call_) ? kernels::survey(call_.machine->cpu, shape, weights_.narrow) : kernels::WeightFacts{}};
+    new (bytes) Facts{shape.blocks, shape.steps,
+                      is_integer(call_) ? kernels::survey(call_.machine->cpu, shape, weights_.narrow, weights_.bias)
+                                        : kernels::WeightFacts{}};
     return Status::kOk;
   };
   const std::byte* bytes = nullptr;
@@ -160,6 +160,10 @@ Status ConstantWeights::packed_for(const kernels::Method& method, const kernels:
                    layer.is_transposed ? 1 : 0, layer.output.type == Element::kInt32 ? 1 : 0});
   for (const kernels::WindowAxis& axis : layer.window.axes) {
     if (layer.is_transposed) key = digest_of({static_cast<int64_t>(key), axis.stride, axis.dilation});
+  }
+  if (method.folds_quantization) {
+    key = digest_of({static_cast<int64_t>(key), layer.input.zero_point + layer.input.offset(),
+                     std::bit_cast<int32_t>(layer.input.scale), std::bit_cast<int32_t>(layer.output.scale)});
   }
   const auto is_sound = [&](const std::byte* bytes) {
     return method.is_sound == nullptr || method.is_sound(cpu, layer, bytes);
