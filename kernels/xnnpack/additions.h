@@ -9,7 +9,12 @@ struct pith_gemm_params {
   float max;
   uintptr_t prefetch_address;
   uintptr_t prefetch_step;
+  uint8_t needs_max;  // The bound that this instruction applies, here the lower one, is finite.
+  uint8_t needs_min;
 };
+
+// Stands before each instruction of the clamp. In a shallow layer those take as long as several steps of the depth.
+#define PITH_IF_NEEDED(instruction) if (((const struct pith_gemm_params*)(const void*)params)->needs_##instruction)
 
 // A microkernel waits for memory on the first rows that meet a panel, and leaves it idle on the rest. With these two it
 // fetches the next panels evenly meanwhile.

@@ -8,6 +8,8 @@
 
 #if PITH_HAS_WIDE_TILES
 extern "C" {
+DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_1x24__fma3_broadcast)
+DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_4x24__fma3_broadcast)
 DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_1x64__avx512f_broadcast)
 DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_4x64__avx512f_broadcast)
 DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_5x64__avx512f_broadcast)
@@ -67,6 +69,11 @@ constexpr Family kAvx2 = {16, {FMA(6, 16), FMA(5, 16), FMA(4, 16), FMA(3, 16), F
 constexpr Family kAvx2 = {16, {FMA(4, 16), FMA(3, 16), FMA(1, 16)}};
 #endif
 constexpr Family kAvx2Narrow = {8, {FMA(8, 8), FMA(4, 8), FMA(1, 8)}};
+#if PITH_HAS_WIDE_TILES && defined(__clang__)
+constexpr Family kAvx2Triple = {24, {FMA(4, 24), FMA(1, 24)}};
+#else
+constexpr Family kAvx2Triple = kAvx2Narrow;
+#endif
 constexpr Family kAvx512 = {32, {AVX512(7, 32), AVX512(6, 32), AVX512(5, 32), AVX512(4, 32), AVX512(1, 32)}};
 constexpr Family kAvx512Narrow = {16, {AVX512(8, 16), AVX512(4, 16), AVX512(1, 16)}};
 #if PITH_HAS_WIDE_TILES
@@ -82,6 +89,7 @@ const Family& choose(const Cpu& cpu, int64_t outputs, int64_t depth) {
   const Family& usual = is_avx512 ? kAvx512 : kAvx2;
   const Family& narrow = is_avx512 ? kAvx512Narrow : kAvx2Narrow;
   const auto padded = [&](const Family& family) { return round_up(outputs, family.columns); };
+  if (!is_avx512 && padded(narrow) == 24) return kAvx2Triple;
   // A narrow tile loads once for each multiplication, which costs it about a fifth of its speed.
   if (padded(narrow) * 5 < padded(usual) * 4) return narrow;
   // A wide panel has to stay in the cache beside the next one and the input.
@@ -161,8 +169,12 @@ void Microkernels::multiply(GemmTile& tile, int64_t count, int64_t shift, Prefet
   const Tile& chosen = family_->tile_for(tile.rows);
   const GatheredRows& input = tile.input;
   // With nothing to fetch it names the weights at hand, since an unmapped address would cost a page walk at each step.
-  pith_gemm_params params = {tile.bounds.low, tile.bounds.high, reinterpret_cast<uintptr_t>(tile.panels),
-                             prefetch.step};
+  pith_gemm_params params = {tile.bounds.low,
+                             tile.bounds.high,
+                             reinterpret_cast<uintptr_t>(tile.panels),
+                             prefetch.step,
+                             static_cast<uint8_t>(tile.bounds.low != Bounds().low),
+                             static_cast<uint8_t>(tile.bounds.high != Bounds().high)};
   for (; count > 0; --count) {
     if (prefetch.step != 0) {
       params.prefetch_address = prefetch.address;
