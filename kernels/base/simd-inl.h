@@ -102,6 +102,24 @@ HWY_INLINE void transpose_quads(Vec (&v)[4]) {
   v[3] = hn::BitCast(kTag, hn::InterleaveUpper(kPairs, high01, high23));
 }
 
+// The sum of a vector's groups of four lanes.
+template <typename D>
+HWY_INLINE auto sum_of_quads(D tag, hn::Vec<D> value) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    static_cast<void>(tag);
+    return value;
+  } else {
+    constexpr hn::Half<D> kHalf;
+    return sum_of_quads(kHalf, hn::Add(hn::LowerHalf(kHalf, value), hn::UpperHalf(kHalf, value)));
+  }
+}
+
+// Each vector's sum, as one vector of four. It uses them up.
+HWY_INLINE auto sums_of_lanes(Vec (&v)[4]) {
+  transpose_quads(v);
+  return sum_of_quads(kTag, (v[0] + v[1]) + (v[2] + v[3]));
+}
+
 // Reads four floats at each of row(0) to row(kLanes - 1), and gives them as four columns.
 template <typename Row>
 HWY_INLINE void load_columns(const Row& row, Vec (&columns)[4]) {

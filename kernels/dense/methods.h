@@ -8,6 +8,7 @@ namespace pith::kernels {
 extern const Method kGemmMethod;
 extern const Method kDepthwiseMethod;
 extern const Method kSmallGroupsMethod;
+extern const Method kFewOutputsMethod;
 // On tiles of 2x2 or 4x4 outputs. A NaN or an infinity spreads over its tiles.
 extern const Method kWinograd2Method;
 extern const Method kWinograd4Method;

@@ -17,18 +17,6 @@ HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
-// The sum of a vector's groups of four lanes.
-template <typename D>
-HWY_INLINE auto sum_of_quads(D tag, hn::Vec<D> value) {
-  if constexpr (hn::MaxLanes(D()) == 4) {
-    static_cast<void>(tag);
-    return value;
-  } else {
-    constexpr hn::Half<D> kHalf;
-    return sum_of_quads(kHalf, hn::Add(hn::LowerHalf(kHalf, value), hn::UpperHalf(kHalf, value)));
-  }
-}
-
 // A row from each quarter at a time, as four sums fold into one short vector. Past the end, the last row is repeated.
 template <int kRows>
 void dot_rows(const ThinProduct& product, int64_t first_row) {
@@ -48,11 +36,8 @@ void dot_rows(const ThinProduct& product, int64_t first_row) {
     }
     HWY_UNROLL(3)
     for (int r = 0; r < kRows; ++r) {
-      constexpr hn::FixedTag<float, 4> kQuad;
-      transpose_quads(sums[r]);
-      const auto totals = sum_of_quads(kTag, (sums[r][0] + sums[r][1]) + (sums[r][2] + sums[r][3]));
       float results[4];
-      hn::StoreU(totals, kQuad, results);
+      hn::StoreU(sums_of_lanes(sums[r]), hn::FixedTag<float, 4>(), results);
       for (int i = 0; i < 4; ++i) product.output[first_row + r][rows[i]] = results[i];
     }
   }

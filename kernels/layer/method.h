@@ -28,6 +28,7 @@ struct FilterShape {
   [[nodiscard]] int64_t taps() const { return kernel[0] * kernel[1] * kernel[2]; }
   [[nodiscard]] int64_t depth() const { return taps() * group_inputs; }
   [[nodiscard]] bool is_depthwise() const { return groups > 1 && group_inputs == 1 && outputs == groups; }
+  [[nodiscard]] bool has_few_outputs() const { return outputs <= 3 && groups == 1 && group_inputs > 0; }
   [[nodiscard]] bool is_one_long_row() const { return kernel[2] >= 3 && taps() == kernel[2]; }
 };
 

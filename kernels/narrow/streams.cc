@@ -29,12 +29,17 @@ void multiply_plain_row(const PanelStreams& streams, int64_t width, int64_t dept
       const auto ahead = reinterpret_cast<uintptr_t>(weights + end * width);
       for (uintptr_t line = 0; line < kTurnFloats * sizeof(float); line += 64) fetch_to_second_level(ahead + line);
       HWY_UNROLL(1)
-      for (int64_t column = 0; column < width; column += kLanes) {
+      for (int64_t column = 0; column < width; column += 2 * kLanes) {
+        const int64_t second = std::min(column + kLanes, width - kLanes);  // A lone vector is summed twice.
         Vec sum = load(sums[i] + column);
+        Vec other = load(sums[i] + second);
         HWY_UNROLL(1)
-        for (int64_t step = first; step < end; ++step)
+        for (int64_t step = first; step < end; ++step) {
           sum = hn::MulAdd(splat(input[step]), load(weights + step * width + column), sum);
+          other = hn::MulAdd(splat(input[step]), load(weights + step * width + second), other);
+        }
         store(sum, sums[i] + column);
+        store(other, sums[i] + second);
       }
     }
   }

@@ -30,6 +30,38 @@ bool overlap(const Box& a, const Box& b, float most) {
   return std::min(height, width) > 0 && height * width / (a.area() + b.area() - height * width) > most;
 }
 
+// The first boxes that were kept, laid out so that the compiler tests a group of them in vectors.
+class KeptBoxes {
+ public:
+  static constexpr int64_t kMost = 512;
+  static constexpr int64_t kGroup = 8;
+
+  void set(int64_t number, const Box& box) {
+    for (int axis = 0; axis < 2 && number < kMost; ++axis) {
+      groups_[number / kGroup].low[axis][number % kGroup] = box.low[axis];
+      groups_[number / kGroup].high[axis][number % kGroup] = box.high[axis];
+    }
+  }
+
+  // Whether the box is sure to miss the whole group that starts at that number.
+  [[nodiscard]] bool are_apart(int64_t first, const Box& box) const {
+    const Group& group = groups_[first / kGroup];
+    int apart = 1;
+    for (int i = 0; i < kGroup; ++i) {
+      apart &= static_cast<int>(group.low[0][i] > box.high[0]) | static_cast<int>(group.high[0][i] < box.low[0]) |
+               static_cast<int>(group.low[1][i] > box.high[1]) | static_cast<int>(group.high[1][i] < box.low[1]);
+    }
+    return apart != 0;
+  }
+
+ private:
+  struct Group {
+    float low[2][kGroup];
+    float high[2][kGroup];
+  };
+  Group groups_[kMost / kGroup];
+};
+
 // In the first box's own frame it is upright, so the second is cut by four straight bounds (Sutherland and Hodgman).
 bool rotated_overlap(const float* a, const float* b, float most) {
   using Point = std::array<double, 2>;
@@ -84,16 +116,25 @@ int64_t suppress(const Machine& machine, const Suppression& rule, int64_t count,
   const std::reverse_iterator heap(order + candidates);
   std::make_heap(heap, heap + candidates, is_worse);
   int64_t kept = 0;
+  KeptBoxes kept_boxes;
   for (int64_t i = 0; i < candidates && kept < rule.most_boxes && (kept < 64 || !machine.is_stopped()); ++i) {
     std::pop_heap(heap, heap + (candidates - i), is_worse);
     const float* numbers = boxes + rule.box_floats() * order[i];
     const Box box(numbers, rule.centered);
-    if (std::none_of(order, order + kept, [&](int64_t better) {
-          const float* other = boxes + rule.box_floats() * better;
-          return rule.rotated ? rotated_overlap(numbers, other, rule.most_overlap)
-                              : overlap(box, {other, rule.centered}, rule.most_overlap);
-        }))
-      order[kept++] = order[i];
+    const auto overlaps = [&](int64_t better) {
+      const float* other = boxes + rule.box_floats() * better;
+      return rule.rotated ? rotated_overlap(numbers, other, rule.most_overlap)
+                          : overlap(box, {other, rule.centered}, rule.most_overlap);
+    };
+    bool is_suppressed = false;
+    for (int64_t first = 0; first < kept && !is_suppressed; first += KeptBoxes::kGroup) {
+      const int64_t end = first + KeptBoxes::kGroup;
+      if (!rule.rotated && end <= std::min(kept, KeptBoxes::kMost) && kept_boxes.are_apart(first, box)) continue;
+      is_suppressed = std::any_of(order + first, order + std::min(kept, end), overlaps);
+    }
+    if (is_suppressed) continue;
+    kept_boxes.set(kept, box);
+    order[kept++] = order[i];
   }
   return kept;
 }

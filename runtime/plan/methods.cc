@@ -14,7 +14,7 @@ Methods float_methods() {
 uint32_t traits_of(const kernels::Layer& layer) {
   return (layer.shape.groups > 1 || layer.shape.is_depthwise() ? kGrouped : 0U) |
          (layer.narrow.block_depth > 0 ? kNarrowWeights : 0U) | (layer.is_pruned ? kPrunedWeights : 0U) |
-         (layer.shape.is_one_long_row() ? kOneLongRow : 0U);
+         (layer.shape.is_one_long_row() ? kOneLongRow : 0U) | (layer.shape.has_few_outputs() ? kFewOutputs : 0U);
 }
 
 const char* float_method_name(size_t row, uint32_t traits) {

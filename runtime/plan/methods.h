@@ -10,7 +10,14 @@ namespace pith::runtime {
 using Methods = std::span<const kernels::Method* const>;
 
 // What a layer is on every CPU, as bits. A selective build leaves out the rows for traits that its models lack.
-enum LayerTrait : uint8_t { kAnyLayer = 0, kGrouped = 1, kNarrowWeights = 2, kPrunedWeights = 4, kOneLongRow = 8 };
+enum LayerTrait : uint8_t {
+  kAnyLayer = 0,
+  kGrouped = 1,
+  kNarrowWeights = 2,
+  kPrunedWeights = 4,
+  kOneLongRow = 8,
+  kFewOutputs = 16
+};
 uint32_t traits_of(const kernels::Layer& layer);
 // Empty if that row needs another trait, and null past the last.
 const char* float_method_name(size_t row, uint32_t traits);

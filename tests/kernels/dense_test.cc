@@ -86,7 +86,9 @@ TEST_CASE("convolution with very few outputs equals a plain loop") {
     const int rank = 1 + seed % 3;
     const FilterShape drawn = random_shape(random, rank);
     const FilterShape shape = {random.between(1, 3), drawn.group_inputs, 1, drawn.kernel};
-    check_method(RandomLayer(random, shape, random_window(random, shape, rank, 26)), kGemmMethod);
+    const RandomLayer layer(random, shape, random_window(random, shape, rank, 26));
+    check_method(layer, kGemmMethod);
+    check_method(layer, kFewOutputsMethod);
   }
 }
 

@@ -18,6 +18,7 @@ from pith._library import Message, failure, library
 
 _LARGE = 1 << 15  # Bytes. Copying fewer takes no longer than the calls that would avoid it.
 _SLACK = _ALIGNMENT = 64
+_SMALLEST_PAGE = 4096
 _SPILLS = 1
 
 
@@ -87,13 +88,16 @@ class Buffers:
 
     def set_input(self, index: int, array: Array, number: int, lasts: bool) -> None:
         """An input that `lasts` beyond the next run is always copied."""
-        arguments = self._session, index, number, _sizes(array.shape), array.ndim, _address(array)
+        address = _address(array)
+        arguments = self._session, index, number, _sizes(array.shape), array.ndim, address
         if lasts or array.nbytes < _LARGE or not _can_be_kept(array):
             self._check(library.pith_session_set_input(*arguments, self._error))
             self._inputs.pop(index, None)
         else:
+            # Kernels load past an input's end, and use nothing of what they find. The rest of its page can be loaded.
+            readable = array.nbytes + min(_SLACK, -(address + array.nbytes) % _SMALLEST_PAGE)
             try:
-                self._check(library.pith_session_bind_input(*arguments, array.nbytes, self._error))
+                self._check(library.pith_session_bind_input(*arguments, readable, self._error))
             finally:  # Even after Ctrl-C, the session must not outlast the array. A refusal has ended the old binding.
                 self._inputs[index] = array
 
