@@ -107,6 +107,16 @@ void transform_group(int64_t count, const std::array<const float*, 5>& taps, con
   }
 }
 
+// Brings in the pixels of a later tile, since the processor does not foresee a dilated line.
+HWY_NOINLINE void fetch_ahead(const float* tensor, int64_t first, int64_t step, int64_t channels) {
+  constexpr int64_t kAhead = 24;  // Pixels of the line. From 16 to 48 are alike on Zen 3.
+  for (int64_t pixel = kAhead; pixel < kAhead + 4; ++pixel) {
+    const uintptr_t start = reinterpret_cast<uintptr_t>(tensor) + static_cast<uintptr_t>(first + pixel * step) * 4;
+    for (int64_t byte = 0; byte < 4 * channels; byte += kAlignment)
+      fetch_to_second_level(start + static_cast<uintptr_t>(byte));
+  }
+}
+
 // Calls visit(row in the block, sequence, its input or null for padding, first output).
 template <typename Visit>
 HWY_INLINE void for_rows(const Convolution& job, const Rows& rows, const RowBlock& block, const Visit& visit) {
@@ -136,6 +146,7 @@ void transform_inputs(const Convolution& job, const Rows& rows, int64_t lead, co
       const int64_t at = axis.position(output, i - lead);
       inputs[i] = input != nullptr && axis.contains(at) ? input + at * channels : zeros;
     }
+    if (input != nullptr) fetch_ahead(input, axis.position(output) * channels, axis.dilation * channels, channels);
     // A last vector runs over into the next row, which comes later.
     float* to = block.data + row * channels;
     HWY_UNROLL(1)
@@ -171,6 +182,8 @@ void transform_outputs(const Convolution& job, const Rows& rows, const TapGroups
     const int64_t count = place + 3 * axis.dilation < axis.output ? 4 : divide_up(axis.output - place, axis.dilation);
     if (count <= 0) return;
     const int64_t first = (sequence * axis.output + place) * channels;
+    fetch_ahead(output, first, step, channels);
+    if (residual != nullptr) fetch_ahead(residual, first, step, channels);
     HWY_UNROLL(1)
     for (int64_t c = 0; c < channels; c += kLanes) {
       const float* products = block.data + row * channels + c;
