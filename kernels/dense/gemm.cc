@@ -6,6 +6,7 @@ namespace pith::kernels {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
+constexpr int64_t kFewestFarTiles = 12;  // In a block. With fewer, the weights could not come from memory fast enough.
 
 // The tiles share the fetching of what follows a slice. With a single one there is no arithmetic to hide it behind.
 Prefetch prefetch_of(const std::byte* next, int64_t bytes, int64_t tiles, int64_t steps) {
@@ -44,8 +45,7 @@ void multiply_slice(const Cpu& cpu, const Microkernels& kernels, const float* we
 
 // The tiles of rows in a block.
 int64_t block_tiles(const Convolution& job, const Panels& panels, bool is_far) {
-  constexpr int64_t kNearTiles = 32;       // Enough to make a task worth its start.
-  constexpr int64_t kFewestFarTiles = 12;  // With fewer, the weights could not come from memory fast enough.
+  constexpr int64_t kNearTiles = 32;  // Enough to make a task worth its start.
   if (!is_far) return kNearTiles;
   const int64_t strides = job.window.axes[1].stride * job.window.axes[2].stride;
   const int64_t pixel_bytes = job.shape.group_inputs * std::min(strides, job.shape.taps()) * int64_t{sizeof(float)};
@@ -105,10 +105,13 @@ void run_gemm_layer(const Convolution& job, const Panels& panels, const PanelSou
   const Cpu& cpu = job.machine.cpu;
   const int64_t pixels = job.window.output_pixels();
   const int64_t tiles = divide_up(pixels, panels.kernels.rows());
-  const int64_t blocks = divide_up(tiles, block_tiles(job, panels, source.is_far));
-  // With few blocks, the threads share the outputs too.
+  // Threads share the rows if they can, so that each reads what it wrote in the layer before. With few rows, they share
+  // the outputs instead, and each reads only its own weights.
   const int64_t threads = job.machine.threads->count();
-  const int64_t share = threads > 1 && blocks < 4 * threads
+  const bool shares_rows = tiles >= threads * (source.is_far ? kFewestFarTiles : 2);
+  const int64_t blocks =
+      std::min(tiles, round_up(divide_up(tiles, block_tiles(job, panels, source.is_far)), shares_rows ? threads : 1));
+  const int64_t share = threads > 1 && !shares_rows
                             ? round_up(divide_up(panels.outputs, 2 * threads), panels.kernels.columns())
                             : panels.outputs;
   const int64_t shares = divide_up(panels.outputs, share);
