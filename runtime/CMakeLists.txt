@@ -11,7 +11,8 @@ pith_glob(sources *.cc)
 add_library(pith_runtime OBJECT ${sources})
 pith_own_target(pith_runtime FREESTANDING)
 if(NOT MSVC)
-  target_compile_options(pith_runtime PRIVATE $<$<CONFIG:Release>:-Os>) # Its heavy work is done by the kernels.
+  # Its heavy work is done by the kernels.
+  target_compile_options(pith_runtime PRIVATE $<$<CONFIG:Release>:$<IF:$<CXX_COMPILER_ID:Clang>,-Oz,-Os>>)
 endif()
 target_precompile_headers(pith_runtime PRIVATE <format/pith_generated.h>)
 target_include_directories(pith_runtime PUBLIC include)

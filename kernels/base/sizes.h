@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/platform/compiler.h"
+
 namespace pith::kernels {
 
 inline constexpr int kMaxRank = 8;
@@ -14,9 +16,16 @@ inline constexpr int64_t kAlignment = 64;
 // Kernels may read, but never write, this many bytes past the end of any tensor.
 inline constexpr int64_t kSlack = 64;
 
+// A division by a variable is some 40 bytes of code, and the kernels have hundreds, so they share this one.
+PITH_OUT_OF_LINE constexpr int64_t divide_up_by_variable(int64_t n, int64_t divisor) {
+  return n / divisor + (n % divisor > 0 ? 1 : 0);
+}
+
 // Both round toward the named end for numerators of either sign. The divisor is positive.
 constexpr int64_t divide_down(int64_t n, int64_t divisor) { return n / divisor - (n % divisor < 0 ? 1 : 0); }
-constexpr int64_t divide_up(int64_t n, int64_t divisor) { return n / divisor + (n % divisor > 0 ? 1 : 0); }
+constexpr int64_t divide_up(int64_t n, int64_t divisor) {
+  return PITH_IS_CONSTANT(divisor) ? n / divisor + (n % divisor > 0 ? 1 : 0) : divide_up_by_variable(n, divisor);
+}
 
 constexpr int64_t round_up(int64_t n, int64_t multiple) { return divide_up(n, multiple) * multiple; }
 

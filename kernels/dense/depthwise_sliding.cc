@@ -25,7 +25,7 @@ class Pass {
 
   HWY_INLINE Pass(const float* packed, int64_t channel, Bounds bounds)
       : packed_(packed + channel / kBlock * kBlock * (1 + kSize * kSize) + channel % kBlock), bounds_(bounds) {
-    for (int i = 0; kVectors == 1 && i <= kSize * kSize; ++i) held_[i] = load(packed_ + i * kBlock);
+    for (int i = 0; kHoldsWeights && i <= kSize * kSize; ++i) held_[i] = load(packed_ + i * kBlock);
     for (int v = 0; v < kVectors; ++v) {
       for (auto& line : sums_[v]) {
         for (int i = 0; i < kOpen; ++i) line[i] = weight(0, v);
@@ -44,7 +44,7 @@ class Pass {
       for (int column = 0; column < kStride; ++column) {
         if (has(column)) add_column(v, kSize - kStride + column, [&](int row) { return at(row, column); });
       }
-      for (int l = 0; l < kLines; ++l) {
+      for (int l = kLines - 1; l >= 0; --l) {
         give(l, v, clamp(sums_[v][l][0], splat(bounds_.low), splat(bounds_.high)));
         for (int i = 0; i < kOpen; ++i) sums_[v][l][i] = sums_[v][l][i + 1];
       }
@@ -53,6 +53,9 @@ class Pass {
   }
 
  private:
+  // The weights stay in registers only if there are 32 of those, and 9 of them.
+  static constexpr bool kHoldsWeights = kVectors == 1 && kSize == 3;
+
   template <typename At>
   HWY_INLINE void add_column(int vector, int last_tap, const At& at) {
     Vec x[kRows];
@@ -61,7 +64,8 @@ class Pass {
     for (int y = 0; y < kSize; ++y) {
       x[kRows - kSize + y] = load(at(kRows - kSize + y) + vector * kLanes);
       HWY_UNROLL(5)
-      for (int i = 0; i * kStride <= last_tap; ++i) {
+      for (int i = 0; i <= kOpen; ++i) {
+        if (i * kStride > last_tap) continue;
         const Vec factor = weight(1 + y * kSize + last_tap - i * kStride, vector);
         for (int l = 0; l < kLines; ++l)
           sums_[vector][l][i] = hn::MulAdd(x[y + l * kStride], factor, sums_[vector][l][i]);
@@ -69,9 +73,9 @@ class Pass {
     }
   }
 
-  // Row 0 is the bias. Sixteen registers have no room to hold them.
+  // Row 0 is the bias.
   [[nodiscard]] HWY_INLINE Vec weight(int row, int vector) const {
-    return kVectors == 1 ? held_[row] : load(packed_ + row * kBlock + vector * kLanes);
+    return kHoldsWeights ? held_[row] : load(packed_ + row * kBlock + vector * kLanes);
   }
 
   const float* packed_;
@@ -88,8 +92,10 @@ HWY_NOINLINE void slide_lines(const Convolution& job, Window::Line line) {
   const WindowAxis down = job.window.axes[1];
   const WindowAxis across = job.window.axes[2];
   const int64_t channels = job.shape.outputs;
-  const int64_t output_line = across.output * channels;
-  const int64_t first = (line.image * down.output + line.y) * output_line;
+  const int64_t first = (line.image * down.output + line.y) * across.output * channels;
+  // The second of a pair may not exist. It is then written where the first is, and before that.
+  const int64_t lines = std::min<int64_t>(kLines, down.output - line.y);
+  const int64_t output_line = (lines - 1) * across.output * channels;
   // The step of output x starts at column x * kStride + start. Those from `begin` to `end` lie inside.
   const int64_t start = kSize - kStride - across.pad;
   const int64_t begin = std::max<int64_t>(0, divide_up(-start, kStride));
@@ -97,7 +103,7 @@ HWY_NOINLINE void slide_lines(const Convolution& job, Window::Line line) {
   const float* rows[kRows];
   int64_t steps[kRows];  // From column to column.
   for (int i = 0; i < kRows; ++i) {
-    const bool is_inside = down.contains(down.position(line.y, i));
+    const bool is_inside = i < down.reach(lines) && down.contains(down.position(line.y, i));
     rows[i] = is_inside ? job.input + job.window.input_row(line, 0, i) * channels : kPadding;
     steps[i] = is_inside ? channels : 0;
   }
@@ -130,7 +136,7 @@ HWY_NOINLINE void slide_lines(const Convolution& job, Window::Line line) {
     }
     for (int i = 0; i < kRows; ++i) rows[i] += steps[i] != 0 ? kLineFloats : 0;
   }
-  job.epilogue.finish(job.machine.cpu, {kLines * across.output, channels, channels}, job.output, first);
+  job.epilogue.finish(job.machine.cpu, {lines * across.output, channels, channels}, job.output, first);
 }
 
 void slide([[maybe_unused]] const Convolution& job, [[maybe_unused]] Window::Line line) {
@@ -138,7 +144,7 @@ void slide([[maybe_unused]] const Convolution& job, [[maybe_unused]] Window::Lin
     const WindowAxis& down = job.window.axes[1];
     if (down.kernel == 5) return (down.stride == 1 ? slide_lines<5, 1, 1> : slide_lines<5, 2, 1>)(job, line);
     if (down.stride == 2) return slide_lines<3, 2, 1>(job, line);
-    (line.y + 1 < down.output ? slide_lines<3, 1, 2> : slide_lines<3, 1, 1>)(job, line);
+    slide_lines<3, 1, 2>(job, line);
   }
 }
 

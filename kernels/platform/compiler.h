@@ -6,3 +6,11 @@
 #else
 #define PITH_PIN_VECTOR(vector)
 #endif
+
+#ifdef __GNUC__
+#define PITH_IS_CONSTANT(value) __builtin_constant_p(value)
+#define PITH_OUT_OF_LINE __attribute__((noinline))
+#else
+#define PITH_IS_CONSTANT(value) true
+#define PITH_OUT_OF_LINE
+#endif
