@@ -42,8 +42,8 @@ void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte*
     const int64_t column = within % columns;
     std::byte* panel = packed + layout.panels + output / layer.shape.group_outputs() * layout.group_bytes +
                        within / columns * layout.panel_bytes;
-    reinterpret_cast<int32_t*>(panel)[column] =
-        static_cast<int32_t>(-pack_output(cpu, layout.kernel, matrix, output, column, panel + 4 * columns));
+    reinterpret_cast<int32_t*>(panel)[column] = static_cast<int32_t>(
+        -pack_output(cpu, layout.kernel, matrix, layer.shape.depth(), output, column, panel + 4 * columns));
     auto* scales = reinterpret_cast<float*>(panel + layout.panel_bytes - 8 * columns);
     scales[column] = matrix.scales[output];
     scales[columns + column] = weights.bias != nullptr ? weights.bias[output] : 0;

@@ -15,9 +15,8 @@ void spread(const uint8_t* quantized, uint8_t flip, int64_t depth, int64_t colum
 
 }  // namespace
 
-int64_t pack_output(const Cpu& cpu, const IntegerKernel& kernel, const NarrowMatrix& matrix, int64_t output,
-                    int64_t column, std::byte* weights) {
-  const int64_t depth = matrix.columns;
+int64_t pack_output(const Cpu& cpu, const IntegerKernel& kernel, const NarrowMatrix& matrix, int64_t depth,
+                    int64_t output, int64_t column, std::byte* weights) {
   const bool is_signed = matrix.type == NarrowType::kInt8;
   const uint8_t flip = is_signed ? 0 : 0x80;
   const uint8_t* quantized = reinterpret_cast<const uint8_t*>(matrix.values) + output * depth;

@@ -44,8 +44,8 @@ struct IntegerKernel {
 IntegerKernel integer_kernel(const Cpu& cpu, Element output_type, const WeightFacts& facts);
 
 // Writes an output's weights, as int8, into that column of a panel's `weights`, which start as zeros. Returns their
-// sum.
-int64_t pack_output(const Cpu& cpu, const IntegerKernel& kernel, const NarrowMatrix& matrix, int64_t output,
-                    int64_t column, std::byte* weights);
+// sum. A phase of a transposed layer has a `depth` other than the matrix's columns.
+int64_t pack_output(const Cpu& cpu, const IntegerKernel& kernel, const NarrowMatrix& matrix, int64_t depth,
+                    int64_t output, int64_t column, std::byte* weights);
 
 }  // namespace pith::kernels

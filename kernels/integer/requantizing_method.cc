@@ -66,7 +66,8 @@ void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte*
     const int64_t column = within % columns;
     std::byte* panel =
         packed + output / layer.shape.group_outputs() * layout.group_bytes + within / columns * layout.panel_bytes;
-    const int64_t sum = pack_output(cpu, layout.kernel, weights.narrow, output, column, panel + 4 * columns);
+    const int64_t sum =
+        pack_output(cpu, layout.kernel, weights.narrow, layer.shape.depth(), output, column, panel + 4 * columns);
     const double bias = weights.bias != nullptr ? weights.bias[output] : 0;
     double unit = double{weights.narrow.scales[output]} * layer.input.scale;  // Of the sum.
     // Without weights any unit will do, and theirs may be too small to count the bias in.
@@ -90,23 +91,25 @@ struct Plan : Layout {
     constexpr int64_t kFewestFarRows = 64;  // With fewer, the weights could not come from memory fast enough.
     const int64_t half_l2 = machine.cpu.l2_bytes / 2;
     const int64_t outputs = layer.shape.group_outputs();
-    const int64_t most_rows = group_bytes > half_l2
-                                  ? std::max(kFewestFarRows, half_l2 / (stride + outputs))
-                                  : std::max(kFewestRows, costs_of(machine.cpu).l1_bytes / 2 / (stride + outputs));
-    const int64_t pixels = layer.window.output_pixels();
+    const int64_t row_bytes = layer.shape.depth() + outputs;
+    const int64_t fitting = group_bytes > half_l2
+                                ? std::max(kFewestFarRows, half_l2 / row_bytes)
+                                : std::max(kFewestRows, costs_of(machine.cpu).l1_bytes / 2 / row_bytes);
+    const int64_t pixels = std::max<int64_t>(1, layer.window.output_pixels());
     const int64_t threads = machine.threads->count();
-    block_rows = round_up(std::max<int64_t>(1, divide_up(pixels, std::max<int64_t>(1, divide_up(pixels, most_rows)))),
-                          kernel.rows);
+    // A band of the layer may have larger blocks than the whole, and may not be flat.
+    thread_bytes = padded_bytes<std::byte>(round_up(std::min(fitting, pixels), kernel.rows) *
+                                           row_stride(RowForm::kSigned, layer.shape.depth()));
+    block_rows = round_up(divide_up(pixels, divide_up(pixels, fitting)), kernel.rows);
     blocks = divide_up(pixels, block_rows);
     const int64_t panels = divide_up(outputs, kernel.columns);
     share = (blocks < 4 * threads && blocks % threads != 0 ? divide_up(panels, threads) : panels) * kernel.columns;
     slice = std::max<int64_t>(1, half_l2 / (group_bytes > half_l2 ? 2 : 1) / panel_bytes) * kernel.columns;
   }
 
-  [[nodiscard]] int64_t thread_bytes() const { return padded_bytes<std::byte>(block_rows * stride); }
-
   bool is_flat;  // The input's pixels are the rows.
   int64_t stride;
+  int64_t thread_bytes = 0;
   int64_t block_rows = 0;
   int64_t blocks = 0;
   int64_t share = 0;  // The outputs of a task.
@@ -114,7 +117,7 @@ struct Plan : Layout {
 };
 
 int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
-  return machine.threads->count() * Plan(machine, layer).thread_bytes();
+  return machine.threads->count() * Plan(machine, layer).thread_bytes;
 }
 
 // From the kernel's int8 to the layer's results. It touches nothing outside the block.
@@ -163,7 +166,7 @@ void run(const LayerRun& job) {
   const int64_t shares = divide_up(job.layer.shape.group_outputs(), plan.share);
   job.machine.for_tasks(plan.blocks * groups * shares, [&](int thread, int64_t task) {
     run_task(job, plan, task / shares % groups, task / (shares * groups) * plan.block_rows, task % shares * plan.share,
-             job.scratch + thread * plan.thread_bytes());
+             job.scratch + thread * plan.thread_bytes);
   });
 }
 
