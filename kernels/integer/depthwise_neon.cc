@@ -13,7 +13,6 @@
 #include <arm_neon.h>
 #include <hwy/base.h>
 
-#include <bit>
 #include <cstring>
 
 #include "kernels/layer/costs.h"
@@ -36,7 +35,9 @@ struct Patches {
     const int64_t widest = std::max(kWidest, down.kernel == 1 ? positions : 0) / across.stride;
     columns = round_up(divide_up(across.output, divide_up(across.output, widest)), kTile);
     pitch = across.reach(columns);
-    lines = std::clamp<int64_t>((positions / pitch - down.reach(1)) / down.stride + 1, 1, down.output);
+    // A far-reaching kernel outgrows the cache rather than stage its margin again for every line.
+    const int64_t fitting = (positions / pitch - down.reach(1)) / down.stride + 1;
+    lines = std::min(down.output, std::max(fitting, divide_up(down.reach(1), down.stride)));
     input_lines = down.reach(lines);
   }
 
@@ -58,26 +59,34 @@ struct Source {
   ptrdiff_t pixels;
   ptrdiff_t stride;
   int16_t* staged;
-  ptrdiff_t pitch;  // In words.
+  ptrdiff_t pitch;  // These two count words.
+  ptrdiff_t second_half;
 };
 
+// `zeros` is a block of zero points. Given just one, Clang would spend an instruction to move each upper half down.
 template <bool kIsSigned>
-HWY_NOINLINE void stage(const Source& shared, ptrdiff_t channel, int32_t zero_point) {
+HWY_NOINLINE void stage(const Source& shared, ptrdiff_t channel, const uint8_t* zeros) {
   const Source source = shared;  // A copy, which the stores cannot alias.
-  const uint8x16_t zero = vdupq_n_u8(static_cast<uint8_t>(zero_point));
-  const auto distance = [](uint8x8_t a, uint8x8_t b) {
+  const uint8x16_t zero = vld1q_u8(zeros);
+  const auto distances = [](uint8x8_t a, uint8x8_t b) {
     return kIsSigned ? vsubl_s8(vreinterpret_s8_u8(a), vreinterpret_s8_u8(b)) : vreinterpretq_s16_u16(vsubl_u8(a, b));
   };
   for (ptrdiff_t y = 0; y < source.line_count; ++y) {
     if (source.lines[y] == nullptr) continue;
     const uint8_t* from = source.lines[y] + channel;
     int16_t* to = source.staged + y * source.pitch;
-    HWY_UNROLL(2)
-    for (ptrdiff_t left = source.pixels; left > 0; --left, from += source.stride, to += kBlock) {
-      const uint8x16_t values = vld1q_u8(from);
-      vst1q_s16(to, distance(vget_low_u8(values), vget_low_u8(zero)));
-      vst1q_s16(to + kHalf, distance(vget_high_u8(values), vget_high_u8(zero)));
-    }
+    int16_t* second = to + source.second_half;
+    const auto stage_pixels = [&]<int kCount> {
+      uint8x16_t values[kCount];
+      for (int i = 0; i < kCount; ++i, from += source.stride) values[i] = vld1q_u8(from);
+      for (int i = 0; i < kCount; ++i, to += kHalf) vst1q_s16(to, distances(vget_low_u8(values[i]), vget_low_u8(zero)));
+      for (int i = 0; i < kCount; ++i, second += kHalf)
+        vst1q_s16(second, distances(vget_high_u8(values[i]), vget_high_u8(zero)));
+    };
+    HWY_UNROLL(1)
+    for (auto left = static_cast<size_t>(source.pixels) / 4; left != 0; --left) stage_pixels.template operator()<4>();
+    if ((source.pixels & 2) != 0) stage_pixels.template operator()<2>();
+    if ((source.pixels & 1) != 0) stage_pixels.template operator()<1>();
   }
 }
 
@@ -103,10 +112,11 @@ struct Patch {
   ptrdiff_t output_pixel;
   float input_scale;
   float output_factor;
-  int16_t zero;  // These three are as if the output were int8.
-  int8_t low;
-  int8_t high;
+  int16_t zero;  // These three are as if the output were uint8.
+  uint8_t low;
+  uint8_t high;
   uint8_t flip;
+  bool only_saturates;  // The last three change nothing.
 };
 
 HWY_INLINE int16x4_t rounded(int32x4_t sums, float32x4_t scale, float32x4_t bias) {
@@ -120,14 +130,14 @@ HWY_INLINE int16x4_t rounded(int32x4_t sums, float32x4_t scale, float32x4_t bias
 }
 
 // A square kernel without dilation, whose tile reads each staged vector once.
-template <int kSize, int kStride>
+template <int kSize, int kStride, int kPixels>
 HWY_INLINE void sum_square(const int16_t* staged, ptrdiff_t pitch, const int16x8_t* weights, Sums (&sums)[kTile]) {
   const auto add_line = [&](int y) {
     HWY_UNROLL(11)
-    for (int x = 0; x < (kTile - 1) * kStride + kSize; ++x) {
-      const int16x8_t values = vld1q_s16(staged + y * pitch + x * kBlock);
+    for (int x = 0; x < (kPixels - 1) * kStride + kSize; ++x) {
+      const int16x8_t values = vld1q_s16(staged + y * pitch + x * kHalf);
       HWY_UNROLL(4)
-      for (int p = 0; p < kTile; ++p) {
+      for (int p = 0; p < kPixels; ++p) {
         if (const int tap = x - p * kStride; tap >= 0 && tap < kSize) sums[p].add(values, weights[y * kSize + tap]);
       }
     }
@@ -141,11 +151,18 @@ HWY_INLINE void sum_square(const int16_t* staged, ptrdiff_t pitch, const int16x8
   }
 }
 
-HWY_NOINLINE void store_edge(int8x16_t first, int8x16_t second, uint8_t* output, ptrdiff_t stride, ptrdiff_t pixels,
-                             ptrdiff_t channels) {
-  int8_t bytes[kTile * kHalf];
-  vst1q_s8(bytes, first);
-  vst1q_s8(bytes + 2 * kHalf, second);
+HWY_INLINE void store_edge(const uint8x16_t (&pairs)[2], uint8_t* output, ptrdiff_t stride, ptrdiff_t pixels,
+                           ptrdiff_t channels) {
+  if (channels >= kHalf) {
+    vst1_u8(output, vget_low_u8(pairs[0]));
+    if (pixels > 1) vst1_u8(output + stride, vget_high_u8(pairs[0]));
+    if (pixels > 2) vst1_u8(output + 2 * stride, vget_low_u8(pairs[1]));
+    return;
+  }
+  uint8_t bytes[kTile * kHalf];
+  vst1q_u8(bytes, pairs[0]);
+  vst1q_u8(bytes + 2 * kHalf, pairs[1]);
+  HWY_UNROLL(1)
   for (ptrdiff_t p = 0; p < std::min<ptrdiff_t>(pixels, kTile); ++p)
     std::memcpy(output + p * stride, bytes + p * kHalf, static_cast<size_t>(channels));
 }
@@ -168,21 +185,23 @@ HWY_NOINLINE void multiply_half(const Patch& shared, const int16_t* staged, cons
   const auto bytes = [&](const Sums& sums) {
     const int16x8_t words =
         vcombine_s16(rounded(sums.low, scales[0], biases[0]), rounded(sums.high, scales[1], biases[1]));
-    return vqmovn_s16(vqaddq_s16(words, vdupq_n_s16(patch.zero)));
+    return vqmovun_s16(vqaddq_s16(words, vdupq_n_s16(patch.zero)));
   };
-  const auto two_pixels = [&](const Sums* sums) {
-    const int8x16_t both = vcombine_s8(bytes(sums[0]), bytes(sums[1]));
-    return veorq_s8(vminq_s8(vmaxq_s8(both, vdupq_n_s8(patch.low)), vdupq_n_s8(patch.high)),
-                    vreinterpretq_s8_u8(vdupq_n_u8(patch.flip)));
+  const auto finished = [&](uint8x16_t pair) {
+    return veorq_u8(vminq_u8(vmaxq_u8(pair, vdupq_n_u8(patch.low)), vdupq_n_u8(patch.high)), vdupq_n_u8(patch.flip));
   };
+  // The commonest kernel ends a line with half a tile where that will do.
+  constexpr ptrdiff_t kShortTile = kSize == 3 && PITH_ARM64 ? 2 : 0;
+  const ptrdiff_t fewest_whole = channels >= kHalf ? kTile : PTRDIFF_MAX;  // Pixels left, for a tile without an edge.
   for (ptrdiff_t y = 0; y < patch.lines; ++y, staged += patch.line_step, output += patch.output_line) {
     const int16_t* from = staged;
-    auto* to = reinterpret_cast<int8_t*>(output);
+    uint8_t* to = output;
+    ptrdiff_t left = patch.columns;
     HWY_UNROLL(1)
-    for (ptrdiff_t left = patch.columns; left > 0; left -= kTile, from += kTile * patch.pixel_step) {
+    for (; left > kShortTile; left -= kTile, from += kTile * patch.pixel_step) {
       Sums sums[kTile] = {};
       if constexpr (kSize > 0) {
-        sum_square<kSize, kStride>(from, patch.pitch, weights, sums);
+        sum_square<kSize, kStride, kTile>(from, patch.pitch, weights, sums);
       } else {
         HWY_UNROLL(1)
         for (size_t tap = 0; tap < patch.taps.size(); ++tap) {
@@ -190,17 +209,24 @@ HWY_NOINLINE void multiply_half(const Patch& shared, const int16_t* staged, cons
             sums[p].add(vld1q_s16(from + patch.taps[tap] + p * patch.pixel_step), weights[tap]);
         }
       }
-      const int8x16_t first = two_pixels(sums);
-      const int8x16_t second = two_pixels(sums + 2);
-      if (HWY_UNLIKELY(channels < kHalf)) {
-        store_edge(first, second, reinterpret_cast<uint8_t*>(to), patch.output_pixel, left, channels);
+      uint8x16_t pairs[] = {vcombine_u8(bytes(sums[0]), bytes(sums[1])), vcombine_u8(bytes(sums[2]), bytes(sums[3]))};
+      if (HWY_UNLIKELY(!patch.only_saturates)) {
+        for (uint8x16_t& pair : pairs) pair = finished(pair);
+      }
+      if (HWY_UNLIKELY(left < fewest_whole)) {
+        store_edge(pairs, to, patch.output_pixel, left, channels);
       } else {
-        vst1_s8(to, vget_low_s8(first));
-        if (left > 1) vst1_s8(to + patch.output_pixel, vget_high_s8(first));
-        if (left > 2) vst1_s8(to + 2 * patch.output_pixel, vget_low_s8(second));
-        if (left > 3) vst1_s8(to + 3 * patch.output_pixel, vget_high_s8(second));
+        for (int p = 0; p < kTile; ++p)
+          vst1_u8(to + p * patch.output_pixel, p % 2 == 0 ? vget_low_u8(pairs[p / 2]) : vget_high_u8(pairs[p / 2]));
       }
       to += kTile * patch.output_pixel;
+    }
+    if constexpr (kShortTile > 0) {
+      if (left <= 0) continue;
+      Sums sums[kTile] = {};
+      sum_square<kSize, kStride, kShortTile>(from, patch.pitch, weights, sums);
+      const uint8x16_t pair = finished(vcombine_u8(bytes(sums[0]), bytes(sums[1])));
+      store_edge({pair, pair}, to, patch.output_pixel, left, channels);
     }
   }
 }
@@ -225,12 +251,14 @@ struct Place {
 Patch patch_at(const LayerRun& job, const Patches& plan, const Place& place, ptrdiff_t* taps) {
   const auto& [deep, down, across] = job.layer.window.axes;
   const Quantization& to = job.layer.output;
-  const auto words = [&](int64_t y, int64_t x) { return static_cast<ptrdiff_t>((y * plan.pitch + x) * kBlock); };
+  const auto words = [&](int64_t y, int64_t x) { return static_cast<ptrdiff_t>((y * plan.pitch + x) * kHalf); };
   size_t count = 0;
   for (int64_t y = 0; y < down.kernel; ++y) {
     for (int64_t x = 0; x < across.kernel; ++x) taps[count++] = words(y * down.dilation, x * across.dilation);
   }
   const Bounds bounds = Epilogue{job.layer.activation}.bounds();
+  const auto low = static_cast<uint8_t>(to.signed_bound(bounds.low) + 128);
+  const auto high = static_cast<uint8_t>(to.signed_bound(bounds.high) + 128);
   return {.lines = static_cast<ptrdiff_t>(place.lines),
           .columns = static_cast<ptrdiff_t>(place.columns),
           .pitch = words(1, 0),
@@ -241,10 +269,11 @@ Patch patch_at(const LayerRun& job, const Patches& plan, const Place& place, ptr
           .output_pixel = static_cast<ptrdiff_t>(job.layer.shape.outputs),
           .input_scale = job.from.scale,
           .output_factor = 1 / to.scale,
-          .zero = static_cast<int16_t>(to.as_signed().zero_point),
-          .low = to.signed_bound(bounds.low),
-          .high = to.signed_bound(bounds.high),
-          .flip = static_cast<uint8_t>(to.offset() ^ 128)};
+          .zero = static_cast<int16_t>(to.zero_point + to.offset()),
+          .low = low,
+          .high = high,
+          .flip = static_cast<uint8_t>(to.offset()),
+          .only_saturates = low == 0 && high == 255 && to.offset() == 0};
 }
 
 void run_patch(const LayerRun& job, const Patches& plan, const Place& place, std::byte* scratch) {
@@ -265,24 +294,27 @@ void run_patch(const LayerRun& job, const Patches& plan, const Place& place, std
                    ? static_cast<const uint8_t*>(job.input) + (dense.input_row(place.first, 0, y) + part.top) * channels
                    : nullptr;
   }
-  std::fill_n(staged, line_count * patch.pitch, int16_t{0});
+  const auto second_half = static_cast<ptrdiff_t>(line_count * patch.pitch);
+  std::fill_n(staged, 2 * second_half, int16_t{0});
   const Source source = {lines,
                          static_cast<ptrdiff_t>(line_count),
                          static_cast<ptrdiff_t>(part.axis.input),
                          patch.output_pixel,
-                         staged + (has_input ? part.axis.pad * kBlock : 0),
-                         patch.pitch};
+                         staged + (has_input ? part.axis.pad * kHalf : 0),
+                         patch.pitch,
+                         second_half};
 
   const int64_t line = (place.first.image * deep.output + place.first.z) * down.output + place.first.y;
   uint8_t* output = static_cast<uint8_t*>(job.output) + (line * across.output + place.column) * channels;
+  uint8_t zeros[kBlock];
+  std::ranges::fill(zeros, static_cast<uint8_t>(job.from.zero_point));
   const auto multiply = multiplier_for(layer.window);
   const int64_t each = half_bytes(layer.shape);
   const std::byte* packed = job.packed + place.channel / kHalf * each;
   const auto end = static_cast<ptrdiff_t>(place.end_channel);
   for (auto channel = static_cast<ptrdiff_t>(place.channel); channel < end; channel += kHalf, packed += each) {
-    if (channel % kBlock == 0)
-      (job.from.type == Element::kInt8 ? stage<true> : stage<false>)(source, channel, job.from.zero_point);
-    multiply(patch, staged + channel % kBlock, packed, output + channel, end - channel);
+    if (channel % kBlock == 0) (job.from.type == Element::kInt8 ? stage<true> : stage<false>)(source, channel, zeros);
+    multiply(patch, staged + (channel % kBlock == 0 ? 0 : second_half), packed, output + channel, end - channel);
   }
   for (int64_t y = 0; layer.table != nullptr && y < place.lines; ++y) {
     apply_table(job.machine.cpu, layer.output, layer.table, {place.columns, end - place.channel, channels},

@@ -28,6 +28,18 @@ class QuantizedReader {
     return hn::ConvertTo(kTag, hn::PromoteTo(kIntegers, unsigned_values) - hn::Set(kIntegers, zero_));
   }
 
+#if HWY_ARCH_ARM
+  // Four vectors, in half the instructions.
+  HWY_INLINE void operator()(const uint8_t* from, Vec (&steps)[4]) const {
+    const uint8x16_t values = veorq_u8(vld1q_u8(from), vdupq_n_u8(offset_));
+    const uint8x16_t zero = vdupq_n_u8(static_cast<uint8_t>(zero_));
+    const int16x8_t words[] = {vreinterpretq_s16_u16(vsubl_u8(vget_low_u8(values), vget_low_u8(zero))),
+                               vreinterpretq_s16_u16(vsubl_u8(vget_high_u8(values), vget_high_u8(zero)))};
+    for (int i = 0; i < 4; ++i)
+      steps[i] = Vec(vcvtq_f32_s32(vmovl_s16(i % 2 == 0 ? vget_low_s16(words[i / 2]) : vget_high_s16(words[i / 2]))));
+  }
+#endif
+
  private:
   uint8_t offset_;
   int32_t zero_;

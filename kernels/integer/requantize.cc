@@ -21,7 +21,18 @@ void add_and_clamp(const Requantization& rule, int64_t count, const uint8_t* a, 
   const QuantizedReader read_b(rule.b);
   const float a_factor = rule.a.scale / rule.to.scale;
   const float b_factor = rule.b.scale / rule.to.scale;
-  write_all(QuantizedWriter(rule.to, Epilogue{rule.activation}.bounds()), count, output, [=](int64_t i) HWY_ATTR {
+  const QuantizedWriter write(rule.to, Epilogue{rule.activation}.bounds());
+#if HWY_ARCH_ARM
+  for (; count >= 4 * kLanes; count -= 4 * kLanes, a += 4 * kLanes, b += 4 * kLanes, output += 4 * kLanes) {
+    Vec sums[4];
+    Vec others[4];
+    read_a(a, sums);
+    read_b(b, others);
+    for (int v = 0; v < 4; ++v) sums[v] = hn::MulAdd(sums[v], splat(a_factor), others[v] * splat(b_factor));
+    write(sums, output);
+  }
+#endif
+  write_all(write, count, output, [=](int64_t i) HWY_ATTR {
     return hn::MulAdd(read_a(a + i), splat(a_factor), read_b(b + i) * splat(b_factor));
   });
 }

@@ -136,11 +136,12 @@ int64_t sum_of_row(const Cpu& cpu, RowForm form, const std::byte* row, int64_t d
 void flip_signs(int64_t count, const uint8_t* input, uint8_t* output) {
   const uint8x16_t top = vdupq_n_u8(0x80);
   auto left = static_cast<size_t>(count);
+  constexpr size_t kVectors = 8;
   HWY_UNROLL(1)
-  for (; left >= 64; left -= 64, input += 64, output += 64) {
-    uint8x16_t values[4];
-    for (size_t i = 0; i < 4; ++i) values[i] = vld1q_u8(input + 16 * i);
-    for (size_t i = 0; i < 4; ++i) vst1q_u8(output + 16 * i, veorq_u8(values[i], top));
+  for (; left >= 16 * kVectors; left -= 16 * kVectors, input += 16 * kVectors, output += 16 * kVectors) {
+    uint8x16_t values[kVectors];
+    for (size_t i = 0; i < kVectors; ++i) values[i] = vld1q_u8(input + 16 * i);
+    for (size_t i = 0; i < kVectors; ++i) vst1q_u8(output + 16 * i, veorq_u8(values[i], top));
   }
   HWY_UNROLL(1)
   for (; left >= 8; left -= 8, input += 8, output += 8) vst1_u8(output, veor_u8(vld1_u8(input), vget_low_u8(top)));

@@ -33,8 +33,8 @@ struct CoreCosts {
   CpuCosts by_instruction[3] = {};
 };
 
-// None of these has been timed. The A53's and A55's come from llvm-mca (apps/bench/pipelines.py), and the others' are
-// estimates from the kernels' instructions and the cores' vector units. `load` is what a vector load adds, which only
+// None of these has been timed. They are estimates, from the kernels' instructions (docs/arm.md) and the cores'
+// vector units. `load` is what a vector load adds, which only
 // the cores that issue in order cannot hide.
 constexpr CoreCosts kCores[kCoreKinds] = {
     // Speed-ups, integer step, word pairs, load, L1 and L2

@@ -124,7 +124,8 @@ IntegerKernel requantizing_kernel(const Cpu& cpu, const WeightFacts& facts, int6
     return kKernel<kDot, STATIC(4x16c4__asm_aarch64_neondot_cortex_a55), STATIC(1x16c4__neondot)>;
   if (cpu.has_dot_product) return kKernel<kDot, STATIC(4x16c4__asm_aarch64_neondot_ld128), STATIC(1x16c4__neondot)>;
   if (cpu.core == Core::kCortexA53 || cpu.core == Core::kCortexA55) {
-    // XNNPACK takes the lane kernel for every layer. On deep ones the other has a third fewer instructions.
+    // XNNPACK takes the lane kernel for every layer. On deep ones its other kernel for the A53 has an eighth fewer
+    // instructions, and about as many cycles by llvm-mca (docs/arm.md).
     constexpr int64_t kShallowest = 64;
     if (depth >= kShallowest && !may_hold_lowest(facts))
       return kKernel<kPairs, STATIC(2x8c8__asm_aarch64_neon_mlal_cortex_a53),
