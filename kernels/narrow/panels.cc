@@ -23,6 +23,12 @@ uint32_t read_word(const NarrowMatrix& matrix, int bits, int64_t first, int64_t 
   return with_bits_swapped(with_bits_swapped(word, 0x0000FF00U, 8), 0x00F000F0U, 4);
 }
 
+// Two words of 4-bit values as a long one.
+uint64_t joined(uint32_t first, uint32_t second) {
+  const auto bytes = [](uint64_t word) { return (word & 0x0F0F0F0FU) | (word & 0xF0F0F0F0U) << 28; };
+  return bytes(first) | bytes(second) << 4;
+}
+
 // Writes one output's numbers into its column of a panel, from the top down.
 class ColumnWriter {
  public:
@@ -67,6 +73,10 @@ void pack_column(const NarrowPanels& shared, const NarrowMatrix& shared_matrix, 
       const uint32_t word = read_word(matrix, bits, output * panels.depth + step, std::min(word_steps, end - step));
       if (matrix.type == NarrowType::kFloat16) {
         writer.put_halves(word);
+      } else if (PITH_ARM64 && panels.has_long_words) {
+        step += word_steps;
+        const int64_t left = std::min(word_steps, end - step);
+        writer.put(joined(word, left > 0 ? read_word(matrix, bits, output * panels.depth + step, left) : 0));
       } else {
         writer.put(word);
       }

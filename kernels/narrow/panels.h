@@ -7,6 +7,9 @@
 // takes them. Four-bit values have the first four steps in the low halves of the bytes, and two-bit ones are held as
 // four-bit ones. float16 is converted from neighbouring halves, so there a vector has all of one step, then the next.
 // Values are signed, and the depth is padded with zeros to whole groups.
+//
+// XNNPACK's 4-bit kernels read panels of 16 outputs. For i8mm a word is eight bytes, again with the first half of its
+// steps in the low halves.
 #pragma once
 
 #include "kernels/layer/method.h"
@@ -36,6 +39,7 @@ struct NarrowPanels {
   int64_t width;
   int64_t depth;
   int64_t group;  // 32 steps, or 16 if the blocks need that.
+  bool has_long_words = false;
 };
 
 }  // namespace pith::kernels

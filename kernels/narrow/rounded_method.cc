@@ -8,9 +8,19 @@
 #include "kernels/layer/costs.h"
 #include "kernels/narrow/methods.h"
 #include "kernels/narrow/rounded_product.h"
+#include "kernels/xnnpack/nibble_microkernels.h"
 
 namespace pith::kernels {
 namespace {
+
+NarrowPanels panels_of(const Cpu& cpu, const Layer& layer) {
+  NarrowPanels panels(cpu, layer);
+  if (takes_nibble_microkernels(cpu, panels.form.type)) {
+    panels.width = kNibblePanelWidth;
+    panels.has_long_words = cpu.has_matrix_product;
+  }
+  return panels;
+}
 
 bool supports(const Cpu& cpu, const Layer& layer) {
   const NarrowForm& form = layer.narrow;
@@ -21,12 +31,12 @@ bool supports(const Cpu& cpu, const Layer& layer) {
 double cost(const Cpu& cpu, const Layer& layer) { return direct_cost(cpu, layer) / costs_of(cpu).int8_speed_up; }
 
 int64_t packed_bytes(const Cpu& cpu, const Layer& layer) {
-  const NarrowPanels panels(cpu, layer);
+  const NarrowPanels panels = panels_of(cpu, layer);
   return round_up(layer.shape.outputs, panels.width) * panels.output_bytes();
 }
 
 void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* /*workspace*/, std::byte* packed) {
-  const NarrowPanels panels(cpu, layer);
+  const NarrowPanels panels = panels_of(cpu, layer);
   panels.pack(weights, layer.shape.outputs, round_up(layer.shape.outputs, panels.width), packed);
 }
 
@@ -35,7 +45,7 @@ int64_t room_bytes(const NarrowPanels& panels) {
 }
 
 int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
-  const NarrowPanels panels(machine.cpu, layer);
+  const NarrowPanels panels = panels_of(machine.cpu, layer);
   return padded_bytes<RoundedGroup>(layer.window.output_pixels() * divide_up(panels.depth, panels.group)) +
          machine.threads->count() * room_bytes(panels);
 }
@@ -51,8 +61,10 @@ void multiply_panel(const RoundedKernels& kernels, const NarrowPanels& panels, R
   if (rows >= kRoundedTileRows) {
     constexpr int64_t kCacheLine = 64;
     const int64_t panel_bytes = panels.width * panels.output_bytes();
-    kernels.unpack(panels, packed, room);
-    tile.panel = room;
+    if (kernels.unpack != nullptr) {
+      kernels.unpack(panels, packed, room);
+      tile.panel = room;
+    }
     for (int64_t i = 0; i < rows / kRoundedTileRows; ++i, move_down(kRoundedTileRows)) {
       tile.ahead = reinterpret_cast<uintptr_t>(packed + panel_bytes) +
                    static_cast<uintptr_t>(std::min(kCacheLine * i * tile.groups, panel_bytes));
@@ -66,7 +78,7 @@ void multiply_panel(const RoundedKernels& kernels, const NarrowPanels& panels, R
 void run(const LayerRun& layer_run) {
   Convolution job = Convolution::of(layer_run);
   const Cpu& cpu = job.machine.cpu;
-  const NarrowPanels panels(cpu, layer_run.layer);
+  const NarrowPanels panels = panels_of(cpu, layer_run.layer);
   const RoundedKernels kernels = rounded_kernels(cpu, panels.form.type);
   const int64_t rows = job.window.output_pixels();
   const int64_t groups = divide_up(panels.depth, panels.group);

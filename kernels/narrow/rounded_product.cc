@@ -7,6 +7,8 @@
 // cache, and tiles of four rows then spend nothing on nibbles. Both ways give the same bits.
 #include "kernels/narrow/rounded_product.h"
 
+#include "kernels/xnnpack/nibble_microkernels.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/narrow/rounded_product.cc"
 #include <hwy/foreach_target.h>
@@ -218,16 +220,28 @@ constexpr RoundedKernels kRoundedKernelsOf = {
     round_row<kOffset, kStartsInHalves>, multiply_rounded_row<Products, QuadReader<kBits, kOffset>>,
     unpack_panel<QuadReader<kBits, kOffset>>, multiply_rounded_tile<Products>};
 
-RoundedKernels own_rounded_kernels(bool has_dot_product, bool has_nibbles) {
-  if (has_dot_product && has_nibbles) return kRoundedKernelsOf<bytes::DotProducts, 4, 8>;
-  if (has_dot_product) return kRoundedKernelsOf<bytes::DotProducts, 8, (bytes::kDotTakesUnsignedWeights ? 128 : 0)>;
+RoundedKernels own_rounded_kernels(const Cpu& cpu, NarrowType type) {
+  const bool has_nibbles = bits_of(type) <= 4;
+#if HWY_ARCH_X86
+  if (cpu.has_dot_product && has_nibbles) return kRoundedKernelsOf<bytes::DotProducts, 4, 8>;
+  if (cpu.has_dot_product) return kRoundedKernelsOf<bytes::DotProducts, 8, 128>;
+#else
+  if (takes_nibble_microkernels(cpu, type)) {
+    RoundedKernels kernels = {round_row<0, false>};
+    set_nibble_microkernels(cpu, kernels);
+    return kernels;
+  }
+#if HWY_ARCH_ARM_A64
+  if (cpu.has_dot_product) return kRoundedKernelsOf<bytes::DotProducts, 8, 0>;
+#endif
+#endif
   if (has_nibbles) return kRoundedKernelsOf<bytes::NibbleProducts, 4, 8, bytes::kNibblesStartInHalves>;
   return kRoundedKernelsOf<bytes::ByteProducts, 8, 0>;
 }
 
 #else
 
-RoundedKernels own_rounded_kernels(bool /*has_dot_product*/, bool /*has_nibbles*/) { return {}; }
+RoundedKernels own_rounded_kernels(const Cpu& /*cpu*/, NarrowType /*type*/) { return {}; }
 
 #endif
 
@@ -239,7 +253,7 @@ HWY_AFTER_NAMESPACE();
 namespace pith::kernels {
 
 RoundedKernels rounded_kernels(const Cpu& cpu, NarrowType type) {
-  return PITH_SIMD(cpu, own_rounded_kernels)(cpu.has_dot_product, bits_of(type) <= 4);
+  return PITH_SIMD(cpu, own_rounded_kernels)(cpu, type);
 }
 
 }  // namespace pith::kernels

@@ -39,7 +39,7 @@ struct RoundedKernels {
   // Makes the groups of one row. A NaN or an infinity gives its group a scale of NaN.
   void (*round_row)(const NarrowPanels& panels, const float* row, RoundedGroup* groups);
   void (*multiply_row)(const NarrowPanels& panels, const PanelStreams& streams, const RoundedGroup* input);
-  // Writes a panel of unpacked(panels), which is what multiply_rows() reads.
+  // Writes a panel of unpacked(panels), which is what multiply_rows() reads. Null if that reads packed ones.
   void (*unpack)(const NarrowPanels& panels, const std::byte* panel, std::byte* room);
   void (*multiply_rows)(const NarrowPanels& panels, const RoundedTile& tile);
 };

@@ -5,7 +5,7 @@
 //   total(sums)            As int32.
 //
 // NibbleProducts takes weights from 0 to 15, which can be summed in 16 bits, and ByteProducts takes signed ones.
-// DotProducts needs VNNI or SDOT, and its weights are signed only on Arm.
+// DotProducts needs VNNI or arm64's SDOT, and its weights are signed only on Arm.
 #if defined(PITH_KERNELS_BYTE_PRODUCTS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PITH_KERNELS_BYTE_PRODUCTS_INL_H_
 #undef PITH_KERNELS_BYTE_PRODUCTS_INL_H_
@@ -17,7 +17,7 @@
 
 // SSE2 would multiply bytes no quicker than floats.
 #undef PITH_HAS_BYTE_PRODUCTS
-#define PITH_HAS_BYTE_PRODUCTS (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64)
+#define PITH_HAS_BYTE_PRODUCTS (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM)
 
 #if PITH_HAS_BYTE_PRODUCTS
 HWY_BEFORE_NAMESPACE();
@@ -35,7 +35,6 @@ struct WideSums {
 
 #if HWY_ARCH_X86
 
-inline constexpr bool kDotTakesUnsignedWeights = true;
 // NibbleProducts starts from the low half of `first` as an int16, and the high half must be zero.
 inline constexpr bool kNibblesStartInHalves = true;
 
@@ -76,10 +75,17 @@ struct DotProducts : WideSums {
 
 #else
 
-inline constexpr bool kDotTakesUnsignedWeights = false;
 inline constexpr bool kNibblesStartInHalves = false;
 
 HWY_INLINE int8x16_t as_bytes(Quads quads) { return hn::BitCast(kInt8, quads).raw; }
+
+HWY_INLINE int16x8_t add_neighbours(int16x8_t a, int16x8_t b) {
+#if HWY_ARCH_ARM_A64
+  return vpaddq_s16(a, b);
+#else
+  return vcombine_s16(vpadd_s16(vget_low_s16(a), vget_high_s16(a)), vpadd_s16(vget_low_s16(b), vget_high_s16(b)));
+#endif
+}
 
 // Each byte has a sum of its own, of 8 products of at most 15 * 127.
 struct NibbleProducts {
@@ -91,10 +97,10 @@ struct NibbleProducts {
   static HWY_INLINE Sums start(int32_t first) { return {vdupq_n_s16(0), vdupq_n_s16(0), first}; }
   static HWY_INLINE void add(Quads weights, Quads x, Sums& sums) {
     sums.low = vmlal_s8(sums.low, vget_low_s8(as_bytes(weights)), vget_low_s8(as_bytes(x)));
-    sums.high = vmlal_high_s8(sums.high, as_bytes(weights), as_bytes(x));
+    sums.high = vmlal_s8(sums.high, vget_high_s8(as_bytes(weights)), vget_high_s8(as_bytes(x)));
   }
   static HWY_INLINE Quads total(const Sums& sums) {
-    return Quads(vpadalq_s16(vdupq_n_s32(sums.first), vpaddq_s16(sums.low, sums.high)));
+    return Quads(vpadalq_s16(vdupq_n_s32(sums.first), add_neighbours(sums.low, sums.high)));
   }
 };
 
@@ -102,10 +108,12 @@ struct NibbleProducts {
 struct ByteProducts : WideSums {
   static HWY_INLINE void add(Quads weights, Quads x, Sums& sums) {
     const int16x8_t low = vmull_s8(vget_low_s8(as_bytes(weights)), vget_low_s8(as_bytes(x)));
-    sums.raw = vpadalq_s16(sums.raw, vpaddq_s16(low, vmull_high_s8(as_bytes(weights), as_bytes(x))));
+    const int16x8_t high = vmull_s8(vget_high_s8(as_bytes(weights)), vget_high_s8(as_bytes(x)));
+    sums.raw = vpadalq_s16(sums.raw, add_neighbours(low, high));
   }
 };
 
+#if HWY_ARCH_ARM_A64
 struct DotProducts : WideSums {
   static HWY_INLINE void add(Quads weights, Quads x, Sums& sums) {
 #if HWY_COMPILER_MSVC
@@ -115,6 +123,7 @@ struct DotProducts : WideSums {
 #endif
   }
 };
+#endif
 
 #endif
 
