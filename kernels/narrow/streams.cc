@@ -53,7 +53,20 @@ namespace pith::kernels {
 void stream_float_panels(const Convolution& job, int64_t width) {
   const int64_t depth = job.shape.depth();
   stream_panels(job, width, (depth + 1) * int64_t{sizeof(float)}, [&](int64_t row, const PanelStreams& streams) {
-    PITH_SIMD(job.machine.cpu, multiply_plain_row)(streams, width, depth, job.input + row * depth);
+    const float* input = job.input + row * depth;
+    if (PITH_X86) return PITH_SIMD(job.machine.cpu, multiply_plain_row)(streams, width, depth, input);
+    // On Arm the microkernel takes a quarter of the instructions, and rounds as the taller ones do.
+    const Microkernels kernels(job.machine.cpu, width, depth);
+    for (int64_t i = 0, first = 0; i < streams.count; ++i, first += streams.output_stride) {
+      GemmTile tile = {{&input, 1, depth},
+                       1,
+                       std::min(width, streams.outputs - first),
+                       reinterpret_cast<const float*>(streams.panel + i * streams.panel_stride),
+                       streams.output + first,
+                       0};
+      Prefetch none;
+      kernels.multiply(tile, 1, 0, none);
+    }
   });
 }
 

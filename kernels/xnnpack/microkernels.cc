@@ -3,6 +3,10 @@
 #include <xnnpack/igemm.h>
 #include <xnnpack/microfnptr.h>
 
+#include <algorithm>
+#include <cfloat>
+#include <span>
+
 #include "kernels/base/sizes.h"
 #include "kernels/xnnpack/additions.h"
 
@@ -91,7 +95,8 @@ const Family& choose(const Cpu& cpu, int64_t outputs, int64_t depth) {
 
 #else
 
-// Each core has the kernels that XNNPACK's src/configs/gemm-config.c gives it.
+// Each core has the kernels that XNNPACK's src/configs/gemm-config.c gives it, but for a single row. The assembly for
+// that sums even and odd steps apart, so a row's last bits would depend on how a layer is cut into bands.
 #if !PITH_XNNPACK_ASSEMBLY
 
 #define NEON(rows) TILE(rows, 8, aarch64_neonfma_lane_ld128)
@@ -102,12 +107,13 @@ const Family& family_of(Core /*core*/) { return kNeon; }
 #elif XNN_ARCH_ARM64
 
 #define NEON(rows, variant) TILE(rows, 8, asm_aarch64_neonfma_##variant)
-constexpr Family kA53 = {8, {NEON(6, cortex_a53_prfm), NEON(4, cortex_a53_prfm), NEON(1, cortex_a53_prfm)}};
-constexpr Family kA55 = {8, {NEON(6, cortex_a55), NEON(4, cortex_a55), NEON(1, cortex_a53)}};
-constexpr Family kA72 = {8, {NEON(4, cortex_a75_prfm), NEON(1, cortex_a75_prfm)}};
-constexpr Family kA73 = {8, {NEON(6, cortex_a73), NEON(1, cortex_a75_prfm)}};
-constexpr Family kA76 = {8, {NEON(6, cortex_a75_prfm), NEON(4, cortex_a75_prfm), NEON(1, cortex_a75_prfm)}};
-constexpr Family kOther = {8, {NEON(6, ld128), NEON(4, ld128), NEON(1, ld64)}};
+constexpr Tile kOneRow = TILE(1, 8, aarch64_neonfma_lane_ld128);
+constexpr Family kA53 = {8, {NEON(6, cortex_a53_prfm), NEON(4, cortex_a53_prfm), kOneRow}};
+constexpr Family kA55 = {8, {NEON(6, cortex_a55), NEON(4, cortex_a55), kOneRow}};
+constexpr Family kA72 = {8, {NEON(4, cortex_a75_prfm), kOneRow}};
+constexpr Family kA73 = {8, {NEON(6, cortex_a73), kOneRow}};
+constexpr Family kA76 = {8, {NEON(6, cortex_a75_prfm), NEON(4, cortex_a75_prfm), kOneRow}};
+constexpr Family kOther = {8, {NEON(6, ld128), NEON(4, ld128), kOneRow}};
 
 const Family& family_of(Core core) {
   switch (core) {
@@ -124,11 +130,12 @@ const Family& family_of(Core core) {
 #else
 
 #define NEON(rows, variant) TILE(rows, 8, asm_aarch32_neon_cortex_##variant)
-constexpr Family kA7 = {8, {NEON(4, a7), NEON(1, a53_prfm)}};
-constexpr Family kA53 = {8, {NEON(4, a53_prfm), NEON(1, a53_prfm)}};
-constexpr Family kA55 = {8, {NEON(4, a55), NEON(1, a53)}};
-constexpr Family kA72 = {8, {NEON(4, a75_prfm), NEON(1, a53_prfm)}};
-constexpr Family kOther = {8, {NEON(4, a75), NEON(1, a53)}};
+constexpr Tile kOneRow = TILE(1, 8, neon_lane_ld128);
+constexpr Family kA7 = {8, {NEON(4, a7), kOneRow}};
+constexpr Family kA53 = {8, {NEON(4, a53_prfm), kOneRow}};
+constexpr Family kA55 = {8, {NEON(4, a55), kOneRow}};
+constexpr Family kA72 = {8, {NEON(4, a75_prfm), kOneRow}};
+constexpr Family kOther = {8, {NEON(4, a75), kOneRow}};
 
 const Family& family_of(Core core) {
   switch (core) {
@@ -173,6 +180,12 @@ void Microkernels::multiply(GemmTile& tile, int64_t count, int64_t shift, Prefet
                   static_cast<size_t>(input.segments * chosen.rows) * sizeof(void*), input.table, tile.panels,
                   tile.output, bytes(tile.output_stride), bytes(columns_), bytes(tile.input_shift), input.zeros,
                   reinterpret_cast<const xnn_f32_minmax_params*>(&params));
+    if (PITH_ARMV7 && tile.bounds.low > 0 && tile.bounds.low < FLT_MIN) {  // NEON took this guard for zero.
+      for (int64_t row = 0; row < tile.rows; ++row) {
+        for (float& result : std::span(tile.output + row * tile.output_stride, static_cast<size_t>(tile.outputs)))
+          result = std::max(result, tile.bounds.low);
+      }
+    }
     tile.output += tile.rows * tile.output_stride;
     tile.input_shift += shift;
   }

@@ -53,6 +53,8 @@ class Microkernels {
   // How many of the rows that are left to take next. The last tiles share theirs evenly, because a very short tile is
   // no quicker than a half-full one.
   [[nodiscard]] int64_t next_rows(int64_t left) const {
+    // Arm has no tiles of five rows or of three, so there only 7 and 8 rows gain by it.
+    if (!PITH_X86) return left == 7 || left == 8 ? 4 : std::min(left, rows());
     return left <= rows_ ? left : left >= rows() * rows() ? rows_ : divide_up(left, divide_up(left, rows_));
   }
 
