@@ -25,7 +25,7 @@ class Pass {
 
   HWY_INLINE Pass(const float* packed, int64_t channel, Bounds bounds)
       : packed_(packed + channel / kBlock * kBlock * (1 + kSize * kSize) + channel % kBlock), bounds_(bounds) {
-    for (int i = 0; kHoldsWeights && i <= kSize * kSize; ++i) held_[i] = load(packed_ + i * kBlock);
+    for (int i = 0; i < kHeld; ++i) held_[i] = load(packed_ + i * kBlock);
     for (int v = 0; v < kVectors; ++v) {
       for (auto& line : sums_[v]) {
         for (int i = 0; i < kOpen; ++i) line[i] = weight(0, v);
@@ -46,15 +46,19 @@ class Pass {
       }
       for (int l = kLines - 1; l >= 0; --l) {
         give(l, v, clamp(sums_[v][l][0], splat(bounds_.low), splat(bounds_.high)));
-        for (int i = 0; i < kOpen; ++i) sums_[v][l][i] = sums_[v][l][i + 1];
+        for (int i = 0; i < kOpen; ++i) {
+          Vec later = sums_[v][l][i + 1];
+          keep_in_register(later);  // Or the loop becomes a memmove, and the sums stay in memory.
+          sums_[v][l][i] = later;
+        }
       }
       keep_order();
     }
   }
 
  private:
-  // The weights stay in registers only if there are 32 of those, and 9 of them.
-  static constexpr bool kHoldsWeights = kVectors == 1 && kSize == 3;
+  // The weights that stay in registers. Of sixteen there are none to spare, and of 32 not enough for all of 5x5.
+  static constexpr int kHeld = kVectors == 1 ? std::min(1 + kSize * kSize, 18) : 0;
 
   template <typename At>
   HWY_INLINE void add_column(int vector, int last_tap, const At& at) {
@@ -75,7 +79,7 @@ class Pass {
 
   // Row 0 is the bias.
   [[nodiscard]] HWY_INLINE Vec weight(int row, int vector) const {
-    return kHoldsWeights ? held_[row] : load(packed_ + row * kBlock + vector * kLanes);
+    return row < kHeld ? held_[row] : load(packed_ + row * kBlock + vector * kLanes);
   }
 
   const float* packed_;
