@@ -1,4 +1,4 @@
-"""Measures pruned layers on this CPU, and prints the constants for runtime/plan/methods.cc."""
+"""Measures pruned layers on this CPU, and prints the constants for kernels/layer/costs.cc."""
 
 import itertools
 from functools import partial

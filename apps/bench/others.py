@@ -30,6 +30,11 @@ INPUTS = {
     "paddle_text_detector": [noise(1, 3, 480, 640)],
     "paddle_text_reader": [noise(1, 3, 48, 320)],
     "tensorflow_basic_pitch": [(noise(1, 43844, 1) - 0.5) / 1000],
+    "kokoro": [
+        np.r_[0, np.random.default_rng(0).integers(43, 69, 20), 0][None],
+        (noise(1, 256) - 0.5) / 3,
+        np.ones(1, np.float32),
+    ],
 }
 
 

@@ -6,11 +6,12 @@ namespace pith::kernels {
 
 const CpuCosts& costs_of(const Cpu& cpu) {
   // For SSE2, AVX2 and AVX-512, without and with a dot product of bytes. The integer figures are a Zen 3's for AVX2,
-  // and elsewhere count instructions and their ports.
+  // and elsewhere count instructions and their ports. The sparse ones are a Zen 3's, but for AVX-512, where they are
+  // estimates.
   static constexpr CpuCosts kCosts[][2] = {
-      {{1.7, 0.5, 1, {1.1, 1.9, 3.9}, 1.5, 2.5, 1.4}, {3.4, 0.5, 1, {1.1, 1.9, 3.9}, 1.5, 2.5, 1.4}},
-      {{1.45, 0.67, 1.35, {1.8, 2.7, 4.9}, 5, 3.2, 1.2}, {3.8, 0.67, 1, {1.8, 2.7, 4.9}, 5, 3.2, 1.2}},
-      {{1, 1, 2, {2.0, 2.5, 4.7}, 10, 6.5, 1.4}, {3.8, 1, 1.1, {2.0, 2.5, 4.7}, 10, 6.5, 1.4}}};
+      {{1.7, 0.5, 1, {1.1, 2.4, 4.7}, 2.1, 2.0, 1.4}, {3.4, 0.5, 1, {1.1, 2.4, 4.7}, 2.1, 2.0, 1.4}},
+      {{1.45, 0.67, 1.35, {1.3, 2.2, 4.1}, 4.9, 6.7, 1.2}, {3.8, 0.67, 1, {1.3, 2.2, 4.1}, 4.9, 6.7, 1.2}},
+      {{1, 1, 2, {1.6, 2.5, 4.7}, 10, 9, 1.4}, {3.8, 1, 1.1, {1.6, 2.5, 4.7}, 10, 9, 1.4}}};
   return kCosts[static_cast<int>(cpu.isa)][cpu.has_dot_product ? 1 : 0];
 }
 

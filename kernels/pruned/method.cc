@@ -82,10 +82,13 @@ HWY_INLINE void take_step(const uint16_t* places, const float* weights, const fl
   } else {
     HWY_UNROLL(2)
     for (int first = 0; first < kBundleOutputs; first += kBlockRows) {
+      const float* row = panel + places[first / kBlockRows] * kPlaceFloats;
       Vec x[kVectors];
-      for (int v = 0; v < kVectors; ++v) x[v] = load(panel + places[first / kBlockRows] * kPlaceFloats + v * kLanes);
+      for (int v = 0; v < kVectors; ++v) x[v] = load(row + v * kLanes);
+      // Without fused multiply-adds a product needs a register too, so the inputs are loaded anew.
+      const auto input = [&](int v) HWY_ATTR { return HWY_TARGET == HWY_SSE2 ? load(row + v * kLanes) : x[v]; };
       HWY_UNROLL(4)
-      for (int o = first; o < first + kBlockRows; ++o) add(o, splat(weights[o]), [&](int v) HWY_ATTR { return x[v]; });
+      for (int o = first; o < first + kBlockRows; ++o) add(o, splat(weights[o]), input);
     }
   }
 }

@@ -4,6 +4,7 @@ Models come from the Hugging Face hub, from their makers' Python packages, or fr
 """
 
 import os
+import shutil
 import sys
 import zipfile
 from functools import partial
@@ -239,6 +240,23 @@ def test_real_model(name):
     for inputs in MODELS[name][1]:
         feed = dict(zip([port.name for port in session.get_inputs()], inputs, strict=True))
         assert_close(session.run(None, feed), expected.run(None, feed), 2e-4)
+
+
+def test_kokoro_speaks_as_in_onnxruntime():
+    """Its export takes the phase of a spectrum at the cut, so that no two runtimes give one waveform."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    path = shutil.copyfile(
+        hub.hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"), CACHE / "kokoro.onnx"
+    )
+    feed = {
+        "input_ids": np.r_[0, tokens(20) % 26 + 43, 0][None],
+        "style": (noise(1, 256) - 0.5) / 3,
+        "speed": np.float32([1]),
+    }
+    (actual,), (expected,) = pith.InferenceSession(path).run(None, feed), reference(onnx.load(path)).run(None, feed)
+    assert actual.shape == expected.shape
+    assert actual.std() == pytest.approx(expected.std(), rel=0.15)
+    assert np.corrcoef(actual[0], expected[0])[0, 1] > 0.7
 
 
 def others_model(name):

@@ -79,3 +79,15 @@ def test_a_wrong_input_says_what_was_expected(model, outputs, feed, message):
 def test_channels_last_data_gets_a_hint():
     with pytest.raises(pith.Error, match=r"takes \[N,1,32,32\] \(is the data channels-last\?\)"):
         pith.InferenceSession(DIGITS / "digits.onnx").run(None, {"picture": np.zeros((1, 32, 32, 1), np.float32)})
+
+
+@pytest.mark.parametrize("spare", [0, 60, 64, 2000])
+def test_a_large_input_is_read_in_place_if_its_page_has_room_for_the_slack(spare):
+    g = Graph()
+    memory = np.zeros(2_000_000, np.uint8)
+    end = memory.size - (memory.ctypes.data + memory.size) % 4096 - spare
+    x = memory[end - 1_000_000 : end].view(np.float32)
+    x[:] = 2
+    session = pith.InferenceSession(g.model(g.ReduceSum(g.input(x, ["N"], "x"))))
+    assert session.run(None, {"x": x})[0] == 500_000
+    assert (session.memory < x.nbytes) == (spare >= 64)

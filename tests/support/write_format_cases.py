@@ -199,6 +199,13 @@ def decoder(g):
     )
 
 
+def head_runs(g):
+    x = g.input((1, 5, 12))
+    queries, keys, values = (g.Reshape(g.MatMul(x, g.noise(12, 8) / 4), [1, 5, 2, 4]) for _ in range(3))
+    scores = g.MatMul(g.Transpose(queries, perm=[0, 2, 1, 3]), g.Transpose(keys, perm=[0, 2, 3, 1]))
+    return (g.MatMul(g.Softmax(scores), g.Transpose(values, perm=[0, 2, 1, 3])),)
+
+
 def runs(g):
     x = g.InstanceNormalization(g.input((2, 3, 4, 5)), g.noise(3), g.noise(3))
     return (g.Where(g.Less(x, f32(0)), g.Sin(x), g.Mul(x, g.Cast(g.input(g.noise(5) > 0), to=1))),)
@@ -289,6 +296,7 @@ FORMAT2_GRAPHS = [
     defaults,
     eight_bits,
     decoder,
+    head_runs,
     runs,
     few_bits,
     pillars,
