@@ -90,12 +90,16 @@ bool Chain::append(const Op& op, const Call& call) {
 }
 
 int Chain::shorten() {
+  // Rings that spill from a small L2 cache into the L3 still cost less than a tensor that goes to memory (Zen 3).
+  constexpr int64_t kLeastRoom = 1 << 20;  // Bytes.
+  if (count_ <= 1) return count_;
+  const int64_t most = std::max(machine().cpu.l2_bytes, kLeastRoom) * 3 / 2;
   int64_t bytes = layers_[0].bands.weight_bytes;
   int narrowest = 1;  // The cheapest place to break, as its input then goes through memory.
   for (int i = 1; i < count_; ++i) {
     if (layers_[i].call->input(0).bytes() <= layers_[narrowest].call->input(0).bytes()) narrowest = i;
     bytes += layers_[i].bands.weight_bytes + layers_[i].ring_bytes();
-    if (bytes > machine().cpu.l2_bytes * 3 / 2) count_ = narrowest;
+    if (bytes > most || i + 1 == kLongest) count_ = narrowest;
   }
   return count_;
 }
