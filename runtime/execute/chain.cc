@@ -33,7 +33,8 @@ class Chain::Strip {
       band.window.batch = 1;
       band.window.axes[1] = part.axis;
       if (index == 0) {
-        band.input = layer.call->input(0).as<std::byte>() + (image_ * down.input + part.top) * layer.input_line();
+        if (!layer.bands.reads_whole)
+          band.input = layer.call->input(0).as<std::byte>() + (image_ * down.input + part.top) * layer.input_line();
       } else {
         Ring& ring = rings_[index];
         ring.held.advance(part, [&](int64_t first, int64_t count, int64_t slot) {
@@ -62,20 +63,34 @@ class Chain::Strip {
   std::byte* scratch_;
 };
 
-bool Chain::is_worth_passing(const Call& call, const Tensor& tensor) {
+namespace {
+
+// Whether a tensor is so large that it had better pass from layer to layer in bands.
+bool is_worth_passing(const Call& call, const Tensor& tensor) {
   // Bytes are so much work for their size that the third-level cache keeps up, and bands make a
   // depthwise layer stage its lines again. On a Zen 3, chains of 1.2 MB tensors lost time.
   constexpr int64_t kMostUnchainedBytes = int64_t{4} << 20;
-  return tensor.rank() == 4 &&
-         tensor.bytes() > (tensor.element_bytes() == 1 ? kMostUnchainedBytes : call.machine->cpu.l2_bytes);
+  return tensor.bytes() > (tensor.element_bytes() == 1 ? kMostUnchainedBytes : call.machine->cpu.l2_bytes);
+}
+
+bool has_bands(const Op& op, const Call& call, Bands& bands) {
+  return op.bands != nullptr && call.input(0).rank() == 4 && call.input(0).count() > 0 && call.outputs.size() == 1 &&
+         call.output().rank() == 4 && op.bands(call, bands);
+}
+
+}  // namespace
+
+bool Chain::could_hold(const Op& op, const Call& call) {
+  Bands bands;
+  return has_bands(op, call, bands) && (is_worth_passing(call, call.input(0)) || is_worth_passing(call, call.output()));
 }
 
 bool Chain::append(const Op& op, const Call& call) {
   constexpr int64_t kBandPixels = 96;  // Fewer would leave tiles part empty.
   const int64_t cache = call.machine->cpu.l2_bytes;
   Layer layer = {&op, &call};
-  if (count_ == kLongest || op.bands == nullptr || call.input(0).rank() != 4 || call.input(0).count() == 0 ||
-      call.outputs.size() != 1 || !op.bands(call, layer.bands) || layer.bands.weight_bytes > cache / 4)
+  if (count_ == kLongest || !has_bands(op, call, layer.bands) || layer.bands.weight_bytes > cache / 4 ||
+      (count_ > 0 && layer.bands.reads_whole))
     return false;
   const kernels::WindowAxis& down = layer.bands.window.axes[1];
   layer.band_lines = kernels::divide_up(kBandPixels, layer.bands.window.axes[2].output);

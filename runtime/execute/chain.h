@@ -17,8 +17,8 @@ class Chain {
   // Adds a prepared layer, unless it cannot run in bands or would gain nothing from it.
   bool append(const Op& op, const Call& call);
 
-  // Whether one of the call's tensors is so large that it had better pass from layer to layer in bands.
-  static bool is_worth_passing(const Call& call, const Tensor& tensor);
+  // Whether a prepared layer could be in a chain at these sizes, whatever its neighbours.
+  static bool could_hold(const Op& op, const Call& call);
 
   // Drops layers from the end until the rest fit the cache together. Returns how many are left.
   int shorten();

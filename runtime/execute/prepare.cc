@@ -54,9 +54,8 @@ bool Execution::fits_plan(int index) const {
   const Step& step = steps_[index];
   if (node.follows_shapes) return true;
   // Chains and parts are chosen by their sizes.
-  const bool may_chain = node.op->bands != nullptr && (Chain::is_worth_passing(step.call, step.call.input(0)) ||
-                                                       Chain::is_worth_passing(step.call, step.call.output()));
-  if (may_chain || step.chain_length != 1 || !step.call.parts.empty() || step.call.scratch_bytes > step.scratch.bytes)
+  if ((step.has_work && Chain::could_hold(*node.op, step.call)) || step.chain_length != 1 || !step.call.parts.empty() ||
+      step.call.scratch_bytes > step.scratch.bytes)
     return false;
   if (step.donor != nullptr && step.donor != overwritable_input(index)) return false;
   for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
@@ -105,13 +104,14 @@ int64_t Execution::lay_out(const Stage& stage, Aim aim) {
     }
     const int first = i;
     int64_t scratch_bytes = steps_[i].call.scratch_bytes;
-    if (program_->nodes[i].op->bands != nullptr) {
+    const bool gives_parts = i + 1 < next_try && next_reads_parts(i) && chain_of(i + 1, next_try).shorten() <= 1;
+    if (program_->nodes[i].op->bands != nullptr && !gives_parts) {
       Chain chain = chain_of(first, next_try);
       for (const int length = chain.shorten(); i + 1 < first + length; ++i) steps_[i].chain_length = 0;
       if (i > first) scratch_bytes = chain.scratch_bytes();
     }
     steps_[i].chain_length = i + 1 - first;
-    if (i + 1 < next_try && next_reads_parts(i) && chain_of(i + 1, next_try).shorten() <= 1) {
+    if (gives_parts) {
       steps_[i].chain_length = 0;
       Step& reader = steps_[++i];
       reader.call.parts = steps_[first].call.inputs;

@@ -144,6 +144,7 @@ struct Bands {
   kernels::Window window;
   int64_t weight_bytes = 0;
   bool pairs_lines = false;  // As in kernels::Method.
+  bool reads_whole = false;  // It reads its inputs where they lie, so it can only begin a chain.
 };
 
 // Some lines of one image. The window covers just these.

@@ -2,6 +2,7 @@
 #include "kernels/tensor/copy.h"
 #include "runtime/ops/axes.h"
 #include "runtime/ops/cache.h"
+#include "runtime/ops/pixelwise.h"
 
 namespace pith::runtime {
 namespace {
@@ -53,6 +54,24 @@ Status run_concat(Call& call) {
   return Status::kOk;
 }
 
+bool concat_bands(const Call& call, Bands& bands) {
+  return positive_axis(concat_axis(call), 4) == 3 && call.output().owner == nullptr && gathering_bands(call, bands);
+}
+
+void run_concat_band(const Call& call, const Band& band) {
+  const Dim channels = call.output().shape.back();
+  auto* position = static_cast<float*>(band.output);
+  for (const Tensor* part : call.inputs) {
+    const Dim own = part->shape.back();
+    kernels::CopyWalk walk;
+    walk.add_outer(own, {1, 1});
+    walk.add_outer(band.window.output_pixels(), {own, channels});
+    kernels::strided_copy(band.machine, walk, sizeof(float), part->as<float>() + band.offset / channels * own,
+                          position);
+    position += own;
+  }
+}
+
 Status infer_split(Call& call) {
   const Shape& x = call.input(0).shape;
   const Tensor* sizes = call.optional(1);
@@ -98,6 +117,8 @@ extern const Op kConcatOp = {.operands = {kAnyType | kLikeFirst | kRepeats | kNe
                              .traits = kMovesElements,
                              .infer = infer_concat,
                              .run = run_concat,
+                             .bands = concat_bands,
+                             .run_band = run_concat_band,
                              .reach = concat_reach,
                              .growing_axis = concat_axis};
 extern const Op kSplitOp = {.operands = {kAnyType, kIndex | kOptional | kDecidesShape},

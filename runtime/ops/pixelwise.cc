@@ -2,12 +2,19 @@
 
 namespace pith::runtime {
 
+bool gathering_bands(const Call& call, Bands& bands) {
+  const Tensor& y = call.output();
+  bands.window.batch = y.shape[0];
+  for (const int axis : {1, 2}) bands.window.axes[axis] = {y.shape[axis], y.shape[axis]};
+  bands.reads_whole = true;
+  return y.type == Element::kFloat32;
+}
+
 bool pixelwise_bands(const Call& call, Bands& bands) {
-  const Tensor& x = call.input(0);
-  if (x.type != Element::kFloat32 || call.output().type != x.type || call.output().shape != x.shape) return false;
-  bands.window.batch = x.shape[0];
-  for (const int axis : {1, 2}) bands.window.axes[axis] = {x.shape[axis], x.shape[axis]};
-  return true;
+  const bool suits = gathering_bands(call, bands) && call.input(0).type == Element::kFloat32 &&
+                     call.input(0).shape == call.output().shape;
+  bands.reads_whole = false;
+  return suits;
 }
 
 BandOperand band_input(const Call& call, const Band& band, size_t input) {

@@ -8,6 +8,9 @@ namespace pith::runtime {
 // As Op::bands. The first input has to be of the output's shape, and both of float32.
 bool pixelwise_bands(const Call& call, Bands& bands);
 
+// The same for an op that makes each pixel of its float32 output from whole inputs.
+bool gathering_bands(const Call& call, Bands& bands);
+
 // What a band reads of an input.
 struct BandOperand {
   Shape shape;

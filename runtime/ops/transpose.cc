@@ -1,3 +1,5 @@
+#include "kernels/tensor/transpose.h"
+#include "runtime/ops/pixelwise.h"
 #include "runtime/ops/strided.h"
 
 namespace pith::runtime {
@@ -48,6 +50,19 @@ std::optional<Reach> reach(const Call& call, size_t /*input*/, Lines output) {
   return Reach{output, 1, axis};
 }
 
+// To channels-last, as at the start of a network.
+bool bands(const Call& call, Bands& result) {
+  return std::ranges::equal(permutation_of(call), std::array{0, 2, 3, 1}) && gathering_bands(call, result);
+}
+
+void run_band(const Call& call, const Band& band) {
+  const Shape& x = call.input(0).shape;
+  const int64_t in_image = band.offset % x.stride(0);
+  kernels::transpose(band.machine.cpu, x[1], band.window.output_pixels(),
+                     call.input(0).as<float>() + (band.offset - in_image + in_image / x[1]), x.stride(1),
+                     static_cast<float*>(band.output), x[1]);
+}
+
 }  // namespace
 
 extern const Op kTransposeOp = {.operands = {kAnyType},
@@ -57,6 +72,8 @@ extern const Op kTransposeOp = {.operands = {kAnyType},
                                 .infer = infer,
                                 .prepare = prepare,
                                 .run = run_strided,
+                                .bands = bands,
+                                .run_band = run_band,
                                 .reach = reach};
 
 }  // namespace pith::runtime

@@ -73,6 +73,23 @@ def test_element_wise_ops_join_a_chain(other, steps, tmp_path):
     assert min(turns[name], turns[g.nodes[-2].name]) > 10
 
 
+@pytest.mark.parametrize("first", ["Transpose", "Concat"])
+def test_a_chain_starts_by_gathering_its_pixels(first):
+    g = Graph()
+    if first == "Concat":
+        parts = [g.input((2, 150, 161, channels)) for channels in (7, 1, 16)]
+        y = g.Concat(*parts, axis=-1)
+    else:
+        y = g.Transpose(g.input((2, 24, 150, 161)), perm=[0, 2, 3, 1])
+    y = g.Conv(g.Transpose(y, perm=[0, 3, 1, 2]), g.noise(24, 1, 3, 3), group=24, strides=[2, 2])
+    model = g.model(g.ReduceMax(y, [1]))
+    for threads in (1, 2):
+        session = pith.InferenceSession(model, threads=threads)
+        assert_close(session.run(None, g.feed), reference(model).run(None, g.feed), 2e-5)
+    # The inputs are held, but no second copy of them.
+    assert session.activation_bytes < 1.6 * sum(x.nbytes for x in g.feed.values())
+
+
 @pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
 @pytest.mark.parametrize(("size", "widths"), [(3, (24, 24)), (3, (17, 40, 16)), (1, (16, 48, 32)), (1, (64, 64))])
 def test_a_layer_reads_the_parts_of_a_concat_where_they_are(size, widths, isa):
