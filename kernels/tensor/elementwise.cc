@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstring>
 
+#include "kernels/base/denormals.h"
 #include "kernels/tensor/reduce.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -199,6 +200,10 @@ class TiledRun {
 
   void apply(const RunStep& step, const float* const* values, int64_t first, int64_t count, float* to) const {
     const auto operand = [&](int i) { return values[step.operands[i]] + first; };
+#if PITH_ARMV7
+    if (step.arity == 2 && keeps_denormals())
+      return combine_with_denormals(PITH_SIMD(cpu_, combine_tile), step, count, operand(0), operand(1), to);
+#endif
     if (step.arity == 1) {
       activate(cpu_, step.function, {1, count, 0}, operand(0), nullptr, to);
     } else {

@@ -1,5 +1,6 @@
 #include "kernels/tensor/unary.h"
 
+#include "kernels/base/denormals.h"
 #include "kernels/tensor/unary_scalar.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -175,6 +176,10 @@ namespace pith::kernels {
 void activate(const Cpu& cpu, const Activation& activation, Block block, const float* input, const float* residual,
               float* output) {
   if (block.stride == block.columns) block = {1, block.rows * block.columns, 0};
+#if PITH_ARMV7
+  if (keeps_denormals())
+    return activate_with_denormals(PITH_SIMD(cpu, activate_block), activation, block, input, residual, output);
+#endif
   PITH_SIMD(cpu, activate_block)(activation, block, input, residual, output);
 }
 
