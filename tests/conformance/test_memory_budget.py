@@ -138,3 +138,15 @@ def test_the_command_takes_a_budget_and_a_file_stores_one(tmp_path):
     assert bench("m.pith", "--activation-bytes", 0)[0] == bench("m.onnx")[0]
     assert "the least that it takes is" in bench("m.onnx", "--activation-bytes", "1kB")[1]
     assert "kB, MB or GB" in command("bench", tmp_path / "m.pith", "--activation-bytes", "lots", status=2).stderr
+
+
+def test_a_vocoder_runs_in_strips_of_time():
+    g = Graph()
+    y = g.Conv(g.input((1, 1, 40_001)), g.noise(32, 1, 1))
+    for taps, dilation in ((3, 1), (7, 3), (6, 5)):
+        pads = [(taps - 1) // 2 * dilation, taps // 2 * dilation]
+        y = g.Add(y, g.Conv(g.Tanh(y), g.noise(32, 32, taps) / 15, g.noise(32), dilations=[dilation], pads=pads))
+    model = g.model(g.Conv(y, g.noise(1, 32, 7), pads=[3, 3]))
+    session = pith.InferenceSession(model, activation_bytes=2_000_000)
+    assert_close(session.run(None, g.feed), reference(model).run(None, g.feed), 2e-5)
+    assert session.activation_bytes <= 2_000_000
