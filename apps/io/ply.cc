@@ -50,7 +50,7 @@ void skip(const PlyElement& element, bool is_text, std::string_view& contents) {
   for (int64_t i = 0; is_text && i < element.count && !contents.empty(); ++i) take_words(contents);
   if (is_text || element.count == 0) return;
   if (element.has_list) fail("its element ", in_quotes(element.name), " has lists, and comes before the vertices");
-  contents.remove_prefix(std::min(element.count * point_bytes(element.fields), std::ssize(contents)));
+  contents.remove_prefix(std::min<int64_t>(element.count * point_bytes(element.fields), std::ssize(contents)));
 }
 
 }  // namespace

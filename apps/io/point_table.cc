@@ -134,7 +134,8 @@ Array PointTable::take_binary(std::string_view& data, Order order) const {
   if (row == 0) fail("its points have no fields");
   if (std::ssize(data) < points_ * row)
     fail("it is cut short: it has ", std::ssize(data) / row, " of its ", points_, " points");
-  std::vector<float> values(points_ * columns_.size());
+  if (points_ * std::ssize(columns_) > PTRDIFF_MAX) throw std::bad_alloc();
+  std::vector<float> values(static_cast<size_t>(points_) * columns_.size());
   for (size_t column = 0; column < columns_.size(); ++column) {
     const auto [field, number] = columns_[column];
     const int64_t start = point_bytes({fields_.begin(), fields_.begin() + std::max(field, 0)});

@@ -7,9 +7,10 @@
 namespace pith::converter {
 namespace {
 
-// What a std::vector is asked for, which count() and size_bytes() then cannot exceed.
+// The bytes of its vector. Throws unless they and every size fit a size_t, even those of an empty array.
 size_t room_for(Element type, const Shape& shape) {
   const int64_t bytes = shape.count() * runtime::element_size(type);
+  if (std::ranges::any_of(shape, [](Dim size) { return size > runtime::kLargestBlock; })) throw std::bad_alloc();
   if (bytes > runtime::kLargestBlock - runtime::kSlack)
     or_throw([&](runtime::Error& error) { return runtime::out_of_memory(bytes, error); });
   return static_cast<size_t>(bytes + runtime::kSlack);

@@ -13,7 +13,9 @@ struct EncodedNarrow {
   bool keeps_zero;    // A value of zero stands for zero in every block.
 
   [[nodiscard]] int bits() const;
-  [[nodiscard]] size_t dense_bytes() const { return (values.count() * bits() + 7) / 8 + lists.size(); }
+  [[nodiscard]] size_t dense_bytes() const {
+    return static_cast<size_t>((values.shape().count() * bits() + 7) / 8) + lists.size();
+  }
   [[nodiscard]] std::string dense() const;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -122,6 +123,54 @@ TEST_CASE("a plug-in that destroys its session while unloading does not hang") {
   CHECK(FreeLibrary(plug_in) != 0);
   CHECK(GetModuleHandleW(L"pith_test_plug_in.dll") == nullptr);
 }
+
+#if defined(__clang__) && defined(__MINGW64__) && defined(__x86_64__)
+// Wine does not enforce Control Flow Guard, so this does what Windows would: it takes the DLL's indirect calls, and
+// notes their targets. A target is in RAX, and only R10 and R11 are free.
+extern "C" {
+uintptr_t guarded_start;
+uintptr_t guarded_bytes;
+char* guarded_marks;
+}
+__attribute__((naked)) void mark_and_call() {
+  __asm__(
+      "mov %rax, %r10\n sub guarded_start(%rip), %r10\n cmp guarded_bytes(%rip), %r10\n jae 1f\n"
+      "mov guarded_marks(%rip), %r11\n movb $1, (%r11, %r10)\n 1: jmp *%rax");
+}
+
+TEST_CASE("every indirect call is to a target in the guard's table, and the canary is random") {
+  HMODULE dll = LoadLibraryW(PITH_DLL);
+  auto* base = reinterpret_cast<char*>(dll);
+  const auto& header =
+      reinterpret_cast<IMAGE_NT_HEADERS*>(base + reinterpret_cast<IMAGE_DOS_HEADER*>(base)->e_lfanew)->OptionalHeader;
+  struct Guards {  // From offset 88 of the load configuration.
+    const uint64_t* canary;
+    uint64_t unused[3];
+    void (**dispatch)();
+    const uint32_t* table;
+    uint64_t count;
+  };
+  const auto& guards =
+      *reinterpret_cast<Guards*>(base + header.DataDirectory[IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG].VirtualAddress + 88);
+  CHECK(*guards.canary != 0x2B992DDFA232);
+
+  std::vector<char> marks(header.SizeOfImage);
+  guarded_start = reinterpret_cast<uintptr_t>(base);
+  guarded_bytes = marks.size();
+  guarded_marks = marks.data();
+  DWORD protection = 0;
+  REQUIRE(VirtualProtect(static_cast<void*>(guards.dispatch), sizeof(void*), PAGE_READWRITE, &protection) != 0);
+  CHECK(protection == PAGE_READONLY);
+  void (*const original)() = std::exchange(*guards.dispatch, mark_and_call);
+  CHECK(Runtime(PITH_DLL).read_a_stroke() == 1);
+  *guards.dispatch = original;
+
+  CHECK(std::ranges::count(marks, 1) > 20);
+  for (uint64_t i = 0; i < guards.count; ++i) marks[guards.table[i]] = 0;
+  CHECK(std::ranges::count(marks, 1) == 0);
+  FreeLibrary(dll);
+}
+#endif
 
 TEST_CASE("workers use no CPU between runs") {
   const Runtime runtime(PITH_DLL);

@@ -42,6 +42,31 @@ TEST_CASE("a model opens by a long Unicode path, narrow or wide") {
   require_ok(Model().open(std::wstring(folder.begin(), folder.end()) + L"/\u00e9\u6a21\U0001F431.pith"));
 }
 
+TEST_CASE("packing over an open model leaves it its old contents, and no other file") {
+  const auto adding = [](float addend) {
+    TestGraph g;
+    g.output(g.binary(BinaryKind::Add, g.input({1}), g.floats({1}, {addend})));
+    return g.pack();
+  };
+  const std::string path = "scratch/replaced/model.pith";
+  io::make_folder("scratch/replaced");
+  {
+    std::array<Model, 3> models;
+    for (size_t i = 0; i < models.size(); ++i) {
+      io::write_file(path, adding(static_cast<float>(i + 1)));
+      require_ok(models[i].open(path));
+    }
+    for (size_t i = 0; i < models.size(); ++i) {
+      Session session;
+      require_ok(session.create(models[i]));
+      require_ok(session.set_input(0, {1}, std::array{10.0F}.data()));
+      require_ok(session.run());
+      CHECK(session.output(0).data<float>()[0] == static_cast<float>(11 + i));
+    }
+  }
+  CHECK(io::list_folder("scratch/replaced") == std::vector<std::string>{"model.pith"});
+}
+
 TEST_CASE("a model runs in place at any alignment") {
   TestGraph g;
   Value* product = g.add(format::LinearT{}, {g.input({1, 2}), g.floats({2, 2}, {1, 2, 3, 4})});

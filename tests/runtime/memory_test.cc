@@ -85,6 +85,26 @@ TEST_CASE("the estimate is what a session takes, and a limit just below it is re
               "the limit is");
 }
 
+TEST_CASE("a size past 32 bits is refused, and never wraps to a small one") {
+  constexpr int64_t kFloats = (int64_t{1} << 30) + 4;
+  TestGraph g;
+  g.output(g.expand(g.input({-1}), g.integers({kFloats})));
+  Loaded loaded(g.pack());
+  const int64_t one = 1;
+  const pith_shape shape = {&one, 1};
+  pith_memory_estimate estimate = {};
+  REQUIRE(pith_model_estimate_memory(loaded.model.get(), nullptr, &shape, 1, &estimate, nullptr) == PITH_OK);
+  CHECK(estimate.bytes >= std::min<uint64_t>(4 * kFloats, SIZE_MAX));
+
+  Session session;
+  require_ok(session.create(loaded.model, {sizeof(pith_session_options), 1, size_t{1} << 20}));
+  const char* cause = sizeof(void*) == 4 ? "address space of a 32-bit process" : "the limit is";
+  const float value = 1;
+  check_fails(session.set_input(0, {kFloats}, &value), PITH_OUT_OF_MEMORY, cause);
+  require_ok(session.set_input(0, {1}, &value));
+  check_fails(session.run(), PITH_OUT_OF_MEMORY, cause);
+}
+
 TEST_CASE("a second session shares the weights") {
   TestGraph g;
   g.output(g.add(format::LinearT{}, {g.input({1, 500}), g.noise({500, 500})}));

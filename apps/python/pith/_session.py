@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -37,7 +38,9 @@ def _checked_limits(memory_limit: int | None, activation_bytes: int | None, time
             raise InvalidArgument(f"{name} must be a number of bytes above zero, not {size!r}")
     if timeout is not None and not timeout > 0:
         raise InvalidArgument(f"timeout must be a number of seconds above zero, not {timeout!r}")
-    return Limits(int(memory_limit or 0), int(activation_bytes or 0), timeout or 0)
+    # ctypes would wrap a limit that a 32-bit process cannot reach.
+    memory, activations = (min(int(size or 0), 2 * sys.maxsize + 1) for size in (memory_limit, activation_bytes))
+    return Limits(memory, activations, timeout or 0)
 
 
 class InferenceSession:

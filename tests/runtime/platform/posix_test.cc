@@ -104,7 +104,7 @@ TEST_CASE("the model, the inputs and the outputs may end at a guard page") {
   require_ok(session.run());
 }
 
-TEST_CASE("weights load from past the first four gigabytes") {
+TEST_CASE("weights load from past the first four gigabytes, where the address space has that many") {
   constexpr uint64_t kHole = uint64_t{5} << 30;  // It takes no room on the disk.
   const std::string original = small_network();
   PackedFile moved = PackedFile::read(original).value();
@@ -131,6 +131,7 @@ TEST_CASE("weights load from past the first four gigabytes") {
   const std::vector<float> expected = result();
   const Status status = loaded.model.open(path);
   std::filesystem::remove(path);
+  if (sizeof(void*) == 4) return check_fails(status, PITH_OUT_OF_MEMORY, "address space of this 32-bit process");
   require_ok(status);
   CHECK(result() == expected);
 }
