@@ -17,6 +17,9 @@ namespace {
 constexpr const char* kRelease = "1.32.0";
 // The table has been growing by under a hundred slots a release.
 constexpr size_t kSpareSlots = 1024;
+// Then a function without arguments can stand for every other, as in a spare slot. On 32-bit Windows it cannot, so a
+// later version gets no table there, as from an old ONNX Runtime.
+constexpr bool kCallerRemovesArguments = std::is_same_v<void(ORT_API_CALL*)(int), void (*)(int)>;
 
 // For when there is no memory to make another. It is never released.
 OrtStatus* out_of_memory() {
@@ -59,27 +62,27 @@ void refuse(Slot& slot, Name /*name*/) {
   slot = Refusal<Name, typename Signature<Slot>::Type>::call;
 }
 
-void refuse_all(OrtApi& table) {
+// Defines refuse_all() for each table.
 #define PITH_SLOT(name) refuse(table.name, [] { return #name; });
 #include "onnxruntime_slots.inc"
 #undef PITH_SLOT
-}
 
-// The caller removes the arguments from the stack, so a function without any can stand for every other.
-using SpareSlots = std::array<OrtStatus* (*)(), kSpareSlots>;
+template <typename Table>
+struct Padded {
+  Padded() {
+    refuse_all(known);
+    spare.fill([] { return not_implemented("A function that is newer than ONNX Runtime " PITH_HEADER_RELEASE); });
+  }
 
-template <typename Name>
-constexpr SpareSlots spare_slots(Name /*name*/) {
-  SpareSlots slots = {};
-  slots.fill([] { return not_implemented(Name()()); });
-  return slots;
-}
+  Table known = {};
+  std::array<OrtStatus* (*)(), kSpareSlots> spare = {};
+};
 
 // Some language bindings read these tables as soon as they load, whether or not they use them.
 template <typename Table>
 const Table* side_table() {
-  static const SpareSlots kSlots = spare_slots([] { return "The API for editing, compiling and devices"; });
-  return reinterpret_cast<const Table*>(kSlots.data());
+  static const Padded<Table> kTable;
+  return &kTable.known;
 }
 
 void serve_basics(OrtApi& table) {
@@ -96,18 +99,17 @@ void serve_basics(OrtApi& table) {
   PITH_SERVE(GetInteropApi, [] { return side_table<OrtInteropApi>(); });
 }
 
-struct PaddedTable {
-  PaddedTable() {
-    for (const auto fill : {refuse_all, serve_basics, serve_memory, serve_values, serve_maps, serve_options,
-                            serve_sessions, serve_descriptions, serve_bindings, serve_operators})
+struct MainTable : Padded<OrtApi> {
+  MainTable() {
+    for (const auto fill : {serve_basics, serve_memory, serve_values, serve_maps, serve_options, serve_sessions,
+                            serve_descriptions, serve_bindings, serve_operators})
       fill(known);
   }
-
-  OrtApi known = {};
-  SpareSlots spare = spare_slots([] { return "A function that is newer than ONNX Runtime " PITH_HEADER_RELEASE; });
 };
 
-const OrtApi* ORT_API_CALL get_api(uint32_t /*version*/) noexcept { return &api(); }
+const OrtApi* ORT_API_CALL get_api(uint32_t version) noexcept {
+  return kCallerRemovesArguments || version <= ORT_API_VERSION ? &api() : nullptr;
+}
 const char* ORT_API_CALL get_version() noexcept { return kRelease; }
 
 }  // namespace
@@ -136,7 +138,7 @@ void refuse_null(const char* function, size_t argument) {
 }
 
 const OrtApi& api() {
-  static const PaddedTable kTable;
+  static const MainTable kTable;
   return kTable.known;
 }
 

@@ -1,5 +1,8 @@
 # A program on ONNX Runtime's own C++ wrapper. tests/python/test_stand_in.py runs it on the real library too.
 pith_glob(sources *.cc)
+if(MINGW AND pith_architecture STREQUAL "x86") # ONNX Runtime's header for these takes lambdas for __stdcall, as only MSVC does.
+  list(FILTER sources EXCLUDE REGEX "/operators_test\\.cc$")
+endif()
 add_executable(pith_onnxruntime_tests ${sources})
 pith_own_target(pith_onnxruntime_tests)
 set_target_properties(pith_onnxruntime_tests PROPERTIES UNITY_BUILD ${PITH_MERGE_FOLDERS} UNITY_BUILD_BATCH_SIZE 0

@@ -9,17 +9,21 @@ namespace {
 
 struct CountingAllocator : OrtAllocator {
   CountingAllocator() : OrtAllocator{ORT_API_VERSION} {
-    Alloc = Reserve = [](OrtAllocator* self, size_t bytes) {
-      ++static_cast<CountingAllocator*>(self)->live;
-      return Ort::AllocatorWithDefaultOptions().Alloc(bytes);
-    };
-    Free = [](OrtAllocator* self, void* memory) {
-      --static_cast<CountingAllocator*>(self)->live;
-      Ort::AllocatorWithDefaultOptions().Free(memory);
-    };
-    Info = [](const OrtAllocator* self) -> const OrtMemoryInfo* {
-      return static_cast<const CountingAllocator*>(self)->info;
-    };
+    Alloc = Reserve = take;
+    Free = give_back;
+    Info = describe;
+  }
+
+  static void* ORT_API_CALL take(OrtAllocator* self, size_t bytes) {
+    ++static_cast<CountingAllocator*>(self)->live;
+    return Ort::AllocatorWithDefaultOptions().Alloc(bytes);
+  }
+  static void ORT_API_CALL give_back(OrtAllocator* self, void* memory) {
+    --static_cast<CountingAllocator*>(self)->live;
+    Ort::AllocatorWithDefaultOptions().Free(memory);
+  }
+  static const OrtMemoryInfo* ORT_API_CALL describe(const OrtAllocator* self) {
+    return static_cast<const CountingAllocator*>(self)->info;
   }
 
   Ort::MemoryInfo info = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);

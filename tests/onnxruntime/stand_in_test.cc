@@ -53,7 +53,9 @@ TEST_SUITE_BEGIN("stand-in");
 
 TEST_CASE("every version has a table, with no null slot") {
   REQUIRE(is_on_pith());
-  CHECK(OrtGetApiBase()->GetApi(1) == OrtGetApiBase()->GetApi(ORT_API_VERSION + 20));
+  constexpr bool kIsStdcall = !std::is_same_v<void(ORT_API_CALL*)(int), void (*)(int)>;
+  CHECK(OrtGetApiBase()->GetApi(1) == &Ort::GetApi());
+  CHECK(OrtGetApiBase()->GetApi(ORT_API_VERSION + 20) == (kIsStdcall ? nullptr : &Ort::GetApi()));
   std::vector<OrtStatus* (*)()> slots(sizeof(OrtApi) / sizeof(void*) + 500);
   std::memcpy(static_cast<void*>(slots.data()), static_cast<const void*>(&Ort::GetApi()), slots.size() * sizeof(void*));
   CHECK(std::ranges::count(slots, nullptr) == 0);
@@ -61,6 +63,8 @@ TEST_CASE("every version has a table, with no null slot") {
   const Outcome refused = outcome_of(Ort::GetApi().CreateLoraAdapter(nullptr, nullptr, nullptr));
   CHECK(refused.code == ORT_NOT_IMPLEMENTED);
   CHECK(refused.mentions("CreateLoraAdapter"));
+  OrtGraph* graph = nullptr;
+  CHECK(outcome_of(Ort::GetApi().GetModelEditorApi()->CreateGraph(&graph)).mentions("CreateGraph"));
 }
 
 TEST_CASE_FIXTURE(Fixture, "null arguments give a status") {

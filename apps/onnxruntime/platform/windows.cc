@@ -37,7 +37,10 @@ std::string environment_variable(const char* name) {
 }
 
 void* load_library(const std::string& path) {
-  HMODULE library = LoadLibraryExW(to_utf16(path).c_str(), nullptr, LOAD_WITH_ALTERED_SEARCH_PATH);
+  // The flag, which finds the library's own DLLs beside it, is defined only for an absolute path with backslashes.
+  std::filesystem::path name(to_utf16(path));
+  if (name.has_parent_path()) name = std::filesystem::absolute(name).make_preferred();
+  HMODULE library = LoadLibraryExW(name.c_str(), nullptr, name.is_absolute() ? LOAD_WITH_ALTERED_SEARCH_PATH : 0);
   const DWORD reason = GetLastError();
   if (library == nullptr) fail(ORT_FAIL, "cannot load ", in_quotes(path), ": error ", reason);
   return library;
