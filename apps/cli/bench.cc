@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <chrono>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/inputs.h"
@@ -9,37 +6,14 @@
 #include "apps/cli/peak.h"
 #include "apps/cli/profile.h"
 #include "apps/cli/table.h"
+#include "apps/cli/timing.h"
 #include "apps/io/platform/system.h"
 #include "apps/io/text.h"
 
 namespace pith::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Json = nlohmann::ordered_json;
-
-double milliseconds_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
-
-// Milliseconds, in rising order.
-std::vector<double> time_runs(Session& session, double seconds) {
-  constexpr size_t kFewest = 5;
-  constexpr size_t kMost = 1000000;
-  std::vector<double> times;
-  for (const auto start = Clock::now();
-       times.size() < kFewest || (times.size() < kMost && milliseconds_since(start) < 1000 * seconds);) {
-    const auto before = Clock::now();
-    session.run().or_throw();
-    times.push_back(milliseconds_since(before));
-  }
-  std::ranges::sort(times);
-  return times;
-}
-
-double percentile(const std::vector<double>& sorted, double share) {
-  return sorted[static_cast<size_t>(std::ceil(share * static_cast<double>(sorted.size()))) - 1];
-}
 
 void add_profile(const Model& model, Session& session, double seconds, Json& report) {
   const double peak = peak_gflops(pith_model_isa(model.get())) * pith_session_threads(session.get());

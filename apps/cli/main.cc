@@ -86,6 +86,13 @@ class CommandLine {
     add_json(command);
     add_pack_options(command);
 
+    command = add("check", check, "Check and time built-in layers on this machine, and print a report to paste",
+                  "--seconds 10");
+    command->add_option("--seconds", request_.seconds, "How long to time them, in all (default: 2)")
+        ->type_name("S")
+        ->check(CLI::Range(0.0, 86400.0).description(""));
+    add_json(command);
+
     command = add("select", select_ops,
                   "Write C++ that links only the ops of these models; CMake's pith_link_models() calls this",
                   "a.pith b.pith -o ops.cc");

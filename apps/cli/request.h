@@ -47,6 +47,7 @@ int save_points(const Request& request);
 int verify(const Request& request);
 int inspect(const Request& request);
 int bench(const Request& request);
+int check(const Request& request);
 int select_ops(const Request& request);
 
 }  // namespace pith::cli
