@@ -9,6 +9,9 @@ namespace Pith
     internal static unsafe class Native
     {
         private const string Library = "pith1";
+        private const CallingConvention Cdecl = CallingConvention.Cdecl; // The default differs on 32-bit Windows.
+
+        static Native() { Loader.Preload(Library + ".dll"); }
 
         internal struct Message
         {
@@ -112,6 +115,9 @@ namespace Pith
             }
         }
 
+        // A limit beyond a 32-bit process's reach is as good as the largest.
+        internal static UIntPtr Limit(long bytes) => (UIntPtr)Math.Min(checked((ulong)bytes), UIntPtr.Size == 4 ? uint.MaxValue : ulong.MaxValue);
+
         internal static byte[] Encode(string text)
         {
             if (text == null) throw new ArgumentNullException(nameof(text));
@@ -140,32 +146,32 @@ namespace Pith
             if (status != Status.Ok) throw new PithException(status, Decode(message->Text));
         }
 
-        [DllImport(Library)] internal static extern UIntPtr pith_type_size(ElementType type);
-        [DllImport(Library)] internal static extern Status pith_model_open(byte[] path, ModelOptions* options, out ModelHandle model, Message* error);
-        [DllImport(Library)] internal static extern Status pith_model_open_memory(IntPtr data, UIntPtr bytes, void* options, out ModelHandle model, Message* error);
-        [DllImport(Library)] private static extern void pith_model_close(IntPtr model);
-        [DllImport(Library)] internal static extern Port* pith_model_optional_input(ModelHandle model, UIntPtr index);
-        [DllImport(Library)] internal static extern Status pith_session_restore_input(SessionHandle session, UIntPtr index, Message* error);
-        [DllImport(Library)] internal static extern Port* pith_model_input(ModelHandle model, UIntPtr index);
-        [DllImport(Library)] internal static extern Port* pith_model_output(ModelHandle model, UIntPtr index);
-        [DllImport(Library)] internal static extern byte* pith_model_label(ModelHandle model, UIntPtr index);
-        [DllImport(Library)] internal static extern byte* pith_model_metadata_key(ModelHandle model, UIntPtr index);
-        [DllImport(Library)] internal static extern byte* pith_model_metadata(ModelHandle model, byte* key);
-        [DllImport(Library)] internal static extern Status pith_session_create(ModelHandle model, SessionOptions* options, out SessionHandle session, Message* error);
-        [DllImport(Library)] private static extern void pith_session_destroy(IntPtr session);
-        [DllImport(Library)] internal static extern Status pith_session_set_input(SessionHandle session, UIntPtr index, ElementType type, long[] shape, UIntPtr rank, IntPtr data, Message* error);
-        [DllImport(Library)] internal static extern Status pith_session_set_picture(SessionHandle session, UIntPtr index, Picture* picture, void* options, out Placement placement, Message* error);
-        [DllImport(Library)] internal static extern Status pith_session_run(SessionHandle session, Message* error);
-        [DllImport(Library)] internal static extern Tensor* pith_session_output(SessionHandle session, UIntPtr index);
-        [DllImport(Library)] internal static extern Status pith_session_tie(SessionHandle session, UIntPtr output, UIntPtr input, Message* error);
-        [DllImport(Library)] internal static extern Status pith_session_reset(SessionHandle session, Message* error);
-        [DllImport(Library)] internal static extern Status pith_session_truncate(SessionHandle session, long length, Message* error);
-        [DllImport(Library)] internal static extern Status pith_session_bind_input(SessionHandle session, UIntPtr index, ElementType type, long[] shape, UIntPtr rank, IntPtr data, UIntPtr bytes, Message* error);
-        [DllImport(Library)] internal static extern Status pith_session_bind_output(SessionHandle session, UIntPtr index, IntPtr data, UIntPtr bytes, int overflow, Message* error);
-        [DllImport(Library)] internal static extern Status pith_session_trim(SessionHandle session, Message* error);
-        [DllImport(Library)] internal static extern UIntPtr pith_session_activation_bytes(SessionHandle session);
-        [DllImport(Library)] internal static extern Status pith_session_find_input(SessionHandle session, byte[] name, out UIntPtr index, Message* error);
-        [DllImport(Library)] internal static extern void pith_session_cancel(SessionHandle session);
-        [DllImport(Library)] internal static extern void pith_session_withdraw_cancel(SessionHandle session);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern UIntPtr pith_type_size(ElementType type);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_model_open(byte[] path, ModelOptions* options, out ModelHandle model, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_model_open_memory(IntPtr data, UIntPtr bytes, void* options, out ModelHandle model, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] private static extern void pith_model_close(IntPtr model);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Port* pith_model_optional_input(ModelHandle model, UIntPtr index);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_session_restore_input(SessionHandle session, UIntPtr index, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Port* pith_model_input(ModelHandle model, UIntPtr index);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Port* pith_model_output(ModelHandle model, UIntPtr index);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern byte* pith_model_label(ModelHandle model, UIntPtr index);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern byte* pith_model_metadata_key(ModelHandle model, UIntPtr index);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern byte* pith_model_metadata(ModelHandle model, byte* key);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_session_create(ModelHandle model, SessionOptions* options, out SessionHandle session, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] private static extern void pith_session_destroy(IntPtr session);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_session_set_input(SessionHandle session, UIntPtr index, ElementType type, long[] shape, UIntPtr rank, IntPtr data, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_session_set_picture(SessionHandle session, UIntPtr index, Picture* picture, void* options, out Placement placement, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_session_run(SessionHandle session, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Tensor* pith_session_output(SessionHandle session, UIntPtr index);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_session_tie(SessionHandle session, UIntPtr output, UIntPtr input, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_session_reset(SessionHandle session, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_session_truncate(SessionHandle session, long length, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_session_bind_input(SessionHandle session, UIntPtr index, ElementType type, long[] shape, UIntPtr rank, IntPtr data, UIntPtr bytes, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_session_bind_output(SessionHandle session, UIntPtr index, IntPtr data, UIntPtr bytes, int overflow, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_session_trim(SessionHandle session, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern UIntPtr pith_session_activation_bytes(SessionHandle session);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern Status pith_session_find_input(SessionHandle session, byte[] name, out UIntPtr index, Message* error);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern void pith_session_cancel(SessionHandle session);
+        [DllImport(Library, CallingConvention = Cdecl)] internal static extern void pith_session_withdraw_cancel(SessionHandle session);
     }
 }

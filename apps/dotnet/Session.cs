@@ -24,8 +24,8 @@ namespace Pith
             {
                 Size = (UIntPtr)sizeof(Native.SessionOptions),
                 Threads = checked((uint)threads),
-                MemoryLimit = (UIntPtr)checked((ulong)memoryLimit),
-                ActivationBytes = (UIntPtr)checked((ulong)activationBytes),
+                MemoryLimit = Native.Limit(memoryLimit),
+                ActivationBytes = Native.Limit(activationBytes),
             };
             bool isReferenced = false;
             model.Handle.DangerousAddRef(ref isReferenced);
