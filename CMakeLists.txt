@@ -18,6 +18,7 @@ project(pith VERSION 0.1.0 LANGUAGES C CXX)
 set(pith_abi_major 1)
 
 option(PITH_BUILD_TOOLS "Build the converter and the pith command" ON)
+option(PITH_BUILD_SHARED "Build the shared libraries. Without them, pith::pith is the static one" ON)
 option(PITH_BUILD_TESTS "Build the tests and the examples" OFF)
 option(PITH_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 option(PITH_MERGE_FOLDERS "Compile a folder at a time, which is several times faster" ON)
@@ -30,7 +31,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
   set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
-  set(CMAKE_MSVC_RUNTIME_LIBRARY "MultiThreaded$<$<CONFIG:Debug>:Debug>") # No redistributable to install.
+  if(NOT DEFINED CMAKE_MSVC_RUNTIME_LIBRARY) # Conan and vcpkg choose the app's, which the static library must share.
+    set(CMAKE_MSVC_RUNTIME_LIBRARY "MultiThreaded$<$<CONFIG:Debug>:Debug>") # No redistributable to install.
+  endif()
   find_program(PITH_CCACHE ccache NO_CMAKE_FIND_ROOT_PATH)
   if(PITH_CCACHE AND NOT MSVC)
     set(CMAKE_C_COMPILER_LAUNCHER "${PITH_CCACHE}")
@@ -40,6 +43,7 @@ endif()
 
 include(cmake/Compiler.cmake)
 include(cmake/Hardening.cmake)
+include(cmake/Glibc.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Exports.cmake)
 include(cmake/Models.cmake)

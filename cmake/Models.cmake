@@ -1,13 +1,21 @@
 # Functions for a project that ships models. Relative paths are in the current source folder, and those of outputs in the
 # current binary folder.
 
+set(PITH_COMMAND "" CACHE FILEPATH "A pith command that runs on this machine, for a build that is for another")
+
 function(_pith_command output)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "DEPENDS;RUN")
-  if(NOT TARGET pith::cli)
-    message(FATAL_ERROR "Making ${output} needs the pith command: turn PITH_BUILD_TOOLS on.")
+  if(PITH_COMMAND)
+    set(program "${PITH_COMMAND}")
+    set(command "${PITH_COMMAND}")
+  elseif(TARGET pith::cli)
+    set(program pith::cli)
+    set(command ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:pith::cli>)
+  else()
+    message(FATAL_ERROR "Making ${output} needs the pith command: turn PITH_BUILD_TOOLS on, or set PITH_COMMAND.")
   endif()
-  add_custom_command(OUTPUT "${output}" DEPENDS ${arg_DEPENDS} pith::cli WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}" VERBATIM
-                     COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:pith::cli> ${arg_RUN} -o "${output}")
+  add_custom_command(OUTPUT "${output}" DEPENDS ${arg_DEPENDS} "${program}" WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+                     VERBATIM COMMAND ${command} ${arg_RUN} -o "${output}")
 endfunction()
 
 # A file that pith_pack_model() makes, or else one in the source folder.
@@ -54,7 +62,7 @@ function(pith_embed_model target name file)
   endif()
   # The assembler takes a large file at once, where an array would take minutes. Microsoft's compiler has no such way.
   set(as_array "${PITH_EMBED_AS_ARRAY}")
-  if(MSVC OR APPLE)
+  if(MSVC)
     set(as_array ON)
   endif()
   add_custom_command(OUTPUT "${source}" "${folder}/${name}.h" DEPENDS "${file}" VERBATIM
@@ -64,7 +72,17 @@ function(pith_embed_model target name file)
   target_include_directories(${target} PRIVATE "${folder}")
 endfunction()
 
-# pith_link_models(TARGET MODEL...) links the static runtime with only the ops that these models use.
+# pith_copy_dll(TARGET) puts the DLL beside a program that links pith::pith. Where there is no DLL, it does nothing.
+function(pith_copy_dll target)
+  get_target_property(type pith::pith TYPE)
+  if(WIN32 AND type STREQUAL "SHARED_LIBRARY")
+    add_custom_command(TARGET ${target} POST_BUILD VERBATIM
+      COMMAND "${CMAKE_COMMAND}" -E copy_if_different $<TARGET_FILE:pith::pith> $<TARGET_FILE_DIR:${target}>)
+  endif()
+endfunction()
+
+# pith_link_models(TARGET MODEL...) links the static runtime with only the ops that these models use. If this compiler
+# cannot link the package's static library, it links the DLL.
 function(pith_link_models target)
   if(NOT CMAKE_CXX_COMPILER_LOADED)
     message(FATAL_ERROR "pith_link_models() needs CXX among the project's languages.")
@@ -74,10 +92,18 @@ function(pith_link_models target)
     _pith_find_model(model "${model}")
     list(APPEND models "${model}")
   endforeach()
+  get_target_property(obstacle pith::static DEPRECATION)
+  if(obstacle)
+    message(WARNING "${target} links the whole DLL, which is copied beside it. ${obstacle}")
+    target_sources(${target} PRIVATE ${models}) # So that they are still packed.
+    target_link_libraries(${target} PRIVATE pith::pith)
+    pith_copy_dll(${target})
+    return()
+  endif()
   set(table "${CMAKE_CURRENT_BINARY_DIR}/pith_models/${target}_ops.cc")
   file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/pith_models")
   _pith_command("${table}" DEPENDS ${models} RUN select ${models})
   target_sources(${target} PRIVATE "${table}")
   target_link_libraries(${target} PRIVATE pith::static)
-  target_link_options(${target} PRIVATE $<IF:$<BOOL:${MSVC}>,/OPT:REF,LINKER:--gc-sections>)
+  target_link_options(${target} PRIVATE $<IF:$<BOOL:${MSVC}${CMAKE_CXX_SIMULATE_ID}>,LINKER:/OPT:REF,LINKER:--gc-sections>)
 endfunction()

@@ -17,10 +17,7 @@ add_executable(read_text text/read_text.cc)
 target_include_directories(read_text SYSTEM PRIVATE ${stb_source} stb) # A package has stb_image.h in that folder.
 foreach(target minimal faces birds_eye generate search read_text)
   target_link_libraries(${target} PRIVATE pith::pith)
-  if(WIN32 AND NOT pith_SOURCE_DIR)
-    add_custom_command(TARGET ${target} POST_BUILD COMMAND "${CMAKE_COMMAND}" -E copy_if_different
-                       $<TARGET_FILE:pith::pith> $<TARGET_FILE_DIR:${target}>)
-  endif()
+  pith_copy_dll(${target})
 endforeach()
 
 if(WIN32)

@@ -13,13 +13,14 @@ import pith
 @pytest.fixture(scope="session")
 def unpacked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("packages")
-    for target in ("linux-x64", "linux-arm64", "windows-x64"):
-        subprocess.run(
-            ["cmake", "-E", "tar", "xf", ROOT / "dist" / f"pith-{pith.__version__}-{target}.zip"],
-            cwd=folder,
-            check=True,
-        )
-    return lambda target: folder / f"pith-{pith.__version__}-{target}"
+
+    def package_of(target):
+        package = folder / f"pith-{pith.__version__}-{target}"
+        if not package.exists():
+            subprocess.run(["cmake", "-E", "tar", "xf", ROOT / "dist" / f"{package.name}.zip"], cwd=folder, check=True)
+        return package
+
+    return package_of
 
 
 @pytest.fixture(scope="session")

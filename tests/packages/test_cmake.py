@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from models import DIGITS, ROOT, Graph
-from programs import LAUNCHERS, output_of
+from programs import LAUNCHERS, TARGETS, output_of
 
 import pith
 
@@ -61,7 +61,15 @@ def resnet_with_fastai_head(g):
     return g.Softmax(g.Gemm(g.Relu(g.Gemm(x, g.noise(16, 9))), g.noise(9, 2)))
 
 
-@pytest.mark.parametrize(("target", "as_array"), [("windows-x64", "OFF"), ("linux-x64", "OFF"), ("linux-x64", "ON")])
+@pytest.mark.each_target
+@pytest.mark.parametrize(
+    ("target", "as_array"),
+    [
+        case
+        for case in [("windows-x64", "OFF"), ("windows-x86", "OFF"), ("linux-x64", "OFF"), ("linux-x64", "ON")]
+        if case[0] in TARGETS
+    ],
+)
 def test_a_program_links_only_what_its_embedded_model_needs(unpacked, tmp_path, target, as_array):
     g = Graph()
     g.save(tmp_path / "model.onnx", resnet_with_fastai_head(g))
@@ -144,6 +152,20 @@ def test_fetch_content_builds_with_gcc_and_leaks_nothing(tmp_path, repository, d
     assert not re.search(
         r"^(XNN|CPUINFO|BUILD_|CMAKE_BUILD_TYPE:STRING=.)", (tmp_path / "build/CMakeCache.txt").read_text(), re.M
     )
+
+
+def test_a_build_for_another_machine_packs_with_this_ones_command(unpacked, tmp_path):
+    lists = f"""
+        set(CMAKE_CROSSCOMPILING_EMULATOR false)
+        find_package(pith REQUIRED)
+        add_executable(app main.c)
+        pith_pack_model(model.pith {DIGITS}/digits.onnx EMBED app built_in)
+        pith_link_models(app model.pith)
+    """
+    flags = [f"-DCMAKE_PREFIX_PATH={unpacked('linux-arm64')}", f"-DPITH_COMMAND={unpacked('linux-x64')}/bin/pith"]
+    configure(tmp_path, lists, *flags, "--toolchain", ROOT / "cmake/toolchains/linux-arm64.cmake")
+    output_of("cmake", "--build", tmp_path / "build")
+    assert output_of(*LAUNCHERS["linux-arm64"], tmp_path / "build/app") == "10\n"
 
 
 def test_add_subdirectory_builds_the_command_only_for_a_model_to_pack(tmp_path):

@@ -24,7 +24,9 @@ def test_the_library_has_two_exports_and_needs_only_the_system(unpacked, target)
     library = unpacked(target) / "onnxruntime/libonnxruntime.so"
     headers = output_of("llvm-objdump-19", "-p", library)
     assert re.findall(r"SONAME\s+(\S+)", headers) == ["libonnxruntime.so.1"]
-    assert all(re.match(r"lib([cm]|gcc_s)\.so|ld-linux", name) for name in re.findall(r"NEEDED\s+(\S+)", headers))
+    assert all(
+        re.match(r"lib([cm]|pthread|dl|gcc_s)\.so|ld-linux", name) for name in re.findall(r"NEEDED\s+(\S+)", headers)
+    )
     symbols = output_of("llvm-nm-19", "-D", "--defined-only", library)
     assert re.findall(r" [^A\s] (\S+)", symbols) == EXPORTS
 

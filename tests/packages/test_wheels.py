@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from zipfile import ZipFile
@@ -69,3 +70,22 @@ def test_other_platforms_wheels_run_under_emulation(tmp_path, target, platform, 
     assert output_of(*run, "-c", SCRIPT, DIGITS / "digits.onnx", **options) == "1\n"
     if target == "windows-x64":  # QEMU alone cannot start a second Arm program.
         assert "Layers" in output_of(*run, "-m", "pith", "inspect", "digits.pith", **options)
+
+
+@pytest.mark.parametrize(
+    ("tag", "kind"),
+    [
+        ("manylinux_2_28_x86_64", "elf64-x86-64"),
+        ("manylinux_2_28_aarch64", "elf64-littleaarch64"),
+        ("manylinux_2_28_armv7l", "elf32-littlearm"),
+        ("win_amd64", "coff-x86-64"),
+        ("win32", "coff-i386"),
+        ("win_arm64", "coff-arm64"),
+    ],
+)
+def test_a_wheel_holds_what_its_tag_says(tmp_path, tag, kind):
+    ZipFile(wheel(tag)).extractall(tmp_path)
+    for name in ("pith.exe", "pith_tools.dll") if tag.startswith("win") else ("pith", "libpith_tools.so"):
+        headers = output_of("llvm-objdump-19", "-p", tmp_path / "pith" / name)
+        assert f"file format {kind}\n" in headers
+        assert all(int(minor) <= 28 for minor in re.findall(r"GLIBC_2\.(\d+)", headers))

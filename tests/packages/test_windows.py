@@ -1,85 +1,17 @@
 import os
-import re
 import shutil
 import subprocess
-from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 from models import DIGITS, ROOT
-from programs import MINGW, output_of, pith_of
-
-import pith
+from programs import MINGW, imports_of, output_of, pith_of
 
 pytestmark = pytest.mark.packages
-LARGEST_DLL = 1_250_000
 
 
 @pytest.fixture(scope="module")
 def package(unpacked):
     return unpacked("windows-x64")
-
-
-def imports_of(binary):
-    return {
-        name.lower()
-        for name in re.findall(r"Name: (\S+\.dll)", output_of("llvm-readobj-19", "--coff-imports", binary), re.I)
-    }
-
-
-def test_the_dll_is_small_and_stands_alone(package):
-    dll = package / "bin/pith1.dll"
-    assert dll.stat().st_size <= LARGEST_DLL
-    assert imports_of(dll) == {"kernel32.dll", "msvcrt.dll"}
-    assert imports_of(package / "bin/pith.exe") <= {"kernel32.dll", "msvcrt.dll", "shell32.dll", "advapi32.dll"}
-    exports = re.findall(r"Name: (\S+)", output_of("llvm-readobj-19", "--coff-exports", dll))
-    assert set(exports) == set(
-        re.findall(r"PITH_API [^(]*\b(pith_\w+)\(", "".join(map(Path.read_text, package.glob("include/pith/*.h"))))
-    )
-    assert f"ProductVersion\0{pith.__version__}".encode("utf-16-le") in dll.read_bytes()
-
-
-def test_the_property_sheet_and_licences_are_complete(package):
-    paths = re.findall(
-        r'\$\(MSBuildThisFileDirectory\)([^;"]+)',
-        ElementTree.tostring(ElementTree.parse(package / "pith.props").getroot(), "unicode"),
-    )
-    assert len(paths) == 3
-    assert all((package / path.replace("\\", "/")).exists() for path in paths)
-    pinned = set(re.findall(r"^pith_pin\((\w+)", (ROOT / "cmake/Pins.cmake").read_text(), re.M))
-    assert {path.stem for path in (package / "licences").iterdir()} >= pinned - {"doctest"} | {
-        "mingw-w64",
-        "gcc-runtime",
-    }
-
-
-def test_a_program_for_the_msvc_target_links_to_the_dll(package, digits, tmp_path):
-    source = Path(__file__).with_name("msvc_client.c")
-    output_of(
-        "clang-19",
-        "--target=x86_64-pc-windows-msvc",
-        "-ffreestanding",
-        "-I",
-        package / "include",
-        "-c",
-        source,
-        "-o",
-        tmp_path / "client.obj",
-    )
-    kernel32 = output_of("x86_64-w64-mingw32-gcc", "-print-file-name=libkernel32.a").strip()
-    output_of(
-        "lld-link-19",
-        "/nodefaultlib",
-        "/entry:start",
-        "/subsystem:console",
-        "client.obj",
-        package / "lib/pith.lib",
-        kernel32,
-        cwd=tmp_path,
-    )
-    shutil.copy(package / "bin/pith1.dll", tmp_path)
-    shutil.copy(digits, tmp_path)
-    assert output_of("wine", "client.exe", cwd=tmp_path) == ""
 
 
 @pytest.mark.parametrize("exceptions", ["-fexceptions", "-fno-exceptions"])

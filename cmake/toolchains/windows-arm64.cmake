@@ -1,0 +1,7 @@
+set(CMAKE_SYSTEM_NAME Windows)
+set(CMAKE_SYSTEM_PROCESSOR ARM64)
+set(triple aarch64-w64-mingw32)
+set(needs_sysroot ON)
+include(${CMAKE_CURRENT_LIST_DIR}/clang.cmake)
+find_program(CMAKE_RC_COMPILER NAMES llvm-windres-19 llvm-windres REQUIRED)
+set(CMAKE_RC_FLAGS_INIT "--target=${triple} \"--preprocessor-arg=--config=${PITH_SYSROOT}/clang.cfg\"")
