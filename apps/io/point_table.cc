@@ -1,8 +1,10 @@
 #include "apps/io/point_table.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <optional>
 
 #include "apps/io/text.h"
@@ -19,6 +21,19 @@ std::optional<T> number_in(std::string_view word) {
   T number = 0;
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
   return error == std::errc() && end == word.data() + word.size() ? std::optional(number) : std::nullopt;
+}
+
+// The C++ library of the musl and Arm Windows builds has no from_chars for floats. This takes the same words, since the
+// command stays in the C locale.
+template <>
+std::optional<double> number_in(std::string_view word) {
+  if (word.empty() || word.starts_with('+') || word.find_first_of("xX \t") != std::string_view::npos) return {};
+  const std::string terminated(word);
+  char* end = nullptr;
+  errno = 0;
+  const double number = std::strtod(terminated.c_str(), &end);
+  const bool is_out_of_range = errno == ERANGE && (number == 0 || std::isinf(number));
+  return end == terminated.c_str() + word.size() && !is_out_of_range ? std::optional(number) : std::nullopt;
 }
 
 int64_t bytes_of(const Field& field) { return field.count * static_cast<int64_t>(pith_type_size(field.type)); }
