@@ -15,6 +15,12 @@ endif()
 if(pith_architecture STREQUAL "armv7")
   set(pith_neon -march=armv7-a -mfpu=neon-vfpv4) # Highway needs the fused multiply-add.
   target_compile_options(pith_highway INTERFACE ${pith_neon})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    # As on x86, the hot loops say how they are unrolled. The compiler's copies of the others would fill a small board.
+    target_compile_options(pith_highway INTERFACE -mllvm=-unroll-runtime=false -mllvm=-unroll-allow-partial=false
+      -mllvm=-unroll-allow-peeling=false -mllvm=-enable-epilogue-vectorization=false -mllvm=-force-vector-interleave=1
+      -mllvm=-tail-dup-placement=false -mllvm=-unswitch-threshold=0)
+  endif()
 endif()
 # Highway turns its assertions on in sanitized and debug builds, and they call a part of it that is not linked.
 if(PITH_SANITIZE OR MSVC)
