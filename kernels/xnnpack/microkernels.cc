@@ -54,7 +54,7 @@ using Family = Microkernels::Family;
 
 // There are only eight vector registers.
 constexpr Family kSse = {8, {TILE(3, 8, sse_load1), TILE(1, 8, sse_load1)}};
-constexpr Family kAvx2 = {8, {TILE(6, 8, fma3_broadcast), TILE(4, 8, fma3_broadcast), TILE(1, 8, fma3_broadcast)}};
+constexpr Family kAvx2 = {16, {TILE(3, 16, fma3_broadcast), TILE(1, 16, fma3_broadcast)}};
 
 const Family& choose(const Cpu& cpu, int64_t /*outputs*/, int64_t /*depth*/) {
   return cpu.isa == Isa::kBaseline ? kSse : kAvx2;
