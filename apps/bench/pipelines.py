@@ -22,7 +22,6 @@ KERNELS = [
     ("int8 Winograd's products, ours", "integer/winograd_method", "multiply_panel<"),
     ("int8 3x3 depthwise with its requantizing, ours", "integer/depthwise_neon", "multiply_half<3, 1>"),
     ("float depthwise, ours", "dense/depthwise_method", ""),
-    ("pruned float, ours", "pruned/method", ""),
 ]
 Loop = list[str]
 
