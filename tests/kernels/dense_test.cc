@@ -57,6 +57,33 @@ TEST_CASE("convolution with large weights, far taps or long lines equals a plain
   }
 }
 
+TEST_CASE("float microkernels equal a plain loop at every edge of a tile" * doctest::test_suite("cores")) {
+  for (int seed = 0; seed < 52; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int64_t taps = random.between(1, 3);
+    Window window;
+    window.axes[2] = {1 + seed % 13, 1 + seed % 13, taps, 1, 2, taps - 1};
+    const FilterShape shape = {random.among({1, 7, 8, 14, 19}), random.between(1, 19), 1, {1, 1, taps}};
+    RandomLayer layer(random, shape, window);
+    if (seed % 4 == 0) layer.input[0] = NAN;
+    check_method(layer, kGemmMethod);
+  }
+}
+
+TEST_CASE("a layer's clamp to a denormal holds") {
+  constexpr float kGuard = 1e-40F;
+  Random random(0);
+  Window window;
+  window.axes[2].input = window.axes[2].output = 9;
+  RandomLayer layer(random, {11, 5}, window);
+  layer.has_residual = false;
+  layer.activation = {UnaryKind::kClamp, kGuard, HUGE_VALF};
+  Threads one;
+  const Floats output = layer.run({detect_cpu(), &one}, kGemmMethod);
+  CHECK(*std::min_element(output.begin(), output.end()) == kGuard);
+}
+
 TEST_CASE("with AVX2, a tap that sees only padding is passed over") {
   for (const Isa isa : {Isa::kAvx2, Isa::kAvx512}) {
     if (detect_cpu(isa).isa != isa) continue;

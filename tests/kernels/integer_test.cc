@@ -63,21 +63,22 @@ void prune(Random& random, const Quantization& own, RandomLayer& layer, const Fl
 bool check_layer(Random& random, RandomLayer layer, const Method& method, bool is_extreme = false,
                  const NeighbourMap* map = nullptr) {
   const bool gives_sums = &method == &kIntegerGemmMethod || &method == &kIntegerTransposedMethod;
-  const int64_t kind = is_extreme ? (gives_sums ? 0 : 1) : random.between(gives_sums ? 0 : 1, 4);
+  const bool is_static = method.folds_quantization;
+  const int64_t kind = is_extreme ? (gives_sums ? 0 : 1) : random.between(is_static ? 2 : gives_sums ? 0 : 1, 4);
   const Quantization to = kind == 0   ? Quantization{Element::kInt32}
                           : kind == 1 ? Quantization{}
                                       : random_quantization(random, 0x1p-5F);
   const bool is_plain = kind == 0 || is_extreme;
   const Quantization from = random_quantization(random, is_plain ? 1 : 0x1p-7F);
   Quantization own = random_quantization(random, is_plain ? 1 : 0x1p-9F);
-  if (random.chance(0.6)) own.zero_point = 128 - own.offset();
+  if (random.chance(0.6) || is_static) own.zero_point = 128 - own.offset();
   const int most = static_cast<int>(random.among({50, 64, 127, 127, 127}));
   const Floats input = draw(random, from, layer.input, is_extreme ? 127 : -128);
   const Floats quantized = draw(random, own, layer.weights, is_extreme ? most - 1 : most < 127 ? -most : -128, most);
   const bool is_pruned = &method == &kIntegerSparseMethod || &method == &kWidenedSparseMethod;
   if (is_pruned) prune(random, own, layer, quantized);
   layer.has_residual = false;
-  if (is_plain) layer.activation = {};
+  if (is_plain || (is_static && !Epilogue{layer.activation}.is_just_bounds())) layer.activation = {};
   if (is_plain) std::ranges::fill(layer.bias, 0.0F);
   const int64_t depth = layer.shape.depth();
   const Weights weights = {
@@ -86,6 +87,7 @@ bool check_layer(Random& random, RandomLayer layer, const Method& method, bool i
        NumberList::all(own.scale), NumberList::all(static_cast<float>(own.zero_point))},
       layer.bias.data()};
   Layer integer = layer.layer();
+  integer.input = from;
   integer.output = to;
   std::array<uint8_t, 256> table{};
   for (uint8_t& entry : table) entry = static_cast<uint8_t>(random.between(0, 255));
@@ -100,7 +102,7 @@ bool check_layer(Random& random, RandomLayer layer, const Method& method, bool i
   check_on_every_machine(std::vector<double>(exact.size()), [&](const Machine& machine) {
     Floats errors(std::ssize(exact));
     std::ranges::fill(errors, 0.0F);
-    integer.facts = survey(machine.cpu, layer.shape, weights.narrow);
+    integer.facts = survey(machine.cpu, layer.shape, weights.narrow, weights.bias);
     if (is_pruned) integer.shape.steps = count_steps(machine.cpu, layer.shape, layer.weights.data());
     REQUIRE(integer.facts.is_sound(layer.shape));
     if (!method.supports(machine.cpu, integer)) return errors;
@@ -171,6 +173,122 @@ TEST_CASE("integer layers equal a plain loop") {
                 transposes ? kIntegerTransposedMethod : kIntegerGemmMethod);
   }
 }
+
+// Every height of a tile, and depths and widths on both sides of each that a microkernel takes at once.
+void check_tiles(const Method& method) {
+  for (int seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const FilterShape shape = {random.among({1, 7, 8, 15, 16, 19, 33}), seed < 34 ? seed + 1 : random.between(60, 90)};
+    CHECK(check_layer(random, RandomLayer(random, shape, row_of_pixels(1 + seed % 9)), method));
+  }
+}
+
+TEST_CASE("int8 microkernels equal a plain loop at every edge of a tile" * doctest::test_suite("cores")) {
+  check_tiles(kIntegerGemmMethod);
+#if !PITH_X86
+  check_tiles(kRequantizingMethod);
+#endif
+}
+
+#if !PITH_X86
+
+TEST_CASE("statically quantized convolutions equal a plain loop") {
+  for (int seed = 0; seed < rounds(240); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int rank = 1 + seed % 3;
+    FilterShape shape = {random.between(1, 70), random.among({1, 3, 8, 17, 70}), random.among({1, 1, 2})};
+    shape.outputs *= shape.groups;
+    for (int i = 3 - rank; i < 3; ++i) shape.kernel[i] = random.between(1, 3);
+    CHECK(check_layer(random, RandomLayer(random, shape, random_window(random, shape, rank, 12)), kRequantizingMethod));
+  }
+}
+
+// One pixel of 64 equal inputs, and outputs whose weights are all alike, on the method that the planner picks.
+struct FlatLayer {
+  struct Output {
+    int8_t weight;
+    float scale;
+    float bias;
+  };
+
+  const Method* method = nullptr;
+  std::vector<int> results;
+
+  FlatLayer(const Cpu& cpu, int8_t x, const std::vector<Output>& outputs, bool is_static = true) {
+    constexpr int64_t kDepth = 64;
+    const Quantization from = {Element::kInt8, 0x1p-7F};
+    const int64_t count = std::ssize(outputs);
+    const Floats input(kDepth);
+    const Floats values(count * kDepth);
+    const Floats scales(count);
+    const Floats biases(count);
+    std::memset(input.bytes(), x, kDepth);
+    for (int64_t i = 0; i < count; ++i) {
+      std::memset(values.bytes() + i * kDepth, outputs[i].weight, kDepth);
+      scales[i] = outputs[i].scale;
+      biases[i] = outputs[i].bias;
+    }
+    const Weights weights = {
+        nullptr,
+        {NarrowType::kInt8, values.bytes(), kDepth, 1, kDepth, NumberList::of_floats(scales.data())},
+        biases.data()};
+    Layer layer = {.shape = {count, kDepth}, .output = {Element::kInt8, 0x1p-4F}};
+    if (is_static) layer.input = from;
+    layer.facts = survey(cpu, layer.shape, weights.narrow, weights.bias);
+    const Method* candidates[] = {&kIntegerGemmMethod, &kRequantizingMethod};
+    method = runtime::cheapest(candidates, cpu, layer);
+    Threads alone;
+    const Machine machine = {cpu, &alone};
+    const Floats packed(method->packed_bytes(cpu, layer) / 4);
+    const Floats scratch(method->scratch_bytes(machine, layer) / 4);
+    const Floats output(count);
+    method->pack(cpu, layer, weights, nullptr, packed.bytes());
+    method->run({machine, layer, packed.bytes(), input.bytes(), from, nullptr, output.data(), scratch.bytes()});
+    for (int64_t i = 0; i < count; ++i)
+      results.push_back(static_cast<int>(quantized_at(layer.output, output.bytes(), i)));
+  }
+};
+
+TEST_CASE("the requantizing kernels are taken only where they are right" * doctest::test_suite("cores")) {
+  for (const Cpu& cpu : cpus_to_test()) {
+    const auto check = [](const FlatLayer& layer, const Method& method, const std::vector<int>& expected) {
+      CHECK(layer.method == &method);
+      CHECK(layer.results == expected);
+    };
+    // Two products of -128 would overflow 16 bits. 64 * -1 * -1/16 is 4, which is 64 steps.
+    check({cpu, -128, {{-128, 0x1p-11F, 0}, {64, 0x1p-11F, 1}}}, kRequantizingMethod, {64, -16});
+    check({cpu, -128, {{-128, 0x1p-11F, 0}}, false}, kIntegerGemmMethod, {64});
+    // Dead channels keep their bias, which is far beyond int32 in the unit of their sums.
+    check({cpu, 64, {{0, 1e-20F, 2.5F}, {0, 1, -3}, {0, 1, 1e9F}}}, kRequantizingMethod, {40, -48, 127});
+    check({cpu, 64, {{127, 1e-20F, 2.5F}}}, kIntegerGemmMethod, {40});
+    // Here a sum's unit is two steps, so an integer bias could not give one.
+    check({cpu, 0, {{1, 16, 0x1p-4F}}}, kIntegerGemmMethod, {1});
+  }
+}
+
+TEST_CASE("each kind of Arm core gets the integer method that suits it") {
+  const auto chosen = [](const Cpu& cpu, const FilterShape& shape, int64_t size) {
+    Layer layer = {.shape = shape, .output = {Element::kUint8}, .allows_winograd = true, .input = {Element::kUint8}};
+    layer.facts = {.is_known = 1, .largest = 127, .heaviest_output = 9000, .largest_scale = 0.001F};
+    layer.window.axes[1] = layer.window.axes[2] = {size, size, shape.kernel[2], 1, 1, shape.kernel[2] / 2};
+    return runtime::cheapest(runtime::integer_methods(), cpu, layer);
+  };
+  for (int kind = 0; kind < kCoreKinds; ++kind) {
+    CAPTURE(kind);
+    const Cpu cpu = {.core = static_cast<Core>(kind)};
+    CHECK(chosen(cpu, {96, 16}, 112) == &kRequantizingMethod);
+    CHECK(chosen(cpu, {24, 144}, 56) == &kRequantizingMethod);
+    CHECK(chosen(cpu, {96, 1, 96, {1, 3, 3}}, 28) == &kIntegerDepthwiseMethod);
+  }
+  const FilterShape wide = {64, 64, 1, {1, 3, 3}};
+  CHECK(chosen({.core = Core::kCortexA53}, wide, 56) == &kIntegerWinograd4Method);
+  CHECK(chosen({.core = Core::kCortexA55, .has_dot_product = true}, wide, 56) == &kRequantizingMethod);
+  CHECK(chosen({.core = Core::kCortexA76, .has_dot_product = true}, wide, 56) == &kRequantizingMethod);
+}
+
+#endif
 
 TEST_CASE("integer sums do not saturate, even with the largest quantized values") {
   for (int seed = 0; seed < 16; ++seed) {
@@ -265,6 +383,27 @@ TEST_CASE("depthwise layers on quantized values equal a plain loop") {
   CHECK((direct >= rounds(200) / 5 || lacks_word_kernels()));
 }
 
+TEST_CASE("square depthwise kernels on quantized values equal a plain loop, over several patches") {
+  int direct = 0;
+  for (int seed = 0; seed < 24; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int64_t side = seed % 2 == 0 ? 3 : 5;
+    const int64_t stride = 1 + seed / 2 % 2;
+    const int64_t channels = random.among({8, 19, 32});
+    Window window;
+    for (size_t i = 1; i < 3; ++i) {
+      const int64_t size = seed < 4 ? 41 : random.between(1, 12);
+      window.axes[i] = {size, divide_up(size, stride), side, stride, 1, side / 2};
+    }
+    direct += check_layer(random, RandomLayer(random, {channels, 1, channels, {1, side, side}}, window),
+                          kIntegerDepthwiseMethod)
+                  ? 1
+                  : 0;
+  }
+  CHECK((direct >= 8 || lacks_word_kernels()));
+}
+
 RandomLayer random_winograd_layer(Random& random, int64_t outputs, int64_t inputs, int64_t widest) {
   Window window = {random.between(1, 2)};
   for (size_t i = 1; i < 3; ++i) {
@@ -304,7 +443,7 @@ TEST_CASE("Winograd's integer sums are exact up to their limit, and not used bey
   CHECK((taken > 0 && taken < 24));
 }
 
-TEST_CASE("the planner picks the integer method that suits the layer and the CPU") {
+TEST_CASE("the planner picks the integer method that suits the layer and the CPU" * doctest::skip(!PITH_X86)) {
   const auto chosen = [](bool has_vnni, const FilterShape& shape, int64_t size, int64_t remainders = 0) {
     Layer layer = {.shape = shape, .output = {Element::kInt8}, .allows_winograd = true, .is_pruned = shape.blocks > 0};
     layer.facts = {.is_known = 1, .largest = 127, .heaviest_output = 9000, .remainders = {remainders, 3 * remainders}};

@@ -212,6 +212,19 @@ TEST_CASE("a layer that may round its input does so by groups") {
   }
 }
 
+TEST_CASE("4-bit microkernels keep every form of scale, zero point and block" * doctest::test_suite("cores")) {
+  constexpr int64_t kDepths[] = {64, 77, 250, 131, 96, 1030};
+  constexpr int64_t kBlocks[] = {32, 16, 128, 2000, 48, 32};
+  for (int seed = 0; seed < 6; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const RandomLayer layer(random, shape_for_narrow(random, kDepths[seed]), window_of_rows(seed % 3 == 2 ? 1 : 5));
+    const RandomNarrow narrow(random, NarrowType::kInt4, false, kDepths[seed], kBlocks[seed], layer.weights);
+    put_on_grids(random, layer.input, kDepths[seed]);
+    check_narrow_layer(layer, narrow.matrix, kernels::kRoundedInputMethod);
+  }
+}
+
 TEST_CASE("sums of rounded inputs do not saturate, and keep NaN to its row") {
   for (const int value : {-128, 127, -8, 7}) {
     CAPTURE(value);
