@@ -18,15 +18,18 @@ struct FilterShape {
   int64_t group_inputs = 0;
   int64_t groups = 1;
   std::array<int64_t, 3> kernel = {1, 1, 1};
-  // For pruned weights: the outputs in a block, and the blocks that are not all zero.
+  // For pruned weights: the outputs in a block, the blocks that are not all zero, and their steps (pruned/bundles.h).
   int64_t block_rows = 1;
   int64_t blocks = 0;
+  int64_t steps = 0;
 
   [[nodiscard]] int64_t inputs() const { return groups * group_inputs; }
   [[nodiscard]] int64_t group_outputs() const { return outputs / groups; }
   [[nodiscard]] int64_t taps() const { return kernel[0] * kernel[1] * kernel[2]; }
   [[nodiscard]] int64_t depth() const { return taps() * group_inputs; }
   [[nodiscard]] bool is_depthwise() const { return groups > 1 && group_inputs == 1 && outputs == groups; }
+  [[nodiscard]] bool has_few_outputs() const { return outputs <= 3 && groups == 1 && group_inputs > 0; }
+  [[nodiscard]] bool is_one_long_row() const { return kernel[2] >= 3 && taps() == kernel[2]; }
 };
 
 // What only reading all of an integer layer's weights can tell. They count from their zero points.
@@ -146,11 +149,15 @@ struct Method {
   // It can run on a few lines of a window, whose input may be a ring, in the scratch memory of the whole.
   bool suits_bands = false;
   // If the packed weights hold indices: whether all are in range. A cache file could have any.
-  bool (*is_sound)(const Layer& layer, const std::byte* packed) = nullptr;
+  bool (*is_sound)(const Cpu& cpu, const Layer& layer, const std::byte* packed) = nullptr;
   // What apps are told in place of the name, where several methods go by one that they may compare.
   const char* family = nullptr;
   // Whether it can read its input in these parts, and so spare a Concat. They have no data yet.
   bool (*reads_parts)(const Cpu& cpu, const Layer& layer, InputParts parts) = nullptr;
+  // Whether it is quicker on an even number of lines.
+  bool (*pairs_lines)(const Cpu& cpu, const Window& window) = nullptr;
+  // The method whose packed weights it reads, if not its own. The choice between the two then waits for the sizes.
+  const Method* packs_as = nullptr;
   // Its packed weights depend on the layer's `input` and `output`.
   bool folds_quantization = false;
 };

@@ -29,12 +29,17 @@ void multiply_plain_row(const PanelStreams& streams, int64_t width, int64_t dept
       const auto ahead = reinterpret_cast<uintptr_t>(weights + end * width);
       for (uintptr_t line = 0; line < kTurnFloats * sizeof(float); line += 64) fetch_to_second_level(ahead + line);
       HWY_UNROLL(1)
-      for (int64_t column = 0; column < width; column += kLanes) {
+      for (int64_t column = 0; column < width; column += 2 * kLanes) {
+        const int64_t second = std::min(column + kLanes, width - kLanes);  // A lone vector is summed twice.
         Vec sum = load(sums[i] + column);
+        Vec other = load(sums[i] + second);
         HWY_UNROLL(1)
-        for (int64_t step = first; step < end; ++step)
+        for (int64_t step = first; step < end; ++step) {
           sum = hn::MulAdd(splat(input[step]), load(weights + step * width + column), sum);
+          other = hn::MulAdd(splat(input[step]), load(weights + step * width + second), other);
+        }
         store(sum, sums[i] + column);
+        store(other, sums[i] + second);
       }
     }
   }
@@ -53,7 +58,20 @@ namespace pith::kernels {
 void stream_float_panels(const Convolution& job, int64_t width) {
   const int64_t depth = job.shape.depth();
   stream_panels(job, width, (depth + 1) * int64_t{sizeof(float)}, [&](int64_t row, const PanelStreams& streams) {
-    PITH_SIMD(job.machine.cpu, multiply_plain_row)(streams, width, depth, job.input + row * depth);
+    const float* input = job.input + row * depth;
+    if (PITH_X86) return PITH_SIMD(job.machine.cpu, multiply_plain_row)(streams, width, depth, input);
+    // On Arm the microkernel takes a quarter of the instructions, and rounds as the taller ones do.
+    const Microkernels kernels(job.machine.cpu, width, depth);
+    for (int64_t i = 0, first = 0; i < streams.count; ++i, first += streams.output_stride) {
+      GemmTile tile = {{&input, 1, depth},
+                       1,
+                       std::min(width, streams.outputs - first),
+                       reinterpret_cast<const float*>(streams.panel + i * streams.panel_stride),
+                       streams.output + first,
+                       0};
+      Prefetch none;
+      kernels.multiply(tile, 1, 0, none);
+    }
   });
 }
 

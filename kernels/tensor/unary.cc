@@ -1,5 +1,6 @@
 #include "kernels/tensor/unary.h"
 
+#include "kernels/base/denormals.h"
 #include "kernels/tensor/unary_scalar.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -38,13 +39,54 @@ HWY_INLINE Vec hard_sigmoid(Vec x, float alpha, float beta) {
   return clamp(hn::MulAdd(x, splat(alpha), splat(beta)), hn::Zero(kTag), splat(1.0F));
 }
 
-HWY_INLINE Vec gelu(Vec x) {
-  const Vec half = x * splat(0.5F);
-  return half * (erf_absolute(x * splat(std::numbers::sqrt2_v<float> / 2)) + splat(1.0F));
+HWY_INLINE Vec bounded(Vec exponent) { return clamp(exponent, splat(-127.0F), splat(128.0F)); }
+
+// x / (1 + 2^exponent), for a bounded exponent.
+HWY_INLINE Vec gated(Vec x, Vec exponent) {
+  const Vec rounded = exponent + splat(kRounder);
+  return x / hn::MulAdd(exp2_of_fraction(exponent - (rounded - splat(kRounder))), power_of_two(rounded), splat(1.0F));
+}
+
+HWY_NOINLINE void gate_all(int64_t count, const float* x, const float* exponents, float* output) {
+  HWY_UNROLL(1)
+  for (int64_t i = 0; i < count; i += kLanes)
+    store_up_to(gated(load(x + i), load(exponents + i)), output + i, count - i);
+}
+
+// Gates by a polynomial of x. It takes two passes over a piece, as the instructions of both together wait for each
+// other in a longer chain than a core can look past.
+template <typename Exponent>
+HWY_NOINLINE void map_gated(Operands operands, Exponent exponent) {
+  constexpr int64_t kPiece = 512;  // Floats.
+  const auto [rows, columns, stride] = operands.block;
+  alignas(kAlignment) float arguments[kPiece];
+  alignas(kAlignment) float exponents[kPiece];
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t first = row * stride, end = first + columns; first < end; first += kPiece) {
+      const int64_t count = std::min(kPiece, end - first);
+      HWY_UNROLL(1)
+      for (int64_t i = 0; i < count; i += kLanes) {
+        Vec x = load(operands.input + first + i);
+        if (operands.residual != nullptr) x += load(operands.residual + first + i);
+        store(x, arguments + i);
+        store(bounded(exponent(x)), exponents + i);
+      }
+      gate_all(count, arguments, exponents, operands.output + first);
+    }
+  }
+}
+
+// log2(1 / P - 1) of the normal distribution's P, fitted so that P is within 3e-8.
+HWY_INLINE Vec gelu_exponent(Vec x) {
+  return x * polynomial(x * x, -2.30220938F, -0.104835123F, 9.40492318e-05F, 0.00015957994F, -1.14398335e-05F,
+                        3.81631253e-07F, -5.06723508e-09F);
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
-HWY_INLINE Vec gelu_tanh(Vec x) { return x * sigmoid(x * polynomial(x * x, 1.5957691216F, 1.5957691216F * 0.044715F)); }
+HWY_INLINE Vec gelu_tanh_exponent(Vec x) {
+  constexpr double kSlope = -1.5957691216057308 * std::numbers::log2e;
+  return x * polynomial(x * x, static_cast<float>(kSlope), static_cast<float>(kSlope * 0.044715));
+}
 
 HWY_INLINE Vec where_negative(Vec x, Vec replacement) {
   return hn::IfThenElse(hn::Lt(x, hn::Zero(kTag)), replacement, x);
@@ -86,10 +128,8 @@ void activate_block(const Activation& function, Block block, const float* input,
     PITH_CASE(kHardSigmoid, hard_sigmoid(x, alpha, beta));
     PITH_CASE(kHardSwish, hn::Mul(x, hard_sigmoid(x, alpha, beta)));
     PITH_CASE(kSigmoid, sigmoid(x));
-    PITH_CASE(kSilu, hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha)))));
+    PITH_CASE(kSilu, gated(x, bounded(hn::Mul(x, splat(-alpha * std::numbers::log2e_v<float>)))));
     PITH_CASE(kTanh, tanh(x));
-    PITH_CASE(kGelu, gelu(x));
-    PITH_CASE(kGeluTanh, gelu_tanh(x));
     PITH_CASE(kErf, erf(x));
     PITH_CASE(kExp, exp(x));
     PITH_CASE(kSqrt, hn::Sqrt(x));
@@ -99,6 +139,8 @@ void activate_block(const Activation& function, Block block, const float* input,
     PITH_CASE(kRound, hn::CopySign(hn::Round(x), x));
     PITH_CASE(kLog, log_plus(x, hn::Zero(kTag)));
     PITH_CASE(kAtan, atan(x));
+    case kGelu: return map_gated(operands, [](Vec x) HWY_ATTR { return gelu_exponent(x); });
+    case kGeluTanh: return map_gated(operands, [](Vec x) HWY_ATTR { return gelu_tanh_exponent(x); });
     case kFloor:
     case kCeil:  // It is -floor(-x).
       map(operands, [flip = function.kind == kCeil ? -0.0F : 0.0F](Vec x)
@@ -134,6 +176,10 @@ namespace pith::kernels {
 void activate(const Cpu& cpu, const Activation& activation, Block block, const float* input, const float* residual,
               float* output) {
   if (block.stride == block.columns) block = {1, block.rows * block.columns, 0};
+#if PITH_ARMV7
+  if (keeps_denormals())
+    return activate_with_denormals(PITH_SIMD(cpu, activate_block), activation, block, input, residual, output);
+#endif
   PITH_SIMD(cpu, activate_block)(activation, block, input, residual, output);
 }
 

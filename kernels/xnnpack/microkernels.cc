@@ -3,11 +3,17 @@
 #include <xnnpack/igemm.h>
 #include <xnnpack/microfnptr.h>
 
+#include <algorithm>
+#include <cfloat>
+#include <span>
+
 #include "kernels/base/sizes.h"
 #include "kernels/xnnpack/additions.h"
 
 #if PITH_HAS_WIDE_TILES
 extern "C" {
+DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_1x24__fma3_broadcast)
+DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_4x24__fma3_broadcast)
 DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_1x64__avx512f_broadcast)
 DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_4x64__avx512f_broadcast)
 DECLARE_F32_IGEMM_MINMAX_UKERNEL_FUNCTION(xnn_f32_igemm_minmax_ukernel_5x64__avx512f_broadcast)
@@ -48,7 +54,7 @@ using Family = Microkernels::Family;
 
 // There are only eight vector registers.
 constexpr Family kSse = {8, {TILE(3, 8, sse_load1), TILE(1, 8, sse_load1)}};
-constexpr Family kAvx2 = {8, {TILE(6, 8, fma3_broadcast), TILE(4, 8, fma3_broadcast), TILE(1, 8, fma3_broadcast)}};
+constexpr Family kAvx2 = {16, {TILE(3, 16, fma3_broadcast), TILE(1, 16, fma3_broadcast)}};
 
 const Family& choose(const Cpu& cpu, int64_t /*outputs*/, int64_t /*depth*/) {
   return cpu.isa == Isa::kBaseline ? kSse : kAvx2;
@@ -67,6 +73,11 @@ constexpr Family kAvx2 = {16, {FMA(6, 16), FMA(5, 16), FMA(4, 16), FMA(3, 16), F
 constexpr Family kAvx2 = {16, {FMA(4, 16), FMA(3, 16), FMA(1, 16)}};
 #endif
 constexpr Family kAvx2Narrow = {8, {FMA(8, 8), FMA(4, 8), FMA(1, 8)}};
+#if PITH_HAS_WIDE_TILES && defined(__clang__)
+constexpr Family kAvx2Triple = {24, {FMA(4, 24), FMA(1, 24)}};
+#else
+constexpr Family kAvx2Triple = kAvx2Narrow;
+#endif
 constexpr Family kAvx512 = {32, {AVX512(7, 32), AVX512(6, 32), AVX512(5, 32), AVX512(4, 32), AVX512(1, 32)}};
 constexpr Family kAvx512Narrow = {16, {AVX512(8, 16), AVX512(4, 16), AVX512(1, 16)}};
 #if PITH_HAS_WIDE_TILES
@@ -82,6 +93,7 @@ const Family& choose(const Cpu& cpu, int64_t outputs, int64_t depth) {
   const Family& usual = is_avx512 ? kAvx512 : kAvx2;
   const Family& narrow = is_avx512 ? kAvx512Narrow : kAvx2Narrow;
   const auto padded = [&](const Family& family) { return round_up(outputs, family.columns); };
+  if (!is_avx512 && padded(narrow) == 24) return kAvx2Triple;
   // A narrow tile loads once for each multiplication, which costs it about a fifth of its speed.
   if (padded(narrow) * 5 < padded(usual) * 4) return narrow;
   // A wide panel has to stay in the cache beside the next one and the input.
@@ -91,7 +103,8 @@ const Family& choose(const Cpu& cpu, int64_t outputs, int64_t depth) {
 
 #else
 
-// Each core has the kernels that XNNPACK's src/configs/gemm-config.c gives it.
+// Each core has the kernels that XNNPACK's src/configs/gemm-config.c gives it, but for a single row. The assembly for
+// that sums even and odd steps apart, so a row's last bits would depend on how a layer is cut into bands.
 #if !PITH_XNNPACK_ASSEMBLY
 
 #define NEON(rows) TILE(rows, 8, aarch64_neonfma_lane_ld128)
@@ -102,12 +115,13 @@ const Family& family_of(Core /*core*/) { return kNeon; }
 #elif XNN_ARCH_ARM64
 
 #define NEON(rows, variant) TILE(rows, 8, asm_aarch64_neonfma_##variant)
-constexpr Family kA53 = {8, {NEON(6, cortex_a53_prfm), NEON(4, cortex_a53_prfm), NEON(1, cortex_a53_prfm)}};
-constexpr Family kA55 = {8, {NEON(6, cortex_a55), NEON(4, cortex_a55), NEON(1, cortex_a53)}};
-constexpr Family kA72 = {8, {NEON(4, cortex_a75_prfm), NEON(1, cortex_a75_prfm)}};
-constexpr Family kA73 = {8, {NEON(6, cortex_a73), NEON(1, cortex_a75_prfm)}};
-constexpr Family kA76 = {8, {NEON(6, cortex_a75_prfm), NEON(4, cortex_a75_prfm), NEON(1, cortex_a75_prfm)}};
-constexpr Family kOther = {8, {NEON(6, ld128), NEON(4, ld128), NEON(1, ld64)}};
+constexpr Tile kOneRow = TILE(1, 8, aarch64_neonfma_lane_ld128);
+constexpr Family kA53 = {8, {NEON(6, cortex_a53_prfm), NEON(4, cortex_a53_prfm), kOneRow}};
+constexpr Family kA55 = {8, {NEON(6, cortex_a55), NEON(4, cortex_a55), kOneRow}};
+constexpr Family kA72 = {8, {NEON(4, cortex_a75_prfm), kOneRow}};
+constexpr Family kA73 = {8, {NEON(6, cortex_a73), kOneRow}};
+constexpr Family kA76 = {8, {NEON(6, cortex_a75_prfm), NEON(4, cortex_a75_prfm), kOneRow}};
+constexpr Family kOther = {8, {NEON(6, ld128), NEON(4, ld128), kOneRow}};
 
 const Family& family_of(Core core) {
   switch (core) {
@@ -124,11 +138,12 @@ const Family& family_of(Core core) {
 #else
 
 #define NEON(rows, variant) TILE(rows, 8, asm_aarch32_neon_cortex_##variant)
-constexpr Family kA7 = {8, {NEON(4, a7), NEON(1, a53_prfm)}};
-constexpr Family kA53 = {8, {NEON(4, a53_prfm), NEON(1, a53_prfm)}};
-constexpr Family kA55 = {8, {NEON(4, a55), NEON(1, a53)}};
-constexpr Family kA72 = {8, {NEON(4, a75_prfm), NEON(1, a53_prfm)}};
-constexpr Family kOther = {8, {NEON(4, a75), NEON(1, a53)}};
+constexpr Tile kOneRow = TILE(1, 8, neon_lane_ld128);
+constexpr Family kA7 = {8, {NEON(4, a7), kOneRow}};
+constexpr Family kA53 = {8, {NEON(4, a53_prfm), kOneRow}};
+constexpr Family kA55 = {8, {NEON(4, a55), kOneRow}};
+constexpr Family kA72 = {8, {NEON(4, a75_prfm), kOneRow}};
+constexpr Family kOther = {8, {NEON(4, a75), kOneRow}};
 
 const Family& family_of(Core core) {
   switch (core) {
@@ -161,8 +176,12 @@ void Microkernels::multiply(GemmTile& tile, int64_t count, int64_t shift, Prefet
   const Tile& chosen = family_->tile_for(tile.rows);
   const GatheredRows& input = tile.input;
   // With nothing to fetch it names the weights at hand, since an unmapped address would cost a page walk at each step.
-  pith_gemm_params params = {tile.bounds.low, tile.bounds.high, reinterpret_cast<uintptr_t>(tile.panels),
-                             prefetch.step};
+  pith_gemm_params params = {tile.bounds.low,
+                             tile.bounds.high,
+                             reinterpret_cast<uintptr_t>(tile.panels),
+                             prefetch.step,
+                             static_cast<uint8_t>(tile.bounds.low != Bounds().low),
+                             static_cast<uint8_t>(tile.bounds.high != Bounds().high)};
   for (; count > 0; --count) {
     if (prefetch.step != 0) {
       params.prefetch_address = prefetch.address;
@@ -173,6 +192,12 @@ void Microkernels::multiply(GemmTile& tile, int64_t count, int64_t shift, Prefet
                   static_cast<size_t>(input.segments * chosen.rows) * sizeof(void*), input.table, tile.panels,
                   tile.output, bytes(tile.output_stride), bytes(columns_), bytes(tile.input_shift), input.zeros,
                   reinterpret_cast<const xnn_f32_minmax_params*>(&params));
+    if (PITH_ARMV7 && tile.bounds.low > 0 && tile.bounds.low < FLT_MIN) {  // NEON took this guard for zero.
+      for (int64_t row = 0; row < tile.rows; ++row) {
+        for (float& result : std::span(tile.output + row * tile.output_stride, static_cast<size_t>(tile.outputs)))
+          result = std::max(result, tile.bounds.low);
+      }
+    }
     tile.output += tile.rows * tile.output_stride;
     tile.input_shift += shift;
   }

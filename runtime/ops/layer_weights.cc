@@ -48,6 +48,7 @@ int64_t floats_bytes(const kernels::Layer& layer) {
 // What only reading all of the weights can tell.
 struct Facts {
   int64_t blocks;
+  int64_t steps;
   kernels::WeightFacts integers;
 };
 
@@ -111,7 +112,9 @@ Status ConstantWeights::count_blocks(kernels::FilterShape& shape) {
     PITH_TRY(widened.own(*call_.allocator, *call_.error));
     kernels::widen(call_.machine->cpu, weights_.narrow, 0, widened.count(), widened.as<float>());
   }
-  shape.blocks = kernels::count_blocks(shape, weights_.floats != nullptr ? weights_.floats : widened.as<float>());
+  const float* floats = weights_.floats != nullptr ? weights_.floats : widened.as<float>();
+  shape.blocks = kernels::count_blocks(shape, floats);
+  shape.steps = kernels::count_steps(call_.machine->cpu, shape, floats);
   return Status::kOk;
 }
 
@@ -128,14 +131,14 @@ Status ConstantWeights::examine(kernels::Layer& layer) {
   if (!layer.is_pruned && !is_integer(call_)) return Status::kOk;
 
   const auto is_sound = [&](const std::byte* bytes) {
-    const auto& [blocks, integers] = *reinterpret_cast<const Facts*>(bytes);
-    return blocks >= 0 && blocks <= shape.outputs * shape.depth() && integers.is_sound(shape);
+    const auto& [blocks, steps, integers] = *reinterpret_cast<const Facts*>(bytes);
+    return steps >= 0 && steps <= blocks && blocks <= shape.outputs * shape.depth() && integers.is_sound(shape);
   };
   const auto find_facts = [&](std::byte* bytes) {
     PITH_TRY(read());
     if (layer.is_pruned) PITH_TRY(count_blocks(shape));
-    new (bytes) Facts{shape.blocks, is_integer(call_)
-                                        ? kernels::survey(call_.machine->cpu, shape, weights_.narrow, weights_.bias)
+    new (bytes) Facts{shape.blocks, shape.steps,
+                      is_integer(call_) ? kernels::survey(call_.machine->cpu, shape, weights_.narrow, weights_.bias)
                                         : kernels::WeightFacts{}};
     return Status::kOk;
   };
@@ -143,6 +146,7 @@ Status ConstantWeights::examine(kernels::Layer& layer) {
   PITH_TRY(loading_.store.obtain(digest_of({static_cast<int64_t>(identity_), layer.is_pruned ? 1 : 0}), sizeof(Facts),
                                  is_sound, find_facts, bytes, *call_.error));
   shape.blocks = reinterpret_cast<const Facts*>(bytes)->blocks;
+  shape.steps = reinterpret_cast<const Facts*>(bytes)->steps;
   layer.facts = reinterpret_cast<const Facts*>(bytes)->integers;
   return Status::kOk;
 }
@@ -150,7 +154,8 @@ Status ConstantWeights::examine(kernels::Layer& layer) {
 Status ConstantWeights::packed_for(const kernels::Method& method, const kernels::Layer& layer,
                                    const std::byte*& packed) {
   const kernels::Cpu& cpu = call_.machine->cpu;
-  uint64_t key = digest_of(std::as_bytes(std::span(method.name, std::strlen(method.name))));
+  const char* name = method.packs_as != nullptr ? method.packs_as->name : method.name;
+  uint64_t key = digest_of(std::as_bytes(std::span(name, std::strlen(name))));
   key = digest_of({static_cast<int64_t>(key), static_cast<int64_t>(identity_), layer.shape.groups,
                    layer.is_transposed ? 1 : 0, layer.output.type == Element::kInt32 ? 1 : 0});
   for (const kernels::WindowAxis& axis : layer.window.axes) {
@@ -161,7 +166,7 @@ Status ConstantWeights::packed_for(const kernels::Method& method, const kernels:
                      std::bit_cast<int32_t>(layer.input.scale), std::bit_cast<int32_t>(layer.output.scale)});
   }
   const auto is_sound = [&](const std::byte* bytes) {
-    return method.is_sound == nullptr || method.is_sound(layer, bytes);
+    return method.is_sound == nullptr || method.is_sound(cpu, layer, bytes);
   };
   const auto fill = [&](std::byte* bytes) {
     PITH_TRY(read());

@@ -57,6 +57,33 @@ TEST_CASE("convolution with large weights, far taps or long lines equals a plain
   }
 }
 
+TEST_CASE("float microkernels equal a plain loop at every edge of a tile" * doctest::test_suite("cores")) {
+  for (int seed = 0; seed < 52; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int64_t taps = random.between(1, 3);
+    Window window;
+    window.axes[2] = {1 + seed % 13, 1 + seed % 13, taps, 1, 2, taps - 1};
+    const FilterShape shape = {random.among({1, 7, 8, 14, 19}), random.between(1, 19), 1, {1, 1, taps}};
+    RandomLayer layer(random, shape, window);
+    if (seed % 4 == 0) layer.input[0] = NAN;
+    check_method(layer, kGemmMethod);
+  }
+}
+
+TEST_CASE("a layer's clamp to a denormal holds") {
+  constexpr float kGuard = 1e-40F;
+  Random random(0);
+  Window window;
+  window.axes[2].input = window.axes[2].output = 9;
+  RandomLayer layer(random, {11, 5}, window);
+  layer.has_residual = false;
+  layer.activation = {UnaryKind::kClamp, kGuard, HUGE_VALF};
+  Threads one;
+  const Floats output = layer.run({detect_cpu(), &one}, kGemmMethod);
+  CHECK(*std::min_element(output.begin(), output.end()) == kGuard);
+}
+
 TEST_CASE("with AVX2, a tap that sees only padding is passed over") {
   for (const Isa isa : {Isa::kAvx2, Isa::kAvx512}) {
     if (detect_cpu(isa).isa != isa) continue;
@@ -86,7 +113,9 @@ TEST_CASE("convolution with very few outputs equals a plain loop") {
     const int rank = 1 + seed % 3;
     const FilterShape drawn = random_shape(random, rank);
     const FilterShape shape = {random.between(1, 3), drawn.group_inputs, 1, drawn.kernel};
-    check_method(RandomLayer(random, shape, random_window(random, shape, rank, 26)), kGemmMethod);
+    const RandomLayer layer(random, shape, random_window(random, shape, rank, 26));
+    check_method(layer, kGemmMethod);
+    check_method(layer, kFewOutputsMethod);
   }
 }
 
@@ -102,15 +131,16 @@ TEST_CASE("depthwise convolution equals a plain loop") {
   }
 }
 
-TEST_CASE("3x3 depthwise convolution without stride equals a plain loop, however it is padded") {
-  for (int seed = 0; seed < rounds(40); ++seed) {
+TEST_CASE("3x3 and 5x5 depthwise convolution equals a plain loop, however it is padded") {
+  for (int seed = 0; seed < rounds(160); ++seed) {
     CAPTURE(seed);
     Random random(seed);
     const int64_t channels = random.between(2, 70);
+    const int64_t side = seed % 2 == 0 ? 3 : 5;
     Window window = {random.between(1, 2)};
     for (WindowAxis& axis : std::span(window.axes).subspan(1))
-      axis = {random.between(1, 9), random.between(1, 9), 3, 1, 1, random.between(-1, 3)};
-    check_method(RandomLayer(random, {channels, 1, channels, {1, 3, 3}}, window), kDepthwiseMethod);
+      axis = {random.between(1, 14), random.between(1, 9), side, 1 + seed / 2 % 2, 1, random.between(-1, side)};
+    check_method(RandomLayer(random, {channels, 1, channels, {1, side, side}}, window), kDepthwiseMethod);
   }
 }
 
@@ -128,6 +158,20 @@ TEST_CASE("Winograd equals a plain loop") {
     const RandomLayer layer(random, shape, window);
     check_method(layer, kWinograd2Method);
     check_method(layer, kWinograd4Method);
+  }
+}
+
+TEST_CASE("1-D Winograd equals a plain loop") {
+  for (int seed = 0; seed < rounds(80); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const FilterShape shape = {random.between(1, 70), random.among({1, 8, 19, 64}), 1, {1, 1, 3 + seed % 12}};
+    Window window = random_window(random, shape, 1 + seed % 3, 5);
+    const int64_t output = random.between(1, seed % 4 == 0 ? 400 : 20);
+    WindowAxis& axis = window.axes[2] = {1, output, shape.kernel[2], 1, random.among({1, 1, 2, 5, 30})};
+    axis.pad = random.between(-1, axis.reach(1));
+    axis.input = std::max<int64_t>(1, axis.reach(output) - axis.pad - random.between(-1, axis.reach(1)));
+    check_method(RandomLayer(random, shape, window), kWinograd1dMethod);
   }
 }
 
