@@ -48,7 +48,7 @@ endif()
 foreach(folder kernels runtime converter apps)
   add_test(NAME ${folder} COMMAND pith_tests "--source-file=*tests?${folder}?*")
 endforeach()
-include(kernels/cores.cmake OPTIONAL)
+include(kernels/cores.cmake)
 
 add_test(NAME minimal COMMAND minimal "${PROJECT_BINARY_DIR}/apps/examples/digits.pith")
 set_tests_properties(minimal PROPERTIES PASS_REGULAR_EXPRESSION "^one")
