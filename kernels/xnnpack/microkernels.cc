@@ -3,7 +3,7 @@
 #include <xnnpack/igemm.h>
 #include <xnnpack/microfnptr.h>
 
-#include <algorithm>
+#include <bit>
 #include <cfloat>
 #include <span>
 
@@ -195,7 +195,7 @@ void Microkernels::multiply(GemmTile& tile, int64_t count, int64_t shift, Prefet
     if (PITH_ARMV7 && tile.bounds.low > 0 && tile.bounds.low < FLT_MIN) {  // NEON took this guard for zero.
       for (int64_t row = 0; row < tile.rows; ++row) {
         for (float& result : std::span(tile.output + row * tile.output_stride, static_cast<size_t>(tile.outputs)))
-          result = std::max(result, tile.bounds.low);
+          if (std::bit_cast<uint32_t>(result) << 1 == 0) result = tile.bounds.low;  // A float comparison may use NEON.
       }
     }
     tile.output += tile.rows * tile.output_stride;
