@@ -74,13 +74,13 @@ HWY_NOINLINE void multiply(const IntegerProduct& job, Tile tile, Requantizing ta
                     [&](Requantizing kernel, auto... arguments) { kernel(arguments..., &params); });
 }
 
-template <Tile kTile, auto... kKernels>
+template <Tile kTile, auto kTall, auto... kRest>
 constexpr IntegerKernel kKernel = {.rows = kTile.rows,
                                    .columns = kTile.columns,
                                    .step = kTile.step,
                                    .form = RowForm::kSigned,
-                                   .gives_only_floats = (std::is_same_v<decltype(kKernels), Dynamic> || ...),
-                                   .multiply = [](const IntegerProduct& job) { multiply(job, kTile, kKernels...); },
+                                   .gives_only_floats = std::is_same_v<decltype(kTall), Dynamic>,
+                                   .multiply = [](const IntegerProduct& job) { multiply(job, kTile, kTall, kRest...); },
                                    .is_rotated = kTile.is_rotated};
 
 constexpr Tile kRotated = {2, 8, 2, true};
