@@ -30,9 +30,10 @@ INPUTS = {
     "paddle_text_detector": [noise(1, 3, 480, 640)],
     "paddle_text_reader": [noise(1, 3, 48, 320)],
     "tensorflow_basic_pitch": [(noise(1, 43844, 1) - 0.5) / 1000],
+    # "Hello world." Most random styles make it roar, and ONNX Runtime then disagrees with itself. This one speaks.
     "kokoro": [
-        np.r_[0, np.random.default_rng(0).integers(43, 69, 20), 0][None],
-        (noise(1, 256) - 0.5) / 3,
+        np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 4, 0]]),
+        (np.random.default_rng(2).standard_normal((1, 256)) * 0.15).astype(np.float32),
         np.ones(1, np.float32),
     ],
 }

@@ -50,9 +50,11 @@ std::optional<Reach> reach(const Call& call, size_t /*input*/, Lines output) {
   return Reach{output, 1, axis};
 }
 
-// To channels-last, as at the start of a network.
+// A picture on its way to channels-last. With more planes, bands would read each in too short pieces.
 bool bands(const Call& call, Bands& result) {
-  return std::ranges::equal(permutation_of(call), std::array{0, 2, 3, 1}) && gathering_bands(call, result);
+  constexpr Dim kMostPlanes = 4;
+  return std::ranges::equal(permutation_of(call), std::array{0, 2, 3, 1}) && call.input(0).shape[1] <= kMostPlanes &&
+         gathering_bands(call, result);
 }
 
 void run_band(const Call& call, const Band& band) {

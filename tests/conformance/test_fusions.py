@@ -77,11 +77,11 @@ def test_element_wise_ops_join_a_chain(other, steps, tmp_path):
 def test_a_chain_starts_by_gathering_its_pixels(first):
     g = Graph()
     if first == "Concat":
-        parts = [g.input((2, 150, 161, channels)) for channels in (7, 1, 16)]
+        parts = [g.input((2, 400, 401, channels)) for channels in (3, 1)]
         y = g.Concat(*parts, axis=-1)
     else:
-        y = g.Transpose(g.input((2, 24, 150, 161)), perm=[0, 2, 3, 1])
-    y = g.Conv(g.Transpose(y, perm=[0, 3, 1, 2]), g.noise(24, 1, 3, 3), group=24, strides=[2, 2])
+        y = g.Transpose(g.input((2, 4, 400, 401)), perm=[0, 2, 3, 1])
+    y = g.Conv(g.Transpose(y, perm=[0, 3, 1, 2]), g.noise(4, 1, 3, 3), group=4, strides=[2, 2])
     model = g.model(g.ReduceMax(y, [1]))
     for threads in (1, 2):
         session = pith.InferenceSession(model, threads=threads)
