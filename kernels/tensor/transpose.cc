@@ -13,7 +13,8 @@ HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
-// At most kLanes rows. Lanes past them repeat the last row, and are not stored.
+// At most kLanes rows. Lanes past them repeat the last row, and are not stored. A whole strip has all of them, and
+// whole quads of columns.
 template <bool kWhole>
 HWY_INLINE void transpose_strip(int64_t rows, int64_t columns, const float* from, int64_t from_stride, float* to,
                                 int64_t to_stride) {
@@ -24,7 +25,7 @@ HWY_INLINE void transpose_strip(int64_t rows, int64_t columns, const float* from
                  quad);
     HWY_UNROLL(4)
     for (int64_t i = 0; i < 4; ++i) {
-      if (column + i < columns) store_up_to(quad[i], to + (column + i) * to_stride, kWhole ? kLanes : rows);
+      if (kWhole || column + i < columns) store_up_to(quad[i], to + (column + i) * to_stride, kWhole ? kLanes : rows);
     }
   }
 }
@@ -105,10 +106,10 @@ void transpose_tiles(int64_t rows, int64_t columns, const float* from, int64_t f
       for (int64_t row = top; row < std::min(rows, top + kTile); row += kLanes) {
         const float* source = from + row * from_stride + left;
         float* target = to + left * to_stride + row;
-        if (row + kLanes <= rows) {
+        if (row + kLanes <= rows && width % 4 == 0) {
           transpose_strip<true>(kLanes, width, source, from_stride, target, to_stride);
         } else {
-          transpose_strip<false>(rows - row, width, source, from_stride, target, to_stride);
+          transpose_strip<false>(std::min(kLanes, rows - row), width, source, from_stride, target, to_stride);
         }
       }
     }
