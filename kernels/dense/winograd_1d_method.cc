@@ -331,7 +331,12 @@ double cost(const Cpu& cpu, const Layer& layer) {
   constexpr double kWeightTransform = 11;  // For each vector that it gives.
   const FilterShape& shape = layer.shape;
   const TapGroups groups(shape.kernel[2]);
-  const auto rows = static_cast<double>(Rows(layer.window, groups).count);
+  // Half a tile stands for a line's rounding. So the choice turns only once as a sound grows, and a shorter sound never
+  // needs more scratch memory than a longer one.
+  const WindowAxis& axis = layer.window.axes[2];
+  const double rows = static_cast<double>(layer.window.output_lines()) *
+                      (static_cast<double>(axis.output) / 4 +
+                       static_cast<double>(axis.dilation) * (static_cast<double>(groups.count) - 0.5));
   const auto vectors = [&](int64_t channels) { return static_cast<double>(divide_up(channels, cpu.lanes())); };
   const double weights = static_cast<double>(groups.products() * shape.group_inputs) * vectors(shape.outputs);
   return weights * (rows + kWeightTransform) +
