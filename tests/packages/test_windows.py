@@ -75,9 +75,14 @@ def test_the_viewer_builds_from_the_package_and_names_a_picture(package, tmp_pat
     assert "pith1.dll" not in imports_of(tmp_path / "viewer.exe")
 
     def window(title):
-        return output_of(
-            "xdotool", "search", "--sync", "--onlyvisible", "--name", title, env=display, timeout=60
-        ).split()[0]
+        """The search fails if some window closes while it looks, as the dialog does."""
+        search = ["xdotool", "search", "--sync", "--onlyvisible", "--name", title]
+        for _ in range(5):
+            result = subprocess.run(search, env=display, timeout=60, capture_output=True, text=True)
+            if "BadWindow" not in result.stderr:
+                break
+        assert result.returncode == 0, result.stderr
+        return result.stdout.split()[0]
 
     shutil.copy(DIGITS / "digit.png", tmp_path)
     with subprocess.Popen(["wine", "viewer.exe", "CMakeCache.txt"], cwd=tmp_path, env=display) as viewer:
