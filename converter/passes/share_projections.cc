@@ -82,6 +82,7 @@ void join_projections(Builder& b, const Node& attention, std::array<std::optiona
   if (last == nullptr) return;
   const Dim size = attention.inputs[2]->shape->back();
   const Array& like = *last->inputs[1]->constant;
+  const double like_zeros = share_of_zeros(like);
   std::vector<size_t> operands;
   std::vector<Value*> weights;
   std::vector<Value*> biases;
@@ -91,7 +92,7 @@ void join_projections(Builder& b, const Node& attention, std::array<std::optiona
         (attention.op.AsAttention()->heads_inside >> i & 1) == 0 ||
         layer->op.AsLinear()->rounds_input != last->op.AsLinear()->rounds_input ||
         layer->inputs[1]->constant->is_narrow() != like.is_narrow() ||
-        std::abs(share_of_zeros(*layer->inputs[1]->constant) - share_of_zeros(like)) > kMostUnlikeZeros)
+        std::abs(share_of_zeros(*layer->inputs[1]->constant) - like_zeros) > kMostUnlikeZeros)
       continue;
     operands.push_back(i);
     const Dim outputs = (*weights.emplace_back(layer->inputs[1])->shape)[0];

@@ -1,20 +1,26 @@
 #include "runtime/ops/pixelwise.h"
 
 namespace pith::runtime {
+namespace {
 
-bool gathering_bands(const Call& call, Bands& bands) {
+// A window of one tap over the output. False unless that is of floats.
+bool output_bands(const Call& call, Bands& bands) {
   const Tensor& y = call.output();
   bands.window.batch = y.shape[0];
   for (const int axis : {1, 2}) bands.window.axes[axis] = {y.shape[axis], y.shape[axis]};
-  bands.reads_whole = true;
   return y.type == Element::kFloat32;
 }
 
+}  // namespace
+
+bool gathering_bands(const Call& call, Bands& bands) {
+  bands.reads_whole = true;
+  return output_bands(call, bands);
+}
+
 bool pixelwise_bands(const Call& call, Bands& bands) {
-  const bool suits = gathering_bands(call, bands) && call.input(0).type == Element::kFloat32 &&
-                     call.input(0).shape == call.output().shape;
-  bands.reads_whole = false;
-  return suits;
+  return output_bands(call, bands) && call.input(0).type == Element::kFloat32 &&
+         call.input(0).shape == call.output().shape;
 }
 
 BandOperand band_input(const Call& call, const Band& band, size_t input) {

@@ -154,14 +154,19 @@ RandomLayer random_ungrouped_layer(Random& random, int64_t most_outputs) {
   return {random, shape, window};
 }
 
+FilterShape random_filter_shape(Random& random, int rank) {
+  FilterShape shape = {random.between(1, 70), random.among({1, 3, 8, 17, 70}), random.among({1, 1, 2})};
+  shape.outputs *= shape.groups;
+  for (int i = 3 - rank; i < 3; ++i) shape.kernel[i] = random.between(1, 3);
+  return shape;
+}
+
 TEST_CASE("integer layers equal a plain loop") {
   for (int seed = 0; seed < rounds(120); ++seed) {
     CAPTURE(seed);
     Random random(seed);
     const int rank = 1 + seed % 3;
-    FilterShape shape = {random.between(1, 70), random.among({1, 3, 8, 17, 70}), random.among({1, 1, 2})};
-    shape.outputs *= shape.groups;
-    for (int i = 3 - rank; i < 3; ++i) shape.kernel[i] = random.between(1, 3);
+    const FilterShape shape = random_filter_shape(random, rank);
     const bool transposes = seed % 4 == 3;
     Window window = random_window(random, shape, rank, transposes ? 6 : 20);
     for (WindowAxis& axis : window.axes) {
@@ -197,10 +202,7 @@ TEST_CASE("statically quantized convolutions equal a plain loop") {
   for (int seed = 0; seed < rounds(240); ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    const int rank = 1 + seed % 3;
-    FilterShape shape = {random.between(1, 70), random.among({1, 3, 8, 17, 70}), random.among({1, 1, 2})};
-    shape.outputs *= shape.groups;
-    for (int i = 3 - rank; i < 3; ++i) shape.kernel[i] = random.between(1, 3);
+    const FilterShape shape = random_filter_shape(random, 1 + seed % 3);
     CHECK(check_layer(random, RandomLayer(random, shape, random_window(random, shape, rank, 12)), kRequantizingMethod));
   }
 }
