@@ -202,7 +202,8 @@ TEST_CASE("statically quantized convolutions equal a plain loop") {
   for (int seed = 0; seed < rounds(240); ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    const FilterShape shape = random_filter_shape(random, 1 + seed % 3);
+    const int rank = 1 + seed % 3;
+    const FilterShape shape = random_filter_shape(random, rank);
     CHECK(check_layer(random, RandomLayer(random, shape, random_window(random, shape, rank, 12)), kRequantizingMethod));
   }
 }
