@@ -17,6 +17,8 @@ from pathlib import Path
 ARCHIVER = "llvm-ar-19"
 # Clang's driver asks for these by name. All the code is in one archive, in Zig's order, so they are empty.
 EMPTY_LIBRARIES = ["stdc++", "gcc", "gcc_eh", "m", "pthread", "dl", "mingw32", "mingwex", "moldname"]
+# Likewise, and CMake names them all. The archive has the imports of those that Pith calls.
+WINDOWS_LIBRARIES = "advapi32 comdlg32 gdi32 kernel32 ole32 oleaut32 shell32 user32 uuid winspool".split()  # noqa: SIM905
 LICENCES = {
     "musl": {"musl": "libc/musl/COPYRIGHT", "libc++": "libcxx/LICENSE.TXT", "zig": "../LICENSE"},
     "windows": {"mingw-w64": "libc/mingw/COPYING", "libc++": "libcxx/LICENSE.TXT", "zig": "../LICENSE"},
@@ -66,7 +68,7 @@ def make_whole(zig: Path, target: str, folder: Path, work: Path) -> None:
     subprocess.run([ARCHIVER, "qcL", lib / ("libmsvcrt.a" if is_windows else "libc.a"), *archives], check=True)
     empty = [f"lib{name}.a" for name in EMPTY_LIBRARIES] + ["crtbegin.o", "crtbeginT.o", "crtend.o", "crti.o", "crtn.o"]
     if is_windows:
-        empty += [f"lib{name}.a" for name in ("advapi32", "kernel32", "shell32", "user32")]
+        empty += [f"lib{name}.a" for name in WINDOWS_LIBRARIES]
     for name in empty:
         if not (lib / name).exists():
             (lib / name).write_text("!<arch>\n")

@@ -59,7 +59,7 @@ double evaluate(const Activation& function, double x) {
     case kSinh: return std::sinh(x);
     case kCosh: return std::cosh(x);
     case kAsinh: return std::asinh(x);
-    case kAcosh: return std::acosh(x);
+    case kAcosh: return x < 1 ? NAN : std::acosh(x);  // musl gives an infinity for some negative numbers.
     case kAtanh: return std::atanh(x);
     case kAffine: return alpha * x + beta;
     case kThreshold: return x > alpha ? x : 0;

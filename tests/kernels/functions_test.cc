@@ -87,7 +87,7 @@ constexpr Bounded kBounded[] = {
     PITH_LIKE(kCosh, 4, cosh),
     PITH_LIKE(kTanh, 7, tanh),
     PITH_LIKE(kAsinh, 3, asinh),
-    PITH_LIKE(kAcosh, 3, acosh),
+    {{UnaryKind::kAcosh}, 3, [](double x) { return x < 1 ? NAN : std::acosh(x); }},  // musl's lacks the NaN.
     PITH_LIKE(kAtanh, 3, atanh),
     PITH_LIKE(kErf, 7, erf),
     {{UnaryKind::kNeg}, 0, [](double x) { return -x; }},

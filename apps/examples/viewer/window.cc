@@ -137,14 +137,16 @@ class Viewer {
 
 Viewer* the_viewer = nullptr;
 
+LRESULT CALLBACK take_message(HWND window, UINT message, WPARAM first, LPARAM second) {
+  return the_viewer->handle(window, message, first, second);
+}
+
 void run_window(HINSTANCE instance, int show) {
   Viewer viewer;
   the_viewer = &viewer;
   WNDCLASSW kind = {};
   kind.style = CS_HREDRAW | CS_VREDRAW;
-  kind.lpfnWndProc = [](HWND window, UINT message, WPARAM first, LPARAM second) {
-    return the_viewer->handle(window, message, first, second);
-  };
+  kind.lpfnWndProc = take_message;
   kind.hInstance = instance;
   kind.hCursor = LoadCursorW(nullptr, IDC_ARROW);
   kind.hbrBackground = GetSysColorBrush(COLOR_WINDOW);

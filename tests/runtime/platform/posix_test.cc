@@ -136,18 +136,20 @@ TEST_CASE("weights load from past the first four gigabytes, where the address sp
   CHECK(result() == expected);
 }
 
+#ifdef __GLIBC__  // musl caps the default size of a stack.
 TEST_CASE("a session goes on with fewer threads if the system refuses one") {
   pthread_attr_t usual;
   pthread_attr_t impossible;
   REQUIRE(pthread_getattr_default_np(&usual) == 0);
   pthread_attr_init(&impossible);
-  pthread_attr_setstacksize(&impossible, size_t{1} << 60);
+  pthread_attr_setstacksize(&impossible, SIZE_MAX / 16 * 15);
   REQUIRE(pthread_setattr_default_np(&impossible) == 0);
   Loaded loaded(small_network(), 2);
   pthread_setattr_default_np(&usual);
   CHECK(pith_session_threads(loaded.session.get()) == 1);
   run_once(loaded);
 }
+#endif
 
 // Each task waits for all the others, so this ends only if that many threads take part.
 void meet(kernels::Threads& threads) {
