@@ -1,5 +1,6 @@
 // Depthwise convolution of any kernel size. Neighbouring output pixels share the input values that they load.
 #include "kernels/dense/depthwise_sliding.h"
+#include "kernels/dense/depthwise_weights.h"
 #include "kernels/dense/methods.h"
 #include "kernels/layer/costs.h"
 
@@ -14,7 +15,7 @@ namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kPixels = 4;
-constexpr int64_t kChannels = 2 * kLanes;  // Weights are packed in blocks this wide: the bias, then each tap.
+constexpr int64_t kChannels = depthwise_block(kLanes);
 
 // A row of input under a row of taps.
 struct TapRow {
@@ -170,21 +171,20 @@ HWY_AFTER_NAMESPACE();
 namespace pith::kernels {
 namespace {
 
-int64_t block_channels(const Cpu& cpu) { return int64_t{2} * cpu.lanes(); }
-
 bool supports(const Cpu& /*cpu*/, const Layer& layer) { return !layer.is_transposed && layer.shape.is_depthwise(); }
 
 int64_t packed_bytes(const Cpu& cpu, const Layer& layer) {
-  return round_up(layer.shape.outputs, block_channels(cpu)) * (1 + layer.shape.taps()) * int64_t{sizeof(float)};
+  return round_up(layer.shape.outputs, depthwise_block(cpu.lanes())) * (1 + layer.shape.taps()) *
+         int64_t{sizeof(float)};
 }
 
 void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte* /*workspace*/, std::byte* packed) {
   const FilterShape& shape = layer.shape;
-  const int64_t width = block_channels(cpu);
+  const int64_t width = depthwise_block(cpu.lanes());
   const int64_t taps = shape.taps();
   std::fill_n(packed, packed_bytes(cpu, layer), std::byte{});
   for (int64_t channel = 0; channel < shape.outputs; ++channel) {
-    float* column = reinterpret_cast<float*>(packed) + channel / width * width * (1 + taps) + channel % width;
+    float* column = reinterpret_cast<float*>(packed) + depthwise_offset(width, taps, channel);
     if (weights.bias != nullptr) *column = weights.bias[channel];
     for (int64_t tap = 0; tap < taps; ++tap) column[(1 + tap) * width] = weights.floats[channel * taps + tap];
   }

@@ -1,5 +1,7 @@
 #include "kernels/dense/depthwise_sliding.h"
 
+#include "kernels/dense/depthwise_weights.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/dense/depthwise_sliding.cc"
 #include <hwy/foreach_target.h>
@@ -21,10 +23,10 @@ class Pass {
  public:
   static constexpr int kRows = kSize + (kLines - 1) * kStride;
   static constexpr int kOpen = (kSize - 1) / kStride;  // Outputs that are begun between two steps.
-  static constexpr int64_t kBlock = 2 * kLanes;        // Of the packed weights, in channels.
+  static constexpr int64_t kBlock = depthwise_block(kLanes);
 
   HWY_INLINE Pass(const float* packed, int64_t channel, Bounds bounds)
-      : packed_(packed + channel / kBlock * kBlock * (1 + kSize * kSize) + channel % kBlock), bounds_(bounds) {
+      : packed_(packed + depthwise_offset(kBlock, kSize * kSize, channel)), bounds_(bounds) {
     for (int i = 0; i < kHeld; ++i) held_[i] = load(packed_ + i * kBlock);
     for (int v = 0; v < kVectors; ++v) {
       for (auto& line : sums_[v]) {

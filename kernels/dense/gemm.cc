@@ -72,7 +72,7 @@ GatheredRows GemmRows::locate(int64_t row, int64_t count, int64_t width) {
   };
   if (parts_.empty()) add_segment(input_, stride_);
   for (const InputPart& part : parts_) {
-    for (int64_t c = 0; c < part.channels; c += depth_) add_segment(part.data + c, part.channels);
+    for (int64_t c = 0; c < part.channels; c += depth_) add_segment(part.data + c, part.stride);
   }
   return {table_, segments, depth_};
 }
@@ -141,7 +141,7 @@ void run_gemm_layer(const Convolution& job, const Panels& panels, const PanelSou
     if (own.room != nullptr) own.room += thread * widened_floats(cpu, panels);
     multiply_blocked(cpu, panels, std::min(share, panels.outputs - first_output), own, rows,
                      start_of(within / shares + 1) - begin,
-                     {job.output, begin * job.shape.outputs + group * panels.outputs + first_output, job.shape.outputs,
+                     {job.output, begin * job.output_stride + group * panels.outputs + first_output, job.output_stride,
                       job.epilogue});
   });
 }

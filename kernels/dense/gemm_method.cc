@@ -31,10 +31,10 @@ void write_bias(const Convolution& job, const Panels& panels) {
   for (int64_t pixel = 0; pixel < pixels; ++pixel) {
     for (int64_t group = 0; group < job.shape.groups; ++group) {
       std::copy_n(job.packed + group * panels.floats(), panels.outputs,
-                  job.output + pixel * job.shape.outputs + group * panels.outputs);
+                  job.output + pixel * job.output_stride + group * panels.outputs);
     }
   }
-  activate(job.machine.cpu, job.epilogue.activation, {1, pixels * job.shape.outputs, 0}, job.output,
+  activate(job.machine.cpu, job.epilogue.activation, {pixels, job.shape.outputs, job.output_stride}, job.output,
            job.epilogue.residual, job.output);
 }
 
@@ -66,6 +66,7 @@ const Method kGemmMethod = {.name = "gemm",
                             .scratch_bytes = gemm_scratch_bytes,
                             .run = run,
                             .suits_bands = true,
-                            .reads_parts = reads_parts};
+                            .reads_parts = reads_parts,
+                            .writes_with_room = true};
 
 }  // namespace pith::kernels

@@ -131,9 +131,10 @@ HWY_INLINE void transform_patch(const Convolution& job, InputPart part, Corner c
   const WindowAxis down = job.window.axes[1];
   const WindowAxis across = job.window.axes[2];
   const int64_t channels = part.channels;
+  const int64_t stride = part.stride;
   const int64_t top = corner.y - down.pad;
   const int64_t left = corner.x - across.pad;
-  const int64_t first = ((corner.image * down.input + top) * across.input + left) * channels;
+  const int64_t first = ((corner.image * down.input + top) * across.input + left) * stride;
   const float* input = part.data;
   for (int64_t next = 0; next < channels; next += kLanes) {
     // A last vector steps back, so as not to run over into the next part's places.
@@ -143,7 +144,7 @@ HWY_INLINE void transform_patch(const Convolution& job, InputPart part, Corner c
     for (int64_t x = 0; x < kSide; ++x) {
       const auto pixel = [&](int64_t y) HWY_ATTR {
         if (kBorder && !(down.contains(top + y) && across.contains(left + x))) return hn::Zero(kTag);
-        return load(input + (first + (y * across.input + x) * channels + c));
+        return load(input + (first + (y * across.input + x) * stride + c));
       };
       spread_inputs<kSize>(pixel, [&](int y, Vec value) HWY_ATTR { half[y][x] = value; });
     }
@@ -160,7 +161,7 @@ void transform_input(const Convolution& job, Corner corner, int64_t pitch, float
   const auto is_inside = [](const WindowAxis& axis, int64_t start) {
     return start >= axis.pad && start - axis.pad + kSize + 2 <= axis.input;
   };
-  const InputPart whole = {job.input, job.shape.group_inputs};
+  const InputPart whole = {job.input, job.shape.group_inputs, job.shape.group_inputs};
   HWY_UNROLL(1)
   for (const InputPart& part : job.parts.empty() ? InputParts(&whole, 1) : job.parts) {
     if (is_inside(job.window.axes[1], corner.y) && is_inside(job.window.axes[2], corner.x)) {
@@ -176,10 +177,11 @@ template <int kSize>
 void transform_output(const Convolution& job, Corner corner, int64_t pitch, const float* products) {
   constexpr int64_t kSide = kSize + 2;
   const int64_t channels = job.shape.outputs;
-  const int64_t line = job.window.axes[2].output * channels;
+  const int64_t stride = job.output_stride;
+  const int64_t line = job.window.axes[2].output * stride;
   const int64_t height = std::min<int64_t>(kSize, job.window.axes[1].output - corner.y);
   const int64_t width = std::min<int64_t>(kSize, job.window.axes[2].output - corner.x);
-  const int64_t first = (corner.image * job.window.axes[1].output + corner.y) * line + corner.x * channels;
+  const int64_t first = (corner.image * job.window.axes[1].output + corner.y) * line + corner.x * stride;
   const Epilogue clamp_only = {job.epilogue.activation};
   const Vec low = splat(clamp_only.bounds().low);
   const Vec high = splat(clamp_only.bounds().high);
@@ -197,14 +199,16 @@ void transform_output(const Convolution& job, Corner corner, int64_t pitch, cons
     for (int64_t y = 0; y < height; ++y) {
       const auto finish = [&](int64_t x, Vec value) HWY_ATTR {
         if (x >= width) return;
-        const int64_t offset = first + y * line + x * channels + c;
+        const int64_t offset = first + y * line + x * stride + c;
         value += residual != nullptr ? bias + load(residual + offset) : bias;
         store_up_to(clamp(value, low, high), output + offset, channels - c);
       };
       gather_outputs<kSize>([&](int x) HWY_ATTR { return half[y][x]; }, finish);
     }
   }
-  clamp_only.finish(job.machine.cpu, {height, width * channels, line}, output, first);
+  HWY_UNROLL(1)
+  for (int64_t y = 0; y < height; ++y)
+    clamp_only.finish(job.machine.cpu, {width, channels, stride}, output, first + y * line);
 }
 
 }  // namespace
@@ -225,6 +229,7 @@ class Winograd {
   static constexpr Method method(const char* name) {
     Method row = {name, supports, cost, packed_bytes, pack, scratch_bytes, run};
     row.reads_parts = reads_parts;
+    row.writes_with_room = true;
     return row;
   }
 

@@ -89,6 +89,7 @@ struct NeighbourMap;
 struct InputPart {
   const float* data;
   int64_t channels;
+  int64_t stride;  // From pixel to pixel.
 };
 using InputParts = std::span<const InputPart>;
 inline constexpr size_t kMostInputParts = 16;
@@ -105,6 +106,7 @@ struct LayerRun {
   std::byte* scratch;
   const NeighbourMap* map = nullptr;  // Of a layer on voxels.
   InputParts parts;                   // If there are any, they take the place of the input.
+  int64_t output_room = 0;  // Floats from pixel to pixel, if that is more than the outputs. There is then no residual.
 };
 
 // The same, as the float kernels read it.
@@ -118,7 +120,8 @@ struct Convolution {
             {run.layer.activation, run.residual},
             static_cast<float*>(run.output),
             run.scratch,
-            run.parts};
+            run.parts,
+            std::max(run.output_room, run.layer.shape.outputs)};
   }
 
   const Machine& machine;
@@ -130,6 +133,7 @@ struct Convolution {
   float* output;
   std::byte* scratch;
   InputParts parts;
+  int64_t output_stride;
 };
 
 struct Method {
@@ -154,6 +158,8 @@ struct Method {
   const char* family = nullptr;
   // Whether it can read its input in these parts, and so spare a Concat. They have no data yet.
   bool (*reads_parts)(const Cpu& cpu, const Layer& layer, InputParts parts) = nullptr;
+  // It can take an output_room.
+  bool writes_with_room = false;
   // Whether it is quicker on an even number of lines.
   bool (*pairs_lines)(const Cpu& cpu, const Window& window) = nullptr;
   // The method whose packed weights it reads, if not its own. The choice between the two then waits for the sizes.

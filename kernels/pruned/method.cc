@@ -169,7 +169,7 @@ void run_tile(const Convolution& job, const BundleLayout& layout, const Bundles&
                         : job.shape.block_rows == 2 ? multiplier_for<2>(tile.pixels)
                                                     : multiplier_for<1>(tile.pixels);
   const Epilogue clamp_only = {job.epilogue.activation};
-  const int64_t stride = job.shape.outputs;
+  const int64_t stride = job.output_stride;
   for (int v = 0; v < kTileVectors; ++v) store(hn::Zero(kTag), tile.panel + v * kLanes);
   const float** segment = input.table;
   int64_t taken = 0;  // Of that segment.
@@ -297,7 +297,8 @@ const Method kPrunedMethod = {.name = "sparse",
                               .scratch_bytes = scratch_bytes,
                               .run = run,
                               .suits_bands = true,
-                              .is_sound = are_bundles_sound};
+                              .is_sound = are_bundles_sound,
+                              .writes_with_room = true};
 
 }  // namespace pith::kernels
 #endif

@@ -16,7 +16,7 @@ struct Tensor {
   Buffer storage;                    // For values that are neither in the arena nor views.
   StoredConstant* stored = nullptr;  // Of a constant, in the model's own tensors.
   Tensor* owner = nullptr;  // Whose storage `data` is in, for a cache that grows in place or a branch's result.
-  Dim room = 0;             // Of such a cache: it is laid out as if `room_axis` had this size.
+  Dim room = 0;  // Of such a cache, or of a part of another tensor: it is laid out as if `room_axis` had this size.
   int room_axis = 0;
 
   // The shape that the strides follow from.

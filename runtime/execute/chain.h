@@ -37,7 +37,7 @@ class Chain {
     int64_t ring_lines = 0;  // Of its input.
 
     // In bytes.
-    static int64_t line_of(const Tensor& tensor) { return tensor.shape.stride(1) * tensor.element_bytes(); }
+    static int64_t line_of(const Tensor& tensor) { return tensor.layout().stride(1) * tensor.element_bytes(); }
     [[nodiscard]] int64_t input_line() const { return line_of(call->input(0)); }
     [[nodiscard]] int64_t output_line() const { return line_of(call->output()); }
     [[nodiscard]] int64_t ring_bytes() const { return kernels::padded_bytes<std::byte>(ring_lines * input_line()); }

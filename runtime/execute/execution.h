@@ -87,10 +87,24 @@ class Execution {
   void trim();
 
  private:
+  static constexpr int kNoHost = -1;
+
+  // Where a root lies in the present plan of the arena. See placement.cc.
+  struct Place {
+    int host = kNoHost;  // The value whose extent it is in, which may be itself.
+    int last_use = -1;   // Of a host: the last node that reads anything in it.
+    int64_t offset = 0;  // Bytes into that extent, or for a view into its op's input.
+    bool is_view = false;
+    bool is_chosen = false;          // It lies within another, or is made of parts that lie in it.
+    bool needs_dense = false;        // Some reader takes no room at all.
+    bool needs_even_pixels = false;  // Some reader takes none but along the last axis.
+  };
+
   struct Slot {
     Tensor tensor;
     Shape published;  // The shape that later stages were prepared for.
     uint64_t changed_at = 0;
+    Place place;
     ArenaPlanner::Extent extent;
     bool holds_extent = false;
     bool needs_slack = false;     // Of a root: some op may read past its end.
@@ -154,6 +168,16 @@ class Execution {
   [[nodiscard]] bool feeds_only_next(int index) const;
   [[nodiscard]] bool next_reads_parts(int index) const;
   [[nodiscard]] Chain chain_of(int first, int end) const;
+  [[nodiscard]] int host_of(int value) const { return slots_[program_->values[value].root].place.host; }
+  [[nodiscard]] uint32_t layouts_of(int index) const;
+  [[nodiscard]] bool touches_chosen_place(int index) const;
+  [[nodiscard]] bool can_lie_within(int value, const Tensor& whole, int axis) const;
+  void place_plainly(int index);
+  void find_dense_needs(int index);
+  void place_parts(int index, int end);
+  void place_views(int index);
+  void choose_places(const Stage& stage);
+  void point_views(int index);
   void take_extent(ArenaPlanner& planner, int64_t bytes, ArenaPlanner::Extent& extent) const;
   void place_in_arena(int first, int last, int64_t scratch_bytes, ArenaPlanner& planner);
   [[nodiscard]] Slot* overwritable_input(int index) const;

@@ -39,6 +39,7 @@ Status Execution::prepare_stage(const Stage& stage, uint64_t since, Estimate* ne
   for (int i = stage.begin; i < stage.end && status == Status::kOk; ++i) {
     if (since != 0 && std::ranges::none_of(program_->nodes[i].inputs, has_changed)) continue;
     last_node_ = i;
+    if (touches_chosen_place(i)) keeps_plan = false, place_plainly(i);
     status = blame(program_->nodes[i], prepare_node(i, needed), environment_->error);
     keeps_plan = keeps_plan && status == Status::kOk && fits_plan(i);
   }
@@ -94,7 +95,13 @@ int64_t Execution::lay_out(const Stage& stage, Aim aim) {
   StageState& state = stages_[&stage - program_->stages.data()];
   state.has_strips = false;
   int next_try = aim.most_bytes > 0 ? stage.begin : stage.end;
-  for (int i = stage.begin; i < stage.end; ++i) steps_[i].strip_nodes = 0, steps_[i].call.parts = {};
+  for (int i = stage.begin; i < stage.end; ++i) {
+    steps_[i].strip_nodes = 0;
+    steps_[i].call.parts = {};
+    place_plainly(i);
+  }
+  // Strips cut plain tensors, and a decoder's step could not keep its plan.
+  if (aim.most_bytes == 0 && !environment_->has_cache) choose_places(stage);
   for (int i = stage.begin; i < stage.end && planner.peak() < kLargestArena; ++i) {
     if (program_->nodes[i].follows_shapes) continue;
     if (const int end = i >= next_try ? place_strips(i, stage, aim, next_try, planner) : i; end > i) {
@@ -213,7 +220,8 @@ Status Execution::prepare_node(int index, Estimate* needed) {
 
 bool Execution::feeds_only_next(int index) const {
   const int value = program_->nodes[index].first_output;
-  if (program_->values[value].location != Location::kArena || program_->values[value].last_use != index + 1)
+  if (program_->values[value].location != Location::kArena || program_->values[value].last_use != index + 1 ||
+      slots_[value].place.is_chosen)
     return false;
   const std::span<const int32_t> inputs = program_->nodes[index + 1].inputs;
   return inputs[0] == value && std::ranges::count(inputs, value) == 1;
@@ -252,9 +260,10 @@ Execution::Slot* Execution::overwritable_input(int index) const {
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (node.inputs[i] < 0 || !can_share(i)) continue;
     const int root = program_->values[node.inputs[i]].root;
-    bool safe = program_->values[root].location == Location::kArena && program_->values[root].last_use == index;
+    bool safe = host_of(root) == root && slots_[root].place.last_use == index;
     for (size_t other = 0; safe && other < node.inputs.size(); ++other) {
-      safe = node.inputs[other] < 0 || program_->values[node.inputs[other]].root != root || can_share(other);
+      safe = node.inputs[other] < 0 || host_of(node.inputs[other]) != root ||
+             (program_->values[node.inputs[other]].root == root && can_share(other));
     }
     if (safe) return &slots_[root];
   }
@@ -270,28 +279,30 @@ void Execution::place_in_arena(int first, int last, int64_t scratch_bytes, Arena
   const int end = node.first_output + node.output_count;
   for (int value = node.first_output; value < end; ++value) {
     if (program_->values[value].location != Location::kArena) continue;
-    Slot* donor = value == node.first_output && first == last ? overwritable_input(last) : nullptr;
+    const Place& place = slots_[value].place;
+    Slot* donor = value == node.first_output && first == last && !place.is_chosen ? overwritable_input(last) : nullptr;
     if (value == node.first_output) steps_[last].donor = donor;
-    slots_[value].holds_extent = true;
+    if (place.is_view) continue;
+    Slot& host = slots_[place.host];
+    if (std::exchange(host.holds_extent, true)) continue;  // An earlier part of it took that.
     if (donor != nullptr) {
-      slots_[value].extent = donor->extent;
+      host.extent = donor->extent;
       donor->holds_extent = false;
     } else {
-      take_extent(planner, slots_[value].tensor.bytes(), slots_[value].extent);
+      take_extent(planner, host.tensor.bytes(), host.extent);
     }
   }
   take_extent(planner, scratch_bytes, steps_[last].scratch);
   planner.give_back(steps_[last].scratch);
-  for (int member = first; member < last; ++member) slots_[program_->nodes[member].first_output].holds_extent = false;
   release_operands(first, last, planner);
 }
 
 void Execution::release_operands(int first, int last, ArenaPlanner& planner) {
   const auto release_if_last = [&](int value) {
-    const int root = program_->values[value].root;
-    if (program_->values[root].last_use > last || !slots_[root].holds_extent) return;
-    slots_[root].holds_extent = false;
-    planner.give_back(slots_[root].extent);
+    const int host = host_of(value);
+    if (host == kNoHost || slots_[host].place.last_use > last || !slots_[host].holds_extent) return;
+    slots_[host].holds_extent = false;
+    planner.give_back(slots_[host].extent);
   };
   for (const Node& member : program_->nodes.subspan(first, last + 1 - first)) {
     for (const int32_t input : member.inputs) {
@@ -306,8 +317,9 @@ void Execution::bind(const Stage& stage) {
     const Node& node = program_->nodes[i];
     steps_[i].call.scratch = arena_.data() + steps_[i].scratch.offset;
     for (int value = node.first_output; value < node.first_output + node.output_count; ++value) {
-      if (program_->values[value].location == Location::kArena)
-        slots_[value].tensor.data = arena_.data() + slots_[value].extent.offset;
+      const Place& place = slots_[value].place;
+      if (place.host != kNoHost && !place.is_view)
+        slots_[value].tensor.data = arena_.data() + slots_[place.host].extent.offset + place.offset;
     }
   }
 }

@@ -47,6 +47,7 @@ extern const Op kConvOp = {.operands = kLayerOperands,
                            .bands = layer_bands,
                            .run_band = run_float_band,
                            .reach = layer_reach,
-                           .reads_parts = layer_reads_parts};
+                           .reads_parts = layer_reads_parts,
+                           .layouts = layer_layouts};
 
 }  // namespace pith::runtime

@@ -60,7 +60,8 @@ const char* choose_methods(const Call& call, const Loading& loading, Methods tab
 
 kernels::InputParts list_parts(std::span<Tensor* const> tensors,
                                std::array<kernels::InputPart, kernels::kMostInputParts>& room) {
-  for (size_t i = 0; i < tensors.size(); ++i) room[i] = {tensors[i]->as<float>(), tensors[i]->shape.back()};
+  for (size_t i = 0; i < tensors.size(); ++i)
+    room[i] = {tensors[i]->as<float>(), tensors[i]->shape.back(), tensors[i]->layout().back()};
   return std::span(room).first(tensors.size());
 }
 
@@ -164,8 +165,18 @@ void run_layer(const Call& call, const kernels::Quantization& from, const float*
     packed = room;
   }
   std::array<kernels::InputPart, kernels::kMostInputParts> room;
-  const kernels::LayerRun run = {*call.machine,      state.layer, packed, call.input(0).data,          from, residual,
-                                 call.output().data, scratch,     map,    list_parts(call.parts, room)};
+  const std::span<Tensor* const> parts = call.input(0).room != 0 ? call.inputs.first(1) : call.parts;
+  const kernels::LayerRun run = {*call.machine,
+                                 state.layer,
+                                 packed,
+                                 call.input(0).data,
+                                 from,
+                                 residual,
+                                 call.output().data,
+                                 scratch,
+                                 map,
+                                 list_parts(parts, room),
+                                 call.output().room};
   if (!state.layer.has_background || !run.parts.empty() || !kernels::run_around_background(*state.method, run))
     state.method->run(run);
 }
@@ -190,22 +201,42 @@ bool layer_bands(const Call& call, Bands& bands) {
   // The inner lines of a padded 1x1 layer would count as pointwise, and want other scratch memory than the whole.
   const bool is_padded_point =
       bands.window.taps() == 1 && bands.window.axes[1].stride == 1 && !bands.window.is_pointwise();
-  return state.packed != nullptr && state.method->suits_bands && !state.layer.has_background && !is_padded_point;
+  return state.packed != nullptr && state.method->suits_bands && !state.layer.has_background && !is_padded_point &&
+         call.input(0).room == 0;
 }
 
 bool layer_reads_parts(const Call& call, std::span<Tensor* const> parts) {
   const auto& state = call.kept<LayerState>();
   const bool gains_more_from_background = state.layer.has_background && state.layer.window.taps() > 1;
+  const auto is_unfit = [](const Tensor* part) {
+    return part->count() == 0 || (part->room != 0 && part->room_axis != part->rank() - 1);
+  };
   std::array<kernels::InputPart, kernels::kMostInputParts> room;
   return state.method->reads_parts != nullptr && !gains_more_from_background && parts.size() <= room.size() &&
-         std::ranges::none_of(parts, [](const Tensor* part) { return part->count() == 0; }) &&
+         std::ranges::none_of(parts, is_unfit) &&
          state.method->reads_parts(call.machine->cpu, state.layer, list_parts(parts, room));
+}
+
+uint32_t layer_layouts(const Call& call) {
+  const auto& state = call.kept<LayerState>();
+  if (state.layer.has_background) return 0;
+  return (state.method->writes_with_room && call.optional(3) == nullptr ? kWritesWithRoom : 0) |
+         (layer_reads_parts(call, call.inputs.first(1)) ? kReadsWithRoom : 0);
 }
 
 void run_layer_band(const Call& call, const Band& band, const kernels::Quantization& from, const float* residual) {
   const auto& state = call.kept<LayerState>();
-  state.method->run({band.machine, state.layer.over(band.window), state.packed, band.input, from, residual, band.output,
-                     band.scratch});
+  state.method->run({band.machine,
+                     state.layer.over(band.window),
+                     state.packed,
+                     band.input,
+                     from,
+                     residual,
+                     band.output,
+                     band.scratch,
+                     nullptr,
+                     {},
+                     call.output().room});
 }
 
 void run_float_band(const Call& call, const Band& band) {

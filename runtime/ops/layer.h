@@ -43,6 +43,7 @@ void run_layer(const Call& call, const kernels::Quantization& from, const float*
                const kernels::NeighbourMap* map = nullptr);
 std::optional<Reach> layer_reach(const Call& call, size_t input, Lines output);
 bool layer_reads_parts(const Call& call, std::span<Tensor* const> parts);
+uint32_t layer_layouts(const Call& call);
 bool layer_bands(const Call& call, Bands& bands);
 void run_float_band(const Call& call, const Band& band);
 void run_layer_band(const Call& call, const Band& band, const kernels::Quantization& from, const float* residual);

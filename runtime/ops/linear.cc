@@ -34,6 +34,7 @@ extern const Op kLinearOp = {.operands = kLayerOperands,
                              .prepare = [](Call& call) { return prepare_layer(call, kKind); },
                              .run = run_float_layer,
                              .reach = layer_reach,
-                             .reads_parts = layer_reads_parts};
+                             .reads_parts = layer_reads_parts,
+                             .layouts = layer_layouts};
 
 }  // namespace pith::runtime

@@ -180,6 +180,17 @@ inline constexpr uint32_t kSizesItself = 4;    // The outputs' sizes depend on d
 inline constexpr uint32_t kMovesElements = 8;  // Output elements are copies of elements of the data inputs.
 inline constexpr uint32_t kVaries = 16;        // It gives other results at each run.
 
+// Where a prepared node can take a tensor with room (execute/placement.cc).
+inline constexpr uint32_t kWritesWithRoom = 1;  // Along the last axis of its output.
+inline constexpr uint32_t kReadsWithRoom = 2;   // Along the last axis of its first input.
+inline constexpr uint32_t kJoins = 4;           // Along any axis of its inputs, which are the parts of its output.
+
+// Where the first of some consecutive parts lies in a whole.
+struct Stretch {
+  int axis = -1;  // Negative if there are no such parts.
+  Dim start = 0;
+};
+
 struct Op {
   std::array<uint32_t, 8> operands;
   int most_outputs = 1;
@@ -204,6 +215,11 @@ struct Op {
   std::optional<Reach> (*reach)(const Call&, size_t input, Lines output) = nullptr;
   // Whether run() can read those tensors as Call::parts.
   bool (*reads_parts)(const Call&, std::span<Tensor* const> parts) = nullptr;
+  // Those of kWritesWithRoom and its kin that hold at these shapes.
+  uint32_t (*layouts)(const Call&) = nullptr;
+  // For an op that joins parts, or whose outputs are parts of its first input. run() must pass over a part that is in
+  // place already.
+  Stretch (*stretch)(const Call&) = nullptr;
   // For an op that can append to its first input in place (cache.h): along which axis. It may be negative.
   int (*growing_axis)(const Call&) = nullptr;
 

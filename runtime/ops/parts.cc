@@ -7,20 +7,31 @@
 namespace pith::runtime {
 namespace {
 
-// Copies between a whole tensor and its consecutive parts along an axis, of which the first begins at `start`.
-void copy_parts(const Call& call, const Tensor& whole, std::span<Tensor* const> parts, int axis, bool joining,
-                Dim start = 0) {
-  axis = positive_axis(axis, whole.rank());
-  const int64_t whole_row = whole.layout().count(axis, whole.rank());
-  std::byte* position = whole.as<std::byte>() + start * whole.shape.stride(axis) * whole.element_bytes();
+// Copies between a whole, from `position` on, and its consecutive parts along an axis. With a band, only its lines.
+void copy_parts(const Call& call, std::span<Tensor* const> parts, bool joining, int axis, std::byte* position,
+                const Band* band = nullptr) {
+  const Tensor& whole = joining ? call.output() : call.input(0);
+  const Shape whole_layout = whole.layout();
+  const int64_t bytes = whole.element_bytes();
   for (const Tensor* part : parts) {
-    const int64_t row = part->shape.count(axis, whole.rank());
-    kernels::CopyWalk walk;
-    walk.add_outer(row, {1, 1});
-    walk.add_outer(whole.shape.count(0, axis), {joining ? row : whole_row, joining ? whole_row : row});
-    kernels::strided_copy(*call.machine, walk, whole.element_bytes(), joining ? part->data : position,
-                          joining ? position : part->data);
-    position += row * whole.element_bytes();
+    const Shape layout = part->layout();
+    Shape sizes = part->shape;
+    auto* own = part->as<std::byte>();
+    if (band != nullptr) {
+      const int64_t line = band->offset / whole.shape.stride(1);
+      own += (line / sizes[1] * layout.stride(0) + line % sizes[1] * layout.stride(1)) * bytes;
+      sizes[0] = 1;
+      sizes[1] = band->window.axes[1].output;
+    }
+    if (own != position && sizes.count() > 0) {
+      kernels::CopyWalk walk;
+      for (int64_t i = sizes.rank - 1, in_part = 1, in_whole = 1; i >= 0;
+           in_part *= layout[i], in_whole *= whole_layout[i], --i)
+        walk.add_outer(sizes[i], {joining ? in_part : in_whole, joining ? in_whole : in_part});
+      kernels::strided_copy(band != nullptr ? band->machine : *call.machine, walk, bytes, joining ? own : position,
+                            joining ? position : own);
+    }
+    position += sizes[axis] * whole_layout.stride(axis) * bytes;
   }
 }
 
@@ -43,33 +54,24 @@ Status infer_concat(Call& call) {
 
 int concat_axis(const Call& call) { return call.as<format::Concat>().axis(); }
 
+int joined_axis(const Call& call) { return positive_axis(concat_axis(call), call.output().rank()); }
+
 Status run_concat(Call& call) {
-  const int axis = positive_axis(concat_axis(call), call.output().rank());
-  if (call.output().owner == nullptr) {
-    copy_parts(call, call.output(), call.inputs, axis, true);
-    return Status::kOk;
-  }
-  PITH_TRY(grow_in_place(call, axis));
-  copy_parts(call, call.output(), call.inputs.subspan(1), axis, true, call.input(0).shape[axis]);
+  const Tensor& y = call.output();
+  const int axis = joined_axis(call);
+  const bool grows = y.owner != nullptr;
+  if (grows) PITH_TRY(grow_in_place(call, axis));
+  const int64_t kept = grows ? call.input(0).shape[axis] * y.shape.stride(axis) * y.element_bytes() : 0;
+  copy_parts(call, call.inputs.subspan(grows ? 1 : 0), true, axis, y.as<std::byte>() + kept);
   return Status::kOk;
 }
 
 bool concat_bands(const Call& call, Bands& bands) {
-  return positive_axis(concat_axis(call), 4) == 3 && call.output().owner == nullptr && gathering_bands(call, bands);
+  return joined_axis(call) == 3 && call.output().owner == nullptr && gathering_bands(call, bands);
 }
 
 void run_concat_band(const Call& call, const Band& band) {
-  const Dim channels = call.output().shape.back();
-  auto* position = static_cast<float*>(band.output);
-  for (const Tensor* part : call.inputs) {
-    const Dim own = part->shape.back();
-    kernels::CopyWalk walk;
-    walk.add_outer(own, {1, 1});
-    walk.add_outer(band.window.output_pixels(), {own, channels});
-    kernels::strided_copy(band.machine, walk, sizeof(float), part->as<float>() + band.offset / channels * own,
-                          position);
-    position += own;
-  }
+  copy_parts(call, call.inputs, true, 3, static_cast<std::byte*>(band.output), &band);
 }
 
 Status infer_split(Call& call) {
@@ -98,8 +100,10 @@ Status infer_split(Call& call) {
                       {total, axis, x});
 }
 
+int split_axis(const Call& call) { return positive_axis(call.as<format::Split>().axis(), call.input(0).rank()); }
+
 Status run_split(Call& call) {
-  copy_parts(call, call.input(0), call.outputs, call.as<format::Split>().axis(), false);
+  copy_parts(call, call.outputs, false, split_axis(call), call.input(0).as<std::byte>());
   return Status::kOk;
 }
 
@@ -120,12 +124,15 @@ extern const Op kConcatOp = {.operands = {kAnyType | kLikeFirst | kRepeats | kNe
                              .bands = concat_bands,
                              .run_band = run_concat_band,
                              .reach = concat_reach,
+                             .layouts = [](const Call&) { return kJoins | kWritesWithRoom; },
+                             .stretch = [](const Call& call) { return Stretch{joined_axis(call)}; },
                              .growing_axis = concat_axis};
 extern const Op kSplitOp = {.operands = {kAnyType, kIndex | kOptional | kDecidesShape},
                             .most_outputs = 1 << 16,
                             .traits = kMovesElements,
                             .infer = infer_split,
                             .run = run_split,
-                            .reach = split_reach};
+                            .reach = split_reach,
+                            .stretch = [](const Call& call) { return Stretch{split_axis(call)}; }};
 
 }  // namespace pith::runtime

@@ -82,6 +82,25 @@ std::optional<Reach> reach(const Call& call, size_t input, Lines output) {
                            {down.start + output.begin * down.step, down.start + (output.end - 1) * down.step + 1});
 }
 
+Stretch stretch(const Call& call) {
+  std::array<Cut, kMaxRank> cuts;
+  if (find_cuts(call, cuts) != Status::kOk) return {};
+  Stretch found;
+  for (int axis = 0; axis < call.input(kX).rank(); ++axis) {
+    if (cuts[axis].size > 1 && cuts[axis].step != 1) return {};
+    if (cuts[axis].size == call.input(kX).shape[axis]) continue;
+    if (found.axis >= 0) return {};
+    found = {axis, cuts[axis].start};
+  }
+  return found;
+}
+
+Status run(Call& call) {
+  const Tensor& x = call.input(kX);
+  const bool is_view = call.output().data == x.as<std::byte>() + call.kept<StridedSource>().start * x.element_bytes();
+  return is_view ? Status::kOk : run_strided(call);
+}
+
 constexpr uint32_t kList = kIndex | kDecidesShape;
 
 }  // namespace
@@ -91,7 +110,8 @@ extern const Op kSliceOp = {.operands = {kAnyType, kList, kList, kList | kOption
                             .state_bytes = sizeof(StridedSource),
                             .infer = infer,
                             .prepare = prepare,
-                            .run = run_strided,
-                            .reach = reach};
+                            .run = run,
+                            .reach = reach,
+                            .stretch = stretch};
 
 }  // namespace pith::runtime
