@@ -32,7 +32,7 @@ bool counts_to(const Value* value, int64_t count, int most_rank) {
   return std::ranges::equal(converted(*value->constant, Element::kInt64).as<int64_t>(), steps);
 }
 
-void gather_rows(Builder& b, Node& node) {
+void gather_weights(Builder& b, Node& node) {
   if (node.op.type != format::Op::Linear || !node.inputs[1]->constant || node.inputs.size() > 2 ||
       activation_of(node.op) != nullptr)
     return;
@@ -58,6 +58,6 @@ void gather_rows(Builder& b, Node& node) {
 
 }  // namespace
 
-void gather_one_hots(Graph& graph) { rewrite(graph, gather_rows); }
+void gather_one_hots(Graph& graph) { rewrite(graph, gather_weights); }
 
 }  // namespace pith::converter

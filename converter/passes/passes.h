@@ -45,6 +45,12 @@ void fold_into_densify(Graph& graph);
 // Turns a Scatter into a large canvas of zeros into Place, and lets that write the layout that is wanted of it.
 void place_on_zeros(Graph& graph);
 
+// Lets constant tuples of indices select whole blocks, where they list every element of those.
+void shorten_tuples(Graph& graph);
+
+// Turns the window partitions and rolls beside a Linear into one Gather of its input's rows.
+void gather_rows(Graph& graph);
+
 // Turns transposes that move only axes of size 1 into views.
 void view_trivial_transposes(Graph& graph);
 

@@ -64,15 +64,19 @@ GatheredRows GemmRows::locate(int64_t row, int64_t count, int64_t width) {
   if (patches_ != nullptr)
     return {patches_->locate(input_, first_ + row, count, width), patches_->segments(), patches_->length(),
             patches_->zeros()};
+  const InputPart whole = {input_, depth_, stride_};
   int64_t segments = 0;
-  const auto add_segment = [&](const float* start, int64_t stride) {
-    for (int64_t i = 0; i < width; ++i)
-      table_[segments * width + i] = start + (first_ + row + std::min(i, count - 1)) * stride;
-    ++segments;
-  };
-  if (parts_.empty()) add_segment(input_, stride_);
-  for (const InputPart& part : parts_) {
-    for (int64_t c = 0; c < part.channels; c += depth_) add_segment(part.data + c, part.stride);
+  for (const InputPart& part : parts_.empty() ? InputParts(&whole, 1) : parts_) {
+    const auto listed = std::ssize(part.list);
+    const float** entries = table_ + segments++ * width;
+    for (int64_t i = 0; i < width; ++i) {
+      int64_t pixel = first_ + row + std::min(i, count - 1);
+      if (listed > 0) pixel = pixel / listed * part.image_pixels + part.list[static_cast<size_t>(pixel % listed)];
+      entries[i] = part.data + pixel * part.stride;
+    }
+    for (int64_t c = depth_; c < part.channels; c += depth_, ++segments) {
+      for (int64_t i = 0; i < width; ++i) table_[segments * width + i] = entries[i] + c;
+    }
   }
   return {table_, segments, depth_};
 }

@@ -90,6 +90,9 @@ struct InputPart {
   const float* data;
   int64_t channels;
   int64_t stride;  // From pixel to pixel.
+  // For a pointwise layer: if there are any, it reads just these pixels of each image, which has `image_pixels`.
+  std::span<const int64_t> list;
+  int64_t image_pixels = 0;
 };
 using InputParts = std::span<const InputPart>;
 inline constexpr size_t kMostInputParts = 16;

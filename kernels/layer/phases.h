@@ -17,6 +17,7 @@ class Phase {
   void take_weights(const Cpu& cpu, int64_t element_bytes, const void* whole, void* own) const;
   // Spreads its dense result over the whole layer's output.
   void place(const Machine& machine, int64_t element_bytes, const void* result, void* output) const;
+  [[nodiscard]] const std::array<int64_t, 3>& first_output() const { return first_output_; }
 
   FilterShape shape;
   Window window;  // Of the ordinary convolution, whose taps are in reverse order.

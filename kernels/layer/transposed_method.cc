@@ -78,11 +78,23 @@ void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte*
   }
 }
 
+// Whether the phases write straight into the output, a line at a time. Otherwise each is made whole and then spread
+// out, which reads its weights only once, and fills its tiles however short the lines are.
+bool runs_by_lines(const Cpu& cpu, const Layer& layer) {
+  constexpr int64_t kShortestLine = 24;  // Input pixels: four tiles.
+  const auto& [deep, down, across] = layer.window.axes;
+  const bool has_small_weights = layer.shape.outputs * layer.shape.depth() * int64_t{sizeof(float)} <= cpu.l2_bytes / 2;
+  return !layer.shape.is_depthwise() && deep.input == 1 && deep.output == 1 && deep.kernel == 1 && deep.pad == 0 &&
+         across.input >= kShortestLine && (has_small_weights || down.input == 1);
+}
+
 template <MethodOfPhase kMethodOf>
 int64_t scratch_bytes(const Machine& machine, const Layer& layer) {
   int64_t most = 0;
   for (Parts part(machine.cpu, layer, kMethodOf); part.next();) {
-    if (!part.is_empty()) most = std::max(most, part.result_bytes() + part.method->scratch_bytes(machine, part.layer));
+    if (part.is_empty()) continue;
+    const bool is_spread = !part.method->writes_with_room || !runs_by_lines(machine.cpu, layer);
+    most = std::max(most, (is_spread ? part.result_bytes() : 0) + part.method->scratch_bytes(machine, part.layer));
   }
   return most;
 }
@@ -97,6 +109,44 @@ void run_phases(const LayerRun& job) {
   }
 }
 
+// Each phase's lines of that number, of one image. They lie together in the output, and read the same input.
+void run_lines(const LayerRun& job, const Machine& machine, int64_t image, int64_t line, std::byte* scratch) {
+  const auto& [deep, down, across] = job.layer.window.axes;
+  const int64_t outputs = job.layer.shape.outputs;
+  for (Parts part(machine.cpu, job.layer, float_method); part.next();) {
+    Window& window = part.layer.window;
+    if (part.is_empty() || line >= window.axes[1].output) continue;
+    const WindowAxis::Part lines = window.axes[1].part(line, 1);
+    window.batch = 1;
+    window.axes[1] = lines.axis;
+    const std::array<int64_t, 3> first = part.phase().first_output();
+    const int64_t from = (image * down.input + lines.top) * across.input * job.layer.shape.inputs();
+    const int64_t to = ((image * down.output + first[1] + line * down.stride) * across.output + first[2]) * outputs;
+    part.method->run({.machine = machine,
+                      .layer = part.layer,
+                      .packed = job.packed + part.offset,
+                      .input = static_cast<const float*>(job.input) + from,
+                      .residual = nullptr,
+                      .output = static_cast<float*>(job.output) + to,
+                      .scratch = scratch,
+                      .output_room = across.stride * outputs});
+  }
+}
+
+void run_by_lines(const LayerRun& job) {
+  const int64_t lines = divide_up(job.layer.window.axes[1].output, job.layer.window.axes[1].stride);
+  const int64_t batch = job.layer.window.batch;
+  if (lines == 1) {
+    for (int64_t image = 0; image < batch; ++image) run_lines(job, job.machine, image, 0, job.scratch);
+    return;
+  }
+  const int64_t thread_bytes = scratch_bytes<float_method>(job.machine, job.layer) / job.machine.threads->count();
+  job.machine.for_tasks(batch * lines, [&](int thread, int64_t task) {
+    Threads alone;
+    run_lines(job, job.machine.with(alone), task / lines, task % lines, job.scratch + thread * thread_bytes);
+  });
+}
+
 void run_floats(const LayerRun& run) {
   const Convolution job = Convolution::of(run);
   const int64_t channels = job.shape.outputs;
@@ -105,7 +155,7 @@ void run_floats(const LayerRun& run) {
     for (int64_t pixel = 1; pixel < job.window.output_pixels(); ++pixel)
       std::copy_n(job.output, channels, job.output + pixel * channels);
   }
-  run_phases<float_method>(run);
+  (runs_by_lines(job.machine.cpu, run.layer) ? run_by_lines : run_phases<float_method>)(run);
 }
 
 }  // namespace

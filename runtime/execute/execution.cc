@@ -153,7 +153,7 @@ Status Execution::run_node(int index) {
   const Node& node = program_->nodes[index];
   Step& step = steps_[index];
   if (node.op->has(kView)) take_view(index);
-  if (node.op->stretch != nullptr) point_views(index);
+  if (node.op->has(kMovesElements)) point_views(index);
   if (step.has_new_target) PITH_TRY(give_memory(index));
   if (!step.has_work || step.chain_length == 0) return Status::kOk;
   const PoisonedArena arena(arena_);

@@ -94,6 +94,7 @@ class Execution {
     int host = kNoHost;  // The value whose extent it is in, which may be itself.
     int last_use = -1;   // Of a host: the last node that reads anything in it.
     int64_t offset = 0;  // Bytes into that extent, or for a view into its op's input.
+    int readers = 0;     // Of its elements.
     bool is_view = false;
     bool is_chosen = false;          // It lies within another, or is made of parts that lie in it.
     bool needs_dense = false;        // Some reader takes no room at all.
@@ -173,8 +174,10 @@ class Execution {
   [[nodiscard]] bool touches_chosen_place(int index) const;
   [[nodiscard]] bool can_lie_within(int value, const Tensor& whole, int axis) const;
   void place_plainly(int index);
-  void find_dense_needs(int index);
+  void find_readers(int index);
   void place_parts(int index, int end);
+  void make_view(int value, int host, int64_t offset);
+  void place_rows(int index);
   void place_views(int index);
   void choose_places(const Stage& stage);
   void point_views(int index);

@@ -2,8 +2,9 @@
 //
 // - A part of a Concat is made where it belongs in the whole, and the Concat passes over it.
 // - What a Split or a Slice gives is left where it is in their input.
+// - A Gather of rows that only a Linear reads does not run. The layer reads them through the list.
 //
-// Either way a tensor lies in the extent of another, its host, which lasts until all in it have been read. Such
+// In each case a tensor lies in the extent of another, its host, which lasts until all in it have been read. Such
 // a tensor is dense if the axes before the one that is cut have size 1, and then any op can write and read it.
 // Otherwise it has the whole's `room` along that axis, and every op that touches it has to take that.
 //
@@ -41,14 +42,18 @@ bool Execution::touches_chosen_place(int index) const {
   const Node& node = program_->nodes[index];
   return std::ranges::any_of(slots_.subspan(node.first_output, node.output_count),
                              [](const Slot& slot) { return slot.place.is_chosen; }) ||
-         std::ranges::any_of(node.inputs, [&](int32_t input) { return input >= 0 && slots_[input].place.is_chosen; });
+         std::ranges::any_of(node.inputs, [&](int32_t input) {
+           return input >= 0 && slots_[program_->values[input].root].place.is_chosen;
+         });
 }
 
-void Execution::find_dense_needs(int index) {
+void Execution::find_readers(int index) {
   const Node& node = program_->nodes[index];
-  const uint32_t layouts = node.op->has(kReadsOnlyShape) ? kJoins : layouts_of(index);
+  const uint32_t layouts = layouts_of(index);
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (node.inputs[i] < 0 || (layouts & kJoins) != 0) continue;
+    if (node.inputs[i] < 0 || node.op->has(kReadsOnlyShape)) continue;
+    if (!node.op->has(kView)) ++slots_[program_->values[node.inputs[i]].root].place.readers;
+    if ((layouts & kJoins) != 0) continue;
     Place& place = slots_[node.inputs[i]].place;
     place.needs_even_pixels = true;
     place.needs_dense = place.needs_dense || i > 0 || (layouts & kReadsWithRoom) == 0;
@@ -88,6 +93,34 @@ void Execution::place_parts(int index, int end) {
   }
 }
 
+// `offset` is into the first input of the node that makes it, whose host is given.
+void Execution::make_view(int value, int host, int64_t offset) {
+  Place& place = slots_[value].place;
+  place.host = host;
+  place.offset = offset;
+  place.is_chosen = place.is_view = true;
+  if (host != kNoHost) slots_[host].place.last_use = std::max(slots_[host].place.last_use, place.last_use);
+}
+
+void Execution::place_rows(int index) {
+  const Node& node = program_->nodes[index];
+  const Call& gather = steps_[index].call;
+  const Place& place = slots_[node.first_output].place;
+  if (place.host != node.first_output || place.readers != 1 || !program_->values[node.inputs[1]].follows_shapes ||
+      (layouts_of(place.last_use) & kReadsRowList) == 0)
+    return;
+  Call& reader = steps_[place.last_use].call;
+  const Shape& source = gather.input(0).shape;
+  // Otherwise the Gather runs, and counts from the end or names the index.
+  const auto is_plain = [&](int64_t row) { return row >= 0 && row < source[source.rank - 2]; };
+  if (program_->values[program_->nodes[place.last_use].inputs[0]].root != node.first_output ||
+      reader.input(0).shape.back() != source.back() || !std::ranges::all_of(gather.input(1).integers(), is_plain))
+    return;
+  reader.parts = gather.inputs.first(1);
+  reader.row_list = &gather.input(1);
+  make_view(node.first_output, host_of(node.inputs[0]), 0);
+}
+
 void Execution::place_views(int index) {
   constexpr int64_t kLeastShare = 4;  // A view that is less than one over this of its whole may not keep that alive.
   const Node& node = program_->nodes[index];
@@ -98,24 +131,21 @@ void Execution::place_views(int index) {
     Slot& slot = slots_[value];
     const bool is_cheap = host == kNoHost || slot.place.last_use <= slots_[host].place.last_use ||
                           kLeastShare * slot.tensor.count() >= whole.count();
-    if (is_cheap && can_lie_within(value, whole, stretch.axis)) {
-      slot.place.host = host;
-      slot.place.offset = lay_within(whole, stretch, slot.tensor);
-      slot.place.is_chosen = slot.place.is_view = true;
-      if (host != kNoHost) slots_[host].place.last_use = std::max(slots_[host].place.last_use, slot.place.last_use);
-    }
+    if (is_cheap && can_lie_within(value, whole, stretch.axis))
+      make_view(value, host, lay_within(whole, stretch, slot.tensor));
     stretch.start += slot.tensor.shape[stretch.axis];
   }
 }
 
 void Execution::choose_places(const Stage& stage) {
-  for (int i = stage.begin; i < stage.end; ++i) find_dense_needs(i);
+  for (int i = stage.begin; i < stage.end; ++i) find_readers(i);
   // Backwards, so that the parts of a part go straight into the outermost whole.
   for (int i = stage.end; i-- > stage.begin;) {
     if ((layouts_of(i) & kJoins) != 0) place_parts(i, stage.end);
   }
   for (int i = stage.begin; i < stage.end; ++i) {
     const Op& op = *program_->nodes[i].op;
+    if ((layouts_of(i) & kListsRows) != 0) place_rows(i);
     if (op.stretch != nullptr && steps_[i].has_work && (layouts_of(i) & kJoins) == 0) place_views(i);
   }
 }

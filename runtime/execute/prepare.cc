@@ -98,6 +98,7 @@ int64_t Execution::lay_out(const Stage& stage, Aim aim) {
   for (int i = stage.begin; i < stage.end; ++i) {
     steps_[i].strip_nodes = 0;
     steps_[i].call.parts = {};
+    steps_[i].call.row_list = nullptr;
     place_plainly(i);
   }
   // Strips cut plain tensors, and a decoder's step could not keep its plan.

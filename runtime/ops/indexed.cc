@@ -148,7 +148,16 @@ Status gather_narrow(const Call& call, const kernels::NarrowMatrix& table) {
   return Status::kOk;
 }
 
+uint32_t gather_layouts(const Call& call) {
+  const auto& selection = call.kept<Selection>();
+  const Shape& x = call.input(0).shape;
+  const bool lists_rows =
+      call.packed == nullptr && selection.indexing == Indexing::Slices && selection.axis == x.rank - 2;
+  return lists_rows ? kListsRows : 0;
+}
+
 Status run_gather(Call& call) {
+  if (call.output().data == call.input(0).data) return Status::kOk;
   if (call.packed != nullptr) return gather_narrow(call, *static_cast<const kernels::NarrowMatrix*>(call.packed));
   const int64_t element_bytes = call.output().element_bytes();
   if (const auto& selection = call.kept<Selection>(); selection.indexing == Indexing::Elements) {
@@ -201,7 +210,8 @@ extern const Op kGatherOp = {.operands = {kAnyType | kStaysStored, kIndex},
                              .infer = infer_gather,
                              .load = load_gather,
                              .prepare = prepare<format::Gather>,
-                             .run = run_gather};
+                             .run = run_gather,
+                             .layouts = gather_layouts};
 extern const Op kScatterOp = {.operands = {kAnyType | kMayOverwrite, kIndex, kAnyType | kLikeFirst},
                               .state_bytes = sizeof(Selection),
                               .check = check_scatter,

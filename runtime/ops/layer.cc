@@ -177,6 +177,10 @@ void run_layer(const Call& call, const kernels::Quantization& from, const float*
                                  map,
                                  list_parts(parts, room),
                                  call.output().room};
+  if (call.row_list != nullptr) {
+    room[0].list = call.row_list->integers();
+    room[0].image_pixels = parts[0]->shape[parts[0]->rank() - 2];
+  }
   if (!state.layer.has_background || !run.parts.empty() || !kernels::run_around_background(*state.method, run))
     state.method->run(run);
 }
@@ -220,8 +224,9 @@ bool layer_reads_parts(const Call& call, std::span<Tensor* const> parts) {
 uint32_t layer_layouts(const Call& call) {
   const auto& state = call.kept<LayerState>();
   if (state.layer.has_background) return 0;
+  const uint32_t reading = kReadsWithRoom | (call.input(1).rank() == 2 ? kReadsRowList : 0);
   return (state.method->writes_with_room && call.optional(3) == nullptr ? kWritesWithRoom : 0) |
-         (layer_reads_parts(call, call.inputs.first(1)) ? kReadsWithRoom : 0);
+         (layer_reads_parts(call, call.inputs.first(1)) ? reading : 0);
 }
 
 void run_layer_band(const Call& call, const Band& band, const kernels::Quantization& from, const float* residual) {

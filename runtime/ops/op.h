@@ -78,6 +78,8 @@ struct Call {
   const Portion* portion = nullptr;
   // If there are any, the first input was never made, and these hold its channels in turn.
   std::span<Tensor* const> parts;
+  // If there is one, the first input is these rows of the one part, from each image of that.
+  const Tensor* row_list = nullptr;
 
   template <typename Table>
   [[nodiscard]] const Table& as() const {
@@ -180,10 +182,13 @@ inline constexpr uint32_t kSizesItself = 4;    // The outputs' sizes depend on d
 inline constexpr uint32_t kMovesElements = 8;  // Output elements are copies of elements of the data inputs.
 inline constexpr uint32_t kVaries = 16;        // It gives other results at each run.
 
-// Where a prepared node can take a tensor with room (execute/placement.cc).
-inline constexpr uint32_t kWritesWithRoom = 1;  // Along the last axis of its output.
-inline constexpr uint32_t kReadsWithRoom = 2;   // Along the last axis of its first input.
-inline constexpr uint32_t kJoins = 4;           // Along any axis of its inputs, which are the parts of its output.
+// What a prepared node can take besides dense tensors (execute/placement.cc).
+inline constexpr uint32_t kWritesWithRoom = 1;  // Room along the last axis of its output.
+inline constexpr uint32_t kReadsWithRoom = 2;   // Room along the last axis of its first input.
+inline constexpr uint32_t kJoins = 4;           // Room along any axis of its inputs, which are the parts of its output.
+// Its output is rows of its first input, which the second lists. run() must pass over a view of that input.
+inline constexpr uint32_t kListsRows = 8;
+inline constexpr uint32_t kReadsRowList = 16;
 
 // Where the first of some consecutive parts lies in a whole.
 struct Stretch {

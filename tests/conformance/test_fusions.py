@@ -151,6 +151,15 @@ REWRITES = {
         lambda g, x: g.Relu(g.ConvTranspose(x, g.noise(12, 3, 2, 3), g.noise(3), strides=[2, 3])),
         "Conv Transpose",
     ),
+    "two narrow upsamplings": (
+        lambda g, x: g.ConvTranspose(
+            g.Relu(g.ConvTranspose(x, g.noise(12, 5, 2, 3) / 3, g.noise(5), strides=[2, 3])),
+            g.noise(5, 2, 3, 2),
+            g.noise(2),
+            strides=[3, 2],
+        ),
+        "Conv Conv Transpose",
+    ),
     "a scale and an offset": (
         lambda g, x: g.Conv(g.Sub(g.noise(12, 1, 1), g.Mul(x, np.float32(-1.5))), g.noise(2, 12, 2, 2)),
         "Conv",

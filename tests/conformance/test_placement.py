@@ -111,3 +111,14 @@ def test_random_cuts_and_joins_at_changing_sizes(seed):
     for batch in (1, 3, 1, 2, 0, 1):
         feed = {values[0][0]: g.noise(batch, 6, 32)}
         assert_close(session.run(None, feed), expected.run(None, feed), 2e-5)
+
+
+@pytest.mark.parametrize("sizes", [(2000,), (40, 50)])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_transposed_convolution_writes_its_phases_in_place(sizes, threads):
+    g = Graph()
+    rank = len(sizes)
+    weights = g.noise(4, 64, *[3] * rank) / 3
+    y = g.ConvTranspose(g.input((2, 4, *sizes)), weights, g.noise(64), strides=[2] * rank, pads=[1] * 2 * rank)
+    output_bytes = 2 * 64 * 2000 * 2**rank * 4
+    assert arena_bytes(g, g.GlobalMaxPool(g.Relu(y)), threads=threads) < 1.15 * output_bytes

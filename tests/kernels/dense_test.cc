@@ -182,6 +182,10 @@ TEST_CASE("transposed convolution equals a plain loop") {
     const int rank = 1 + seed % 3;
     const FilterShape shape = random_shape(random, rank);
     Window window = random_window(random, shape, rank, 6);
+    if (seed % 2 == 0) {  // Long lines are written in place.
+      window.axes[2].input += 24 * window.axes[2].stride;
+      window.axes[2].output += 24;
+    }
     for (WindowAxis& axis : window.axes) std::swap(axis.input, axis.output);
     check_method(RandomLayer(random, shape, window, true), kTransposedMethod);
   }
