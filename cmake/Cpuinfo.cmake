@@ -22,7 +22,7 @@ add_library(pith_cpuinfo OBJECT ${sources} "${PROJECT_SOURCE_DIR}/kernels/platfo
 target_include_directories(pith_cpuinfo PRIVATE "${PROJECT_SOURCE_DIR}")
 target_include_directories(pith_cpuinfo SYSTEM PUBLIC "${cpuinfo_source}/include" PRIVATE "${cpuinfo_source}/src")
 target_compile_definitions(pith_cpuinfo PRIVATE CPUINFO_LOG_LEVEL=0 _GNU_SOURCE)
-target_compile_options(pith_cpuinfo PRIVATE ${pith_silence} $<$<NOT:$<BOOL:${MSVC}>>:-Os>)
+target_compile_options(pith_cpuinfo PRIVATE ${pith_silence} $<$<NOT:$<BOOL:${MSVC}>>:$<IF:$<C_COMPILER_ID:Clang>,-Oz,-Os>>)
 if(MINGW)
   target_compile_options(pith_cpuinfo PRIVATE "-Dmax(a,b)=((a)>(b)?(a):(b))") # MinGW's headers withhold it.
   target_compile_definitions(pith_cpuinfo PRIVATE __USE_MINGW_ANSI_STDIO=0) # Its one snprintf would link 20 kB.
