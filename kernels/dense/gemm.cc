@@ -46,7 +46,9 @@ void multiply_slice(const Cpu& cpu, const Microkernels& kernels, const float* we
 // The tiles of rows in a block.
 int64_t block_tiles(const Convolution& job, const Panels& panels, bool is_far) {
   constexpr int64_t kNearTiles = 32;  // Enough to make a task worth its start.
-  if (!is_far) return kNearTiles;
+  // No input stays in the cache beside a panel this large, so a small block would only read the weights more often.
+  if (!is_far || outgrow_cache(job.machine.cpu, panels.offset(panels.kernels.columns()) * int64_t{sizeof(float)}))
+    return kNearTiles;
   const int64_t strides = job.window.axes[1].stride * job.window.axes[2].stride;
   const int64_t pixel_bytes = job.shape.group_inputs * std::min(strides, job.shape.taps()) * int64_t{sizeof(float)};
   return std::max(kFewestFarTiles, job.machine.cpu.l2_bytes / 2 / pixel_bytes / panels.kernels.rows());

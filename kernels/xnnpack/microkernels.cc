@@ -96,9 +96,10 @@ const Family& choose(const Cpu& cpu, int64_t outputs, int64_t depth) {
   if (!is_avx512 && padded(narrow) == 24) return kAvx2Triple;
   // A narrow tile loads once for each multiplication, which costs it about a fifth of its speed.
   if (padded(narrow) * 5 < padded(usual) * 4) return narrow;
-  // A wide panel has to stay in the cache beside the next one and the input.
-  const bool fits = depth * kAvx512Wide.columns * int64_t{sizeof(float)} <= cpu.l2_bytes / 2;
-  return is_avx512 && fits && padded(kAvx512Wide) * 16 <= padded(usual) * 17 ? kAvx512Wide : usual;
+  // A wide panel has to stay in the cache. On Ice Lake it gains up to three quarters of that, and with a fourteenth of
+  // padding, which is little lost on a core with one AVX-512 unit.
+  const bool fits = depth * kAvx512Wide.columns * int64_t{sizeof(float)} <= cpu.l2_bytes / 4 * 3;
+  return is_avx512 && fits && padded(kAvx512Wide) * 14 <= padded(usual) * 15 ? kAvx512Wide : usual;
 }
 
 #else
