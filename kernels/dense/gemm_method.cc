@@ -7,7 +7,13 @@
 namespace pith::kernels {
 namespace {
 
-Panels group_panels(const Cpu& cpu, const FilterShape& shape) { return {cpu, shape.group_outputs(), shape.depth()}; }
+// Half of an AVX-512 vector of outputs takes 0.55 of the time in AVX2's tile (Ice Lake). A filter of one line keeps
+// whole vectors, since other kernels read its panels too.
+Panels group_panels(Cpu cpu, const FilterShape& shape) {
+  if (cpu.isa == Isa::kAvx512 && 2 * shape.group_outputs() <= cpu.lanes() && shape.taps() > shape.kernel[2])
+    cpu.isa = Isa::kAvx2;
+  return {cpu, shape.group_outputs(), shape.depth()};
+}
 
 bool supports(const Cpu& /*cpu*/, const Layer& layer) { return !layer.is_transposed; }
 

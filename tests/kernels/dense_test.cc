@@ -175,6 +175,15 @@ TEST_CASE("1-D Winograd equals a plain loop") {
   }
 }
 
+TEST_CASE("a filter of eight outputs is not padded to a longer vector") {
+  Random random(1);
+  const FilterShape shape = {8, 5, 1, {1, 3, 3}};
+  const RandomLayer layer(random, shape, random_window(random, shape, 2));
+  CHECK(kGemmMethod.packed_bytes(detect_cpu(), layer.layer()) ==
+        kGemmMethod.packed_bytes(detect_cpu(Isa::kAvx2), layer.layer()));
+  check_method(layer, kGemmMethod);
+}
+
 TEST_CASE("transposed convolution equals a plain loop") {
   for (int seed = 0; seed < rounds(60); ++seed) {
     CAPTURE(seed);
