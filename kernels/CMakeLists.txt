@@ -19,7 +19,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT MSVC AND pith_family STREQUAL 
     "SHELL:-mllvm -enable-epilogue-vectorization=false" "SHELL:-mllvm -force-vector-interleave=1"
     "SHELL:-mllvm -tail-dup-placement=false" "SHELL:-mllvm -unswitch-threshold=0")
   # These have much code around their hot loops. It is optimized for size, but the loops over a tile still unroll as at -O3.
-  set_property(SOURCE dense/attention.cc dense/deformable.cc dense/few_outputs_method.cc dense/pool.cc dense/recurrent.cc
+  set_property(SOURCE dense/attention.cc dense/deformable.cc dense/few_outputs_method.cc dense/gemm.cc
+    dense/pool.cc dense/recurrent.cc
     dense/winograd_1d_method.cc dense/winograd_method.cc integer/clipped_method.cc integer/clipping.cc
     integer/gemm_method.cc integer/lookup.cc integer/matmul.cc integer/max_pool.cc integer/requantize.cc
     integer/slabs.cc integer/table.cc integer/winograd_method.cc narrow/matrix.cc

@@ -14,7 +14,9 @@ HWY_BEFORE_NAMESPACE();
 namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kPixels = 4;
+// A tile has eight sums. With 32 registers, a wide kernel takes fewer loads if they all lie along the line.
+constexpr bool is_long_tile(int width) { return width == 7 && kLanes == 16; }
+constexpr int64_t tile_pixels(int width) { return is_long_tile(width) ? 8 : 4; }
 constexpr int64_t kChannels = depthwise_block(kLanes);
 
 // A row of input under a row of taps.
@@ -35,7 +37,7 @@ struct LineJob {
 };
 
 // kWidth and kStride are the kernel's along the line, or zero if it has no copy of its own.
-template <int kWidth, int kStride, bool kBorder, int kVectors>
+template <int kWidth, int kStride, bool kBorder, int kPixels, int kVectors>
 HWY_INLINE void accumulate(const LineJob& job, const float* row, int64_t start, const float* weights,
                            Vec (&sums)[kPixels][kVectors]) {
   const auto pixel = [&](int64_t column, int vector) HWY_ATTR {
@@ -59,7 +61,7 @@ HWY_INLINE void accumulate(const LineJob& job, const float* row, int64_t start, 
       HWY_UNROLL(16)
       for (int column = 0; column < (kPixels - 1) * kStride + kWidth; ++column) {
         const Vec x = pixel(column, v);
-        HWY_UNROLL(4)
+        HWY_UNROLL(8)
         for (int p = 0; p < kPixels; ++p) {
           const int tap = column - p * kStride;
           if (tap >= 0 && tap < kWidth)
@@ -72,6 +74,7 @@ HWY_INLINE void accumulate(const LineJob& job, const float* row, int64_t start, 
 
 template <int kWidth, int kStride, bool kBorder, int kVectors>
 HWY_INLINE void compute_tile(const LineJob& job, int64_t x, int64_t channel, const float* block) {
+  constexpr int64_t kPixels = tile_pixels(kWidth);
   Vec sums[kPixels][kVectors];
   for (auto& pixel : sums) {
     for (int v = 0; v < kVectors; ++v) pixel[v] = load(block + v * kLanes);
@@ -81,7 +84,7 @@ HWY_INLINE void compute_tile(const LineJob& job, int64_t x, int64_t channel, con
   for (int64_t i = 0; i < job.row_count; ++i) {
     accumulate<kWidth, kStride, kBorder>(job, job.rows[i].input + channel, start, block + job.rows[i].weights, sums);
   }
-  HWY_UNROLL(4)
+  HWY_UNROLL(8)
   for (int p = 0; p < kPixels; ++p) {
     if (kBorder && x + p >= job.axis.output) break;
     for (int v = 0; v < kVectors; ++v) {
@@ -104,14 +107,22 @@ template <int kWidth, int kStride, bool kBorder>
 HWY_INLINE void compute_pixels(const LineJob& job, const LineJob& shared, int64_t x) {
   const float* block = job.packed;
   int64_t channel = 0;
-  for (; channel + kChannels <= job.channels; channel += kChannels, block += job.block_floats) {
-    compute_tile<kWidth, kStride, kBorder, 2>(job, x, channel, block);
+  if constexpr (is_long_tile(kWidth)) {
+    HWY_UNROLL(1)
+    for (; channel < job.channels; channel += kLanes)
+      compute_tile<kWidth, kStride, kBorder, 1>(job, x, channel,
+                                                block + channel / kChannels * job.block_floats + channel % kChannels);
+  } else {
+    for (; channel + kChannels <= job.channels; channel += kChannels, block += job.block_floats) {
+      compute_tile<kWidth, kStride, kBorder, 2>(job, x, channel, block);
+    }
+    if (channel < job.channels) compute_last_channels<kBorder>(shared, x, channel, block);
   }
-  if (channel < job.channels) compute_last_channels<kBorder>(shared, x, channel, block);
 }
 
 template <int kWidth, int kStride>
 HWY_NOINLINE void compute_line(const LineJob& shared, int64_t begin, int64_t end) {
+  constexpr int64_t kPixels = tile_pixels(kWidth);
   const LineJob job = shared;  // A copy, which the stores to the output cannot alias.
   for (int64_t x = begin; x < end; x += kPixels) {
     const int64_t last = x + kPixels - 1;
