@@ -1,5 +1,6 @@
 """PyTorch networks for the benchmark suite, and how they are exported."""
 
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,6 +15,34 @@ class PoolAndFlatten(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = torch.cat([nn.functional.adaptive_max_pool2d(x, 1), nn.functional.adaptive_avg_pool2d(x, 1)], 1)
         return x.view(x.size(0), -1)
+
+
+class DenseBlock(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.growers = nn.ModuleList(nn.Conv2d(inputs, 16, 3, padding=1) for inputs in (32, 48, 64))
+        self.mix = nn.Conv2d(80, 32, 3, padding=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        seen = [x]
+        for grow in self.growers:
+            seen.append(nn.functional.leaky_relu(grow(torch.cat(seen, 1)), 0.2))
+        return x + 0.2 * self.mix(torch.cat(seen, 1))
+
+
+class Upscaler(nn.Module):
+    """Doubles a picture's size with two of ESRGAN's residual dense blocks."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        conv = partial(nn.Conv2d, kernel_size=3, padding=1)
+        self.first = conv(3, 32)
+        self.trunk = nn.Sequential(DenseBlock(), DenseBlock(), conv(32, 32))
+        self.last = nn.Sequential(nn.Upsample(scale_factor=2), conv(32, 32), nn.LeakyReLU(0.2), conv(32, 3))
+
+    def forward(self, picture: Tensor) -> Tensor:
+        x = self.first(picture)
+        return self.last(x + self.trunk(x))
 
 
 def fastai_resnet34() -> nn.Module:

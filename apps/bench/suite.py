@@ -151,6 +151,8 @@ PRUNED: dict[str, Builder] = {
     "minilm_90_4x1": partial(pruned_minilm, 0.9, 4),
     "minilm_90_1x1": partial(pruned_minilm, 0.9, 1),
 }
+# The race under a budget frees its height and width.
+LARGE: dict[str, Builder] = {"upscaler_1080p": partial(untrained, networks.Upscaler, shape=(1, 3, 36, 64))}
 INT8: dict[str, Builder] = {
     "resnet50_int8": partial(int8, DENSE["resnet50"]),
     "mobilenet_v2_int8": partial(int8, DENSE["mobilenet_v2"]),
@@ -168,4 +170,4 @@ def write(builders: dict[str, Builder], root: Path, names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    write(DENSE | PRUNED | INT8, Path(sys.argv[1]), sys.argv[2:])
+    write(DENSE | PRUNED | LARGE | INT8, Path(sys.argv[1]), sys.argv[2:])

@@ -343,6 +343,12 @@ int Execution::place_strips(int first, const Stage& stage, Aim aim, int& next_tr
   int begin = hot;
   for (int i = hot; i >= first && live_before(begin) > little; --i)
     begin = live_before(i) < live_before(begin) ? i : begin;
+  // What crosses an end makes the strips thinner, and each strip slides the skip connections. So under a budget one
+  // more node joins if it spares most of that, as a picture's transposes do.
+  const auto spares = [&](int64_t crossing, int64_t beyond) {
+    return aim.counts_scratch && 8 * crossing > aim.most_bytes && 2 * beyond < crossing;
+  };
+  if (begin > first && spares(live_before(begin), live_before(begin - 1))) --begin;
   if (begin > first) {
     next_try = begin;
     return first;
@@ -351,6 +357,7 @@ int Execution::place_strips(int first, const Stage& stage, Aim aim, int& next_tr
   for (int i = hot; i < end && (steps_[last].live_bytes > little || is_too_large(i)); ++i) {
     if (is_too_large(i) || steps_[i].live_bytes < steps_[last].live_bytes) last = i;
   }
+  if (last + 1 < end && spares(steps_[last].live_bytes, steps_[last + 1].live_bytes)) ++last;
   while (program_->nodes[last].follows_shapes || !steps_[last].has_work) {
     if (--last < first) return first;
   }

@@ -150,3 +150,13 @@ def test_a_vocoder_runs_in_strips_of_time():
     session = pith.InferenceSession(model, activation_bytes=2_000_000)
     assert_close(session.run(None, g.feed), reference(model).run(None, g.feed), 2e-5)
     assert session.activation_bytes <= 2_000_000
+
+
+def test_the_transpose_of_a_large_picture_joins_the_strips(tmp_path):
+    g = Graph()
+    y = u_net(g, g.input((1, 3, 800, 120)))[0]
+    g.check(y, activation_bytes=7_000_000)
+    trace = tmp_path / "trace.json"
+    command("bench", g.save(tmp_path / "m.onnx", y), "--seconds", 0, "--activation-bytes", "7MB", "--trace", trace)
+    events = json.loads(trace.read_text())["traceEvents"]
+    assert [event["cat"] for event in events].count("Transpose") > 4
