@@ -36,7 +36,8 @@ def test_the_dll_stands_alone(unpacked, target):
         own = "api-ms-win-crt-" if target == "windows-arm64" else "msvcrt.dll"
         return {name for name in imports_of(binary) if not name.startswith(own)}
 
-    assert others(dll) == {"kernel32.dll"}
+    # Arm Windows names its cores only in the registry.
+    assert others(dll) == {"kernel32.dll", *(["advapi32.dll"] if target == "windows-arm64" else [])}
     assert all(others(package / name) <= {"kernel32.dll", "shell32.dll", "advapi32.dll"} for name in BINARIES)
     exports = re.findall(r"Name: (\S+)", output_of("llvm-readobj-19", "--coff-exports", dll))
     assert set(exports) == set(
