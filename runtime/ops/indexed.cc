@@ -157,7 +157,8 @@ uint32_t gather_layouts(const Call& call) {
 }
 
 Status run_gather(Call& call) {
-  if (call.output().data == call.input(0).data) return Status::kOk;
+  // It is a view. An empty input may have the output's address too, but then every index is wrong.
+  if (call.output().data == call.input(0).data && call.input(0).count() > 0) return Status::kOk;
   if (call.packed != nullptr) return gather_narrow(call, *static_cast<const kernels::NarrowMatrix*>(call.packed));
   const int64_t element_bytes = call.output().element_bytes();
   if (const auto& selection = call.kept<Selection>(); selection.indexing == Indexing::Elements) {

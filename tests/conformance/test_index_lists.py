@@ -130,3 +130,12 @@ def test_tuples_that_count_through_an_axis_select_blocks(tmp_path, ranges, left,
     y = g.GatherND(x, tuples) if op == "GatherND" else g.ScatterND(x, tuples, g.input(tuples.shape[:-1]), reduction=op)
     g.check(y)
     assert left in packed_graph(g, tmp_path, y)
+
+
+@pytest.mark.parametrize("rows", [0, 3])
+def test_a_listed_row_that_is_not_there_is_named(rows):
+    g = Graph()
+    x = g.Softmax(g.input((2, rows, CHANNELS), [2, "R", CHANNELS]))
+    y = linear(g, g.Gather(x, np.array([3, 0]), axis=1))
+    with pytest.raises(pith.Error, match="index 3 is out of range"):
+        pith.InferenceSession(g.model(y)).run(None, g.feed)
