@@ -131,21 +131,28 @@ TEST_CASE("depthwise convolution equals a plain loop") {
   }
 }
 
-TEST_CASE("3x3, 5x5 and 7x7 depthwise convolution equals a plain loop, however it is padded") {
+TEST_CASE("3x3 and 5x5 depthwise convolution equals a plain loop, however it is padded") {
   for (int seed = 0; seed < rounds(160); ++seed) {
     CAPTURE(seed);
     Random random(seed);
     const int64_t channels = random.between(2, 70);
-    const int64_t side = seed % 8 == 1 ? 7 : seed % 2 == 0 ? 3 : 5;
+    const int64_t side = seed % 2 == 0 ? 3 : 5;
     Window window = {random.between(1, 2)};
     for (WindowAxis& axis : std::span(window.axes).subspan(1))
-      axis = {random.between(1, side == 7 ? 30 : 14),
-              random.between(1, side == 7 ? 24 : 9),
-              side,
-              1 + seed / 2 % 2,
-              1,
-              random.between(-1, side)};
+      axis = {random.between(1, 14), random.between(1, 9), side, 1 + seed / 2 % 2, 1, random.between(-1, side)};
     check_method(RandomLayer(random, {channels, 1, channels, {1, side, side}}, window), kDepthwiseMethod);
+  }
+}
+
+TEST_CASE("7x7 depthwise convolution equals a plain loop, on lines of several tiles") {
+  for (int seed = 0; seed < rounds(20); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int64_t channels = random.between(2, 70);
+    Window window = {random.between(1, 2)};
+    for (WindowAxis& axis : std::span(window.axes).subspan(1))
+      axis = {random.between(1, 30), random.between(1, 24), 7, 1, 1, random.between(-1, 7)};
+    check_method(RandomLayer(random, {channels, 1, channels, {1, 7, 7}}, window), kDepthwiseMethod);
   }
 }
 
