@@ -1,6 +1,7 @@
 // A transposed convolution, float or integer, as an ordinary convolution for each of its phases. The packed weights are
 // the bias, for the outputs that no tap reaches, and then each phase's.
 #include "kernels/dense/methods.h"
+#include "kernels/dense/panels.h"
 #include "kernels/integer/methods.h"
 #include "kernels/layer/costs.h"
 #include "kernels/layer/phases.h"
@@ -83,7 +84,8 @@ void pack(const Cpu& cpu, const Layer& layer, const Weights& weights, std::byte*
 bool runs_by_lines(const Cpu& cpu, const Layer& layer) {
   constexpr int64_t kShortestLine = 24;  // Input pixels: four tiles.
   const auto& [deep, down, across] = layer.window.axes;
-  const bool has_small_weights = layer.shape.outputs * layer.shape.depth() * int64_t{sizeof(float)} <= cpu.l2_bytes / 2;
+  const bool has_small_weights =
+      !outgrow_cache(cpu, layer.shape.outputs * layer.shape.depth() * int64_t{sizeof(float)});
   return !layer.shape.is_depthwise() && deep.input == 1 && deep.output == 1 && deep.kernel == 1 && deep.pad == 0 &&
          across.input >= kShortestLine && (has_small_weights || down.input == 1);
 }

@@ -145,8 +145,9 @@ void Execution::choose_places(const Stage& stage) {
   }
   for (int i = stage.begin; i < stage.end; ++i) {
     const Op& op = *program_->nodes[i].op;
-    if ((layouts_of(i) & kListsRows) != 0) place_rows(i);
-    if (op.stretch != nullptr && steps_[i].has_work && (layouts_of(i) & kJoins) == 0) place_views(i);
+    const uint32_t layouts = layouts_of(i);
+    if ((layouts & kListsRows) != 0) place_rows(i);
+    if (op.stretch != nullptr && steps_[i].has_work && (layouts & kJoins) == 0) place_views(i);
   }
 }
 
