@@ -67,14 +67,19 @@ std::optional<Repetition> match_repetition(const Value* value) {
 }
 
 // The x of which the value is the last two axes exchanged, by way of a single batch axis.
-Value* before_flat_transpose(const Value* value) {
+Value* before_flat_transpose(Builder& b, const Value* value) {
   const Node* transpose = made_by(viewed_by(value), format::Op::Transpose);
   if (transpose == nullptr || transpose->op.AsTranspose()->permutation != Permutation{0, 2, 1}) return nullptr;
   const Value* flat = transpose->inputs[0];
   Value* x = viewed_by(flat);
-  if (x == nullptr || x->rank() != 4 || flat->shape->slice(1, 3) != x->shape->slice(2, 4)) return nullptr;
+  if (x == nullptr || value->rank() != 4) return nullptr;
+  // Where all sizes are known, the view that gave x its four axes has been joined with the next.
+  const Shape& keys = *value->shape;
+  if (x->rank() != 4 && keys.is_static() && flat->shape->slice(1, 3) == Shape{keys[3], keys[2]})
+    return b.reshape(x, b.integers({keys[0], keys[1], keys[3], keys[2]}));
+  if (x->rank() != 4 || flat->shape->slice(1, 3) != x->shape->slice(2, 4)) return nullptr;
   const Shape& shape = *x->shape;
-  return are_alike(*value->shape, {shape[0], shape[1], shape[3], shape[2]}) ? x : nullptr;
+  return are_alike(keys, {shape[0], shape[1], shape[3], shape[2]}) ? x : nullptr;
 }
 
 class AttentionFolder {
@@ -135,7 +140,7 @@ class AttentionFolder {
   }
 
   bool take_flat_transpose() {
-    Value* keys = has_heads_inside(kKeys) ? nullptr : before_flat_transpose(inputs_[kKeys]);
+    Value* keys = has_heads_inside(kKeys) ? nullptr : before_flat_transpose(b_, inputs_[kKeys]);
     if (keys == nullptr) return false;
     inputs_[kKeys] = keys;
     op_.transpose_keys = !op_.transpose_keys;

@@ -45,14 +45,20 @@ std::optional<HeadRun> run_at_place(Value* operand, bool has_heads_inside) {
     axes = transpose->op.AsTranspose()->permutation;
     return transpose->inputs[0];
   };
-  const Node* squeeze = made_by(operand, format::Op::Squeeze);
+  const Node* squeeze = is_view(operand->producer) ? operand->producer : nullptr;
   const std::optional<Part> part = part_of(squeeze != nullptr ? before_transpose(squeeze->inputs[0]) : operand);
   if (!part || part->size != 1 || part->drops_axis == (squeeze != nullptr) || operand->rank() != 4) return {};
   Value* source = squeeze != nullptr ? part->whole : before_transpose(part->whole);
-  const std::optional<int64_t> dropped = squeeze != nullptr ? only_integer(squeeze->input(1), INT64_MAX) : part->axis;
-  if (source->rank() != 5 || !dropped || *dropped < -5 || *dropped >= 5 || (squeeze != nullptr && part->axis != 2))
-    return {};
-  axes.erase(axes.begin() + (*dropped + 5) % 5);
+  const auto dropped = static_cast<int>(std::ranges::find(axes, 2) - axes.begin());
+  if (source->rank() != 5 || part->axis != (squeeze != nullptr ? 2 : dropped)) return {};
+  if (squeeze != nullptr) {
+    Shape kept;
+    for (int axis = 0; axis < 5; ++axis) {
+      if (axis != dropped) kept.push_back((*squeeze->inputs[0]->shape)[axis]);
+    }
+    if (operand->shape != kept) return {};
+  }
+  axes.erase(axes.begin() + dropped);
   const Shape& shape = *source->shape;
   if (axes != (has_heads_inside ? Permutation{0, 1, 3, 4} : Permutation{0, 3, 1, 4}) || shape[3] < 1 || shape[4] < 1)
     return {};
