@@ -37,6 +37,7 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
   };
   constexpr Pass kPasses[] = {{simplify},
                               {share_sizes, format::Op::Shape},
+                              {simplify, Expand},
                               {merge_duplicates},
                               {correct_phase, Fourier},
                               {recognize_activations},
@@ -55,6 +56,7 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
                               {gather_one_hots, Linear},
                               {recognize_attention, Softmax},
                               {fold_into_attention, Attention},
+                              {hoist_epilogues},
                               {fold_affine},
                               {gather_rows, Linear},
                               {fuse_epilogues},

@@ -75,6 +75,9 @@ void fold_channel_moves(Graph& graph);
 // Moves zero padding into the convolution after it.
 void fold_padding(Graph& graph);
 
+// Moves scales, offsets and activations up past the views and Concats that part them from the layers before.
+void hoist_epilogues(Graph& graph);
+
 // Moves per-channel scales and offsets, as of BatchNorm, into the layer before them. A positive scale also passes an
 // activation that commutes with it.
 void fold_affine(Graph& graph);

@@ -61,6 +61,16 @@ Value* simplify_pad(Builder& b, const Node& node) {
   return has_idle_value ? add_in_place_of(b, node, node.op, with_input(node.inputs, 2, nullptr)) : nullptr;
 }
 
+// An operand needs no Expand to the other's shape, as in `x * gate.expand_as(x)`.
+Value* simplify_binary(Builder& b, const Node& node) {
+  for (size_t side = 0; side < 2; ++side) {
+    const Node* expand = made_by(node.inputs[side], format::Op::Expand);
+    if (expand != nullptr && expand->output()->shape && expand->output()->shape == node.inputs[1 - side]->shape)
+      return b.add(node.op, with_input(node.inputs, side, expand->inputs[0]), 1)[0];
+  }
+  return scaled_by(node.output(), 1);
+}
+
 Value* simplified(Builder& b, const Node& node) {
   if (is_view(&node)) return simplify_view(b, node);
   Value* x = node.input(0);
@@ -73,7 +83,7 @@ Value* simplified(Builder& b, const Node& node) {
     case format::Op::Slice: return keeps_shape(node) && all_equal(node.input(4), 1) ? x : nullptr;
     case format::Op::Expand:
     case format::Op::Tile: return keeps_shape(node) ? x : nullptr;
-    case format::Op::Binary: return scaled_by(node.output(), 1);
+    case format::Op::Binary: return simplify_binary(b, node);
     default: return nullptr;
   }
 }

@@ -120,6 +120,15 @@ def heads(g, x):
     return [g.Conv(x, g.noise(n, 40, 3, 3) / 9, g.noise(n) if n > 1 else None, pads=[1] * 4) for n in (1, 7, 2)]
 
 
+def normalized(g, x, channels):
+    return g.BatchNormalization(x, g.noise(channels), g.noise(channels), g.noise(channels), g.noise(channels) ** 2 + 1)
+
+
+def mixed(g, x):
+    """MixNet's kernels of several sizes."""
+    return [g.Conv(x, g.noise(n, 12, size, size) / size, pads=[size // 2] * 4) for n, size in ((5, 1), (6, 3), (7, 5))]
+
+
 # Each takes a layer's result [N,12,H,W], and gives the ops that should be left, but for arithmetic on shapes.
 REWRITES = {
     "a channel shuffle": (lambda g, x: g.Conv(shuffled(g, x), g.noise(2, 12, 2, 1)), "Conv"),
@@ -168,6 +177,15 @@ REWRITES = {
         lambda g, x: g.Conv(g.Add(x, g.noise(12, 1, 1)), g.noise(2, 12, 2, 2), pads=[1] * 4),
         "Binary Conv",
     ),
+    "a BatchNorm after a Concat": (
+        lambda g, x: g.HardSwish(normalized(g, g.Concat(*mixed(g, x), axis=1), 18)),
+        "Conv Conv Conv Concat",
+    ),
+    "a Concat with a part that is read again": (
+        lambda g, x: g.Relu(g.Concat(*mixed(g, x), x, axis=1)),
+        "Conv Conv Conv Concat Unary",
+    ),
+    "an expanded gate": (lambda g, x: g.Mul(x, g.Expand(g.ReduceMax(x, [2, 3]), g.Shape(x))), "Reduce Binary"),
     "heads": (heads, "Conv Conv Split Transpose Transpose"),
 }
 
@@ -193,6 +211,24 @@ def test_a_vision_transformer_keeps_its_tokens_channels_last(tmp_path):
         x = g.Add(x, g.MatMul(g.Tanh(x), g.noise(16, 16) / 4))
     g.check(x)
     assert ops_of(g.model(x), tmp_path).count("Transpose") == 1
+
+
+@pytest.mark.parametrize("declared", [None, ["N", "T", 24]])
+def test_a_layer_takes_its_epilogue_through_views(declared, tmp_path):
+    """LeViT's BatchNorm of tokens."""
+    g = Graph()
+    x = g.input((2, 5, 24), declared)
+    y = g.Reshape(normalized(g, g.Flatten(g.MatMul(x, g.noise(24, 24) / 5), axis=2), 24), g.Shape(x))
+    y = g.Tanh(g.Reshape(g.Add(y, x), [0, 0, 4, 6]))
+    g.check(y)
+    assert not {"Binary", "Unary", "Elementwise"} & set(ops_of(g.model(y), tmp_path))
+
+
+def test_a_scale_for_other_channels_stays_after_its_view(tmp_path):
+    g = Graph()
+    y = g.Mul(g.Reshape(g.MatMul(g.input((6, 24)), g.noise(24, 4)), [4, 6]), g.noise(6))
+    g.check(y)
+    assert ops_of(g.model(y), tmp_path) == ["Linear", "Reshape", "Binary"]
 
 
 def projected(g, x, outputs=32):
@@ -249,6 +285,16 @@ def test_queries_keys_and_values_are_one_product(name, rows, tmp_path):
     ops = ops_of(g.model(y), tmp_path)
     assert ops.count("Linear") == products
     assert set(ops) <= {"Linear", "Reshape", "Attention", "Unary"}
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_keys_that_torch_export_transposes_by_way_of_three_axes(batch, tmp_path):
+    g = Graph()
+    queries, keys, values = PROJECTIONS["unbinding"][0](g, g.input((batch, 7, 24)))
+    keys = g.Reshape(g.Transpose(g.Reshape(keys, [-1, 7, 8]), perm=[0, 2, 1]), [batch, 4, 8, 7])
+    y = g.Transpose(g.MatMul(g.Softmax(g.MatMul(queries, keys), axis=-1), values), perm=[0, 2, 1, 3])
+    g.check(y)
+    assert set(ops_of(g.model(y), tmp_path)) == {"Linear", "Reshape", "Attention"}
 
 
 def test_attention_takes_a_mask_for_each_window(tmp_path):
