@@ -9,6 +9,8 @@ struct pith_gemm_params {
   float max;
   uintptr_t prefetch_address;
   uintptr_t prefetch_step;
+  uintptr_t weights_rewind;  // Bytes, as the next. See PITH_NEXT_TILE.
+  uintptr_t input_step;
   uint8_t needs_max;  // The bound that this instruction applies, here the lower one, is finite.
   uint8_t needs_min;
 };
@@ -36,3 +38,9 @@ struct pith_gemm_params {
       continue;                               \
     }                                         \
   }
+
+// Stands at the end of the loop over panels. With these two figures above zero, that loop stays with one panel and goes
+// down the rows instead. A shallow layer of NR outputs otherwise spends a fifth of its time entering the microkernel.
+#define PITH_NEXT_TILE                                                                                        \
+  w = (const float*)((const char*)w - ((const struct pith_gemm_params*)(const void*)params)->weights_rewind); \
+  a_offset += ((const struct pith_gemm_params*)(const void*)params)->input_step;

@@ -35,7 +35,8 @@ struct Tile {
 
 struct Microkernels::Family {
   int columns;
-  Tile tiles[5];  // Tallest first, down to one row.
+  Tile tiles[5];              // Tallest first, down to one row.
+  bool has_additions = true;  // On x86: those of additions.h, in the tiles of more than one row.
 
   [[nodiscard]] const Tile& tile_for(int64_t rows) const {
     const Tile* tile = tiles;
@@ -53,7 +54,7 @@ using Family = Microkernels::Family;
 #if XNN_ARCH_X86
 
 // There are only eight vector registers.
-constexpr Family kSse = {8, {TILE(3, 8, sse_load1), TILE(1, 8, sse_load1)}};
+constexpr Family kSse = {8, {TILE(3, 8, sse_load1), TILE(1, 8, sse_load1)}, false};
 constexpr Family kAvx2 = {16, {TILE(3, 16, fma3_broadcast), TILE(1, 16, fma3_broadcast)}};
 
 const Family& choose(const Cpu& cpu, int64_t /*outputs*/, int64_t /*depth*/) {
@@ -65,7 +66,7 @@ const Family& choose(const Cpu& cpu, int64_t /*outputs*/, int64_t /*depth*/) {
 #define FMA(rows, columns) TILE(rows, columns, fma3_broadcast)
 #define AVX512(rows, columns) TILE(rows, columns, avx512f_broadcast)
 
-constexpr Family kSse = {8, {TILE(4, 8, sse_load1), TILE(1, 8, sse_load1)}};
+constexpr Family kSse = {8, {TILE(4, 8, sse_load1), TILE(1, 8, sse_load1)}, false};
 #ifdef __clang__
 constexpr Family kAvx2 = {16, {FMA(6, 16), FMA(5, 16), FMA(4, 16), FMA(3, 16), FMA(1, 16)}};
 #else
@@ -173,25 +174,34 @@ Microkernels::Microkernels(const Cpu& cpu, int64_t outputs, int64_t depth)
 
 int64_t Microkernels::table_width(int64_t rows) const { return family_->tile_for(rows).rows; }
 
+bool Microkernels::walks_down(const GemmTile& tile) const {
+  return PITH_X86 && family_->has_additions && tile.outputs == columns_ && tile.rows > 1;
+}
+
 void Microkernels::multiply(GemmTile& tile, int64_t count, int64_t shift, Prefetch& prefetch) const {
   const Tile& chosen = family_->tile_for(tile.rows);
   const GatheredRows& input = tile.input;
+  const int64_t depth = input.segments * input.length;
+  const int64_t tiles = walks_down(tile) ? count : 1;  // In a call.
   // With nothing to fetch it names the weights at hand, since an unmapped address would cost a page walk at each step.
   pith_gemm_params params = {tile.bounds.low,
                              tile.bounds.high,
                              reinterpret_cast<uintptr_t>(tile.panels),
                              prefetch.step,
+                             tiles > 1 ? bytes((1 + depth) * columns_) : 0,
+                             tiles > 1 ? bytes(shift) : 0,
                              static_cast<uint8_t>(tile.bounds.low != Bounds().low),
                              static_cast<uint8_t>(tile.bounds.high != Bounds().high)};
-  for (; count > 0; --count) {
+  const int64_t outputs = tiles * tile.outputs;
+  const int64_t output_step = tiles > 1 ? tile.rows * tile.output_stride : columns_;
+  for (; count > 0; count -= tiles) {
     if (prefetch.step != 0) {
       params.prefetch_address = prefetch.address;
-      prefetch.address +=
-          prefetch.step * static_cast<uintptr_t>(divide_up(tile.outputs, columns_) * input.segments * input.length);
+      prefetch.address += prefetch.step * static_cast<uintptr_t>(divide_up(outputs, columns_) * depth);
     }
-    chosen.kernel(static_cast<size_t>(tile.rows), static_cast<size_t>(tile.outputs), bytes(input.length),
+    chosen.kernel(static_cast<size_t>(tile.rows), static_cast<size_t>(outputs), bytes(input.length),
                   static_cast<size_t>(input.segments * chosen.rows) * sizeof(void*), input.table, tile.panels,
-                  tile.output, bytes(tile.output_stride), bytes(columns_), bytes(tile.input_shift), input.zeros,
+                  tile.output, bytes(tile.output_stride), bytes(output_step), bytes(tile.input_shift), input.zeros,
                   reinterpret_cast<const xnn_f32_minmax_params*>(&params));
     if (PITH_ARMV7 && tile.bounds.low > 0 && tile.bounds.low < FLT_MIN) {  // NEON took this guard for zero.
       for (int64_t row = 0; row < tile.rows; ++row) {
@@ -199,8 +209,8 @@ void Microkernels::multiply(GemmTile& tile, int64_t count, int64_t shift, Prefet
           if (std::bit_cast<uint32_t>(result) << 1 == 0) result = tile.bounds.low;  // A float comparison may use NEON.
       }
     }
-    tile.output += tile.rows * tile.output_stride;
-    tile.input_shift += shift;
+    tile.output += tiles * tile.rows * tile.output_stride;
+    tile.input_shift += tiles * shift;
   }
 }
 

@@ -61,6 +61,9 @@ class Microkernels {
   // Pointers in each row of the indirection buffer, for a tile of `rows` rows.
   [[nodiscard]] int64_t table_width(int64_t rows) const;
 
+  // Whether one call of the microkernel does a whole run of such tiles, as suits a network's shallow first layers.
+  [[nodiscard]] bool walks_down(const GemmTile& tile) const;
+
   // Does `count` such tiles, one below the other, each with its input `shift` floats after the last one's. It moves the
   // tile and the prefetch past them.
   void multiply(GemmTile& tile, int64_t count, int64_t shift, Prefetch& prefetch) const;

@@ -106,6 +106,22 @@ TEST_CASE("with AVX2, a tap that sees only padding is passed over") {
   }
 }
 
+TEST_CASE("with AVX2, a first layer of one panel takes a run of tiles in each call") {
+  for (const int64_t outputs : {8, 16, 24, 32, 64}) {
+    CAPTURE(outputs);
+    Random random(outputs);
+    Window window;
+    window.axes[1] = {5, 3, 3, 2, 1, 1};
+    window.axes[2] = {131, 66, 3, 2, 1, 1};
+    check_method(RandomLayer(random, {outputs, 3, 1, {1, 3, 3}}, window), kGemmMethod);
+    for (const Cpu& cpu : cpus_to_test()) {
+      const Microkernels family(cpu, outputs, 27);
+      CHECK(family.walks_down({.rows = family.rows(), .outputs = family.columns()}) ==
+            (PITH_X86 && cpu.isa != Isa::kBaseline));
+    }
+  }
+}
+
 TEST_CASE("convolution with very few outputs equals a plain loop") {
   for (int seed = 0; seed < rounds(30); ++seed) {
     CAPTURE(seed);
