@@ -28,6 +28,8 @@ struct TapRow {
 struct LineJob {
   WindowAxis axis;
   int64_t channels;
+  int64_t input_stride;  // From pixel to pixel, as the next.
+  int64_t output_stride;
   int64_t block_floats;
   const float* packed;
   const TapRow* rows;
@@ -42,7 +44,7 @@ HWY_INLINE void accumulate(const LineJob& job, const float* row, int64_t start, 
                            Vec (&sums)[kPixels][kVectors]) {
   const auto pixel = [&](int64_t column, int vector) HWY_ATTR {
     if (kBorder && !job.axis.contains(start + column)) return hn::Zero(kTag);
-    return load(row + (start + column) * job.channels + vector * kLanes);
+    return load(row + (start + column) * job.input_stride + vector * kLanes);
   };
   if constexpr (kWidth == 0) {
     for (int64_t tap = 0; tap < job.axis.kernel; ++tap) {
@@ -89,7 +91,7 @@ HWY_INLINE void compute_tile(const LineJob& job, int64_t x, int64_t channel, con
     if (kBorder && x + p >= job.axis.output) break;
     for (int v = 0; v < kVectors; ++v) {
       store_up_to(clamp(sums[p][v], splat(job.bounds.low), splat(job.bounds.high)),
-                  job.output + (x + p) * job.channels + channel + v * kLanes,
+                  job.output + (x + p) * job.output_stride + channel + v * kLanes,
                   kVectors == 2 ? kLanes : job.channels - channel);
     }
   }
@@ -155,7 +157,7 @@ auto choose_line_function(const WindowAxis& axis) {
 
 void run_piece(const Convolution& job, int64_t line_number, int64_t begin, int64_t end, std::byte* scratch) {
   const Window& window = job.window;
-  const int64_t channels = job.shape.outputs;
+  const InputPart input = job.only_input();
   const Window::Line line = window.line(line_number);
   const auto planes = window.axes[0].taps_inside(line.z);
   const auto lines = window.axes[1].taps_inside(line.y);
@@ -164,14 +166,23 @@ void run_piece(const Convolution& job, int64_t line_number, int64_t begin, int64
   for (int64_t z = planes.begin; z < planes.end; ++z) {
     for (int64_t y = lines.begin; y < lines.end; ++y) {
       const int64_t tap = (z * window.axes[1].kernel + y) * window.axes[2].kernel;
-      rows[count++] = {job.input + window.input_row(line, z, y) * channels, (1 + tap) * kChannels};
+      rows[count++] = {input.data + window.input_row(line, z, y) * input.stride, (1 + tap) * kChannels};
     }
   }
-  const int64_t offset = line_number * window.axes[2].output * channels;
-  const LineJob line_job = {window.axes[2], channels, (1 + window.taps()) * kChannels, job.packed,
-                            rows,           count,    job.epilogue.bounds(),           job.output + offset};
+  const int64_t stride = job.output_stride;
+  const int64_t offset = line_number * window.axes[2].output * stride;
+  const LineJob line_job = {window.axes[2],
+                            input.channels,
+                            input.stride,
+                            stride,
+                            (1 + window.taps()) * kChannels,
+                            job.packed,
+                            rows,
+                            count,
+                            job.epilogue.bounds(),
+                            job.output + offset};
   choose_line_function(window.axes[2])(line_job, begin, end);
-  job.epilogue.finish(job.machine.cpu, {end - begin, channels, channels}, job.output, offset + begin * channels);
+  job.epilogue.finish(job.machine.cpu, {end - begin, input.channels, stride}, job.output, offset + begin * stride);
 }
 
 }  // namespace
@@ -222,6 +233,8 @@ void run(const LayerRun& layer_run) {
   });
 }
 
+bool reads_parts(const Cpu& /*cpu*/, const Layer& /*layer*/, InputParts parts) { return parts.size() == 1; }
+
 }  // namespace
 
 const Method kDepthwiseMethod = {.name = "depthwise",
@@ -232,6 +245,8 @@ const Method kDepthwiseMethod = {.name = "depthwise",
                                  .scratch_bytes = scratch_bytes,
                                  .run = run,
                                  .suits_bands = true,
+                                 .reads_parts = reads_parts,
+                                 .writes_with_room = true,
                                  .pairs_lines = slides_on_pairs};
 
 }  // namespace pith::kernels

@@ -97,11 +97,13 @@ HWY_NOINLINE void slide_lines(const Convolution& job, Window::Line line) {
   alignas(kAlignment) static constexpr float kPadding[kLineFloats] = {};
   const WindowAxis down = job.window.axes[1];
   const WindowAxis across = job.window.axes[2];
-  const int64_t channels = job.shape.outputs;
-  const int64_t first = (line.image * down.output + line.y) * across.output * channels;
+  const InputPart input = job.only_input();
+  const int64_t channels = input.channels;
+  const int64_t stride = job.output_stride;
+  const int64_t first = (line.image * down.output + line.y) * across.output * stride;
   // The second of a pair may not exist. It is then written where the first is, and before that.
   const int64_t lines = std::min<int64_t>(kLines, down.output - line.y);
-  const int64_t output_line = (lines - 1) * across.output * channels;
+  const int64_t output_line = (lines - 1) * across.output * stride;
   // The step of output x starts at column x * kStride + start. Those from `begin` to `end` lie inside.
   const int64_t start = kSize - kStride - across.pad;
   const int64_t begin = std::max<int64_t>(0, divide_up(-start, kStride));
@@ -110,8 +112,8 @@ HWY_NOINLINE void slide_lines(const Convolution& job, Window::Line line) {
   int64_t steps[kRows];  // From column to column.
   for (int i = 0; i < kRows; ++i) {
     const bool is_inside = i < down.reach(lines) && down.contains(down.position(line.y, i));
-    rows[i] = is_inside ? job.input + job.window.input_row(line, 0, i) * channels : kPadding;
-    steps[i] = is_inside ? channels : 0;
+    rows[i] = is_inside ? input.data + job.window.input_row(line, 0, i) * input.stride : kPadding;
+    steps[i] = is_inside ? input.stride : 0;
   }
 
   for (int64_t channel = 0; channel < channels; channel += kLineFloats) {
@@ -120,12 +122,12 @@ HWY_NOINLINE void slide_lines(const Convolution& job, Window::Line line) {
     HWY_UNROLL(1)
     for (int64_t x = -ThisPass::kOpen; x < across.output;) {
       const int64_t at = x * kStride + start;
-      float* output = job.output + first + channel + std::max<int64_t>(x, 0) * channels;
+      float* output = job.output + first + channel + std::max<int64_t>(x, 0) * stride;
       if (x == begin && x < end && left >= kLineFloats) {
         const float* inputs[kRows];
         for (int i = 0; i < kRows; ++i) inputs[i] = rows[i] + at * steps[i];
         HWY_UNROLL(1)
-        for (; x < end; ++x, output += channels) {
+        for (; x < end; ++x, output += stride) {
           pass.step([](int) { return true; }, [&](int row, int column) { return inputs[row] + column * steps[row]; },
                     [&](int l, int v, Vec y) HWY_ATTR { store(y, output + l * output_line + v * kLanes); });
           for (int i = 0; i < kRows; ++i) inputs[i] += kStride * steps[i];
@@ -142,7 +144,7 @@ HWY_NOINLINE void slide_lines(const Convolution& job, Window::Line line) {
     }
     for (int i = 0; i < kRows; ++i) rows[i] += steps[i] != 0 ? kLineFloats : 0;
   }
-  job.epilogue.finish(job.machine.cpu, {lines * across.output, channels, channels}, job.output, first);
+  job.epilogue.finish(job.machine.cpu, {lines * across.output, channels, stride}, job.output, first);
 }
 
 void slide([[maybe_unused]] const Convolution& job, [[maybe_unused]] Window::Line line) {

@@ -127,6 +127,11 @@ struct Convolution {
             std::max(run.output_room, run.layer.shape.outputs)};
   }
 
+  // For a method that reads no more than one part.
+  [[nodiscard]] InputPart only_input() const {
+    return parts.empty() ? InputPart{input, shape.inputs(), shape.inputs()} : parts[0];
+  }
+
   const Machine& machine;
   const FilterShape& shape;
   const Window& window;

@@ -71,19 +71,22 @@ void Execution::place_parts(int index, int end) {
   const Node& node = program_->nodes[index];
   const Call& call = steps_[index].call;
   Slot& whole = slots_[node.first_output];
-  // A reader that takes the parts, or a chain that takes a few lines of them, never needs the whole.
-  if (program_->values[node.first_output].location != Location::kArena || whole.tensor.room != 0 ||
-      next_reads_parts(index) || chain_of(index, end).shorten() > 1)
-    return;
+  if (program_->values[node.first_output].location != Location::kArena || whole.tensor.room != 0) return;
   Stretch stretch = node.op->stretch(call);
   const bool is_dense = whole.tensor.shape.count(0, stretch.axis) == 1;
-  for (const int32_t input : node.inputs) {
+  const auto can_be_made_there = [&](int32_t input) {
     const int root = program_->values[input].root;
-    const bool is_made_there = can_lie_within(root, whole.tensor, stretch.axis) &&
-                               slots_[root].place.last_use == index &&
-                               (is_dense || (root == input && stretch.axis == whole.tensor.rank() - 1 &&
-                                             (layouts_of(source_of(*program_, root).layer) & kWritesWithRoom) != 0));
-    if (is_made_there) {
+    return can_lie_within(root, whole.tensor, stretch.axis) && slots_[root].place.last_use == index &&
+           (is_dense || (root == input && stretch.axis == whole.tensor.rank() - 1 &&
+                         (layouts_of(source_of(*program_, root).layer) & kWritesWithRoom) != 0));
+  };
+  // A reader that takes the parts never needs the whole. Nor does a chain, but that has to copy their lines.
+  if (next_reads_parts(index) ||
+      (!std::ranges::all_of(node.inputs, can_be_made_there) && chain_of(index, end).shorten() > 1))
+    return;
+  for (const int32_t input : node.inputs) {
+    if (can_be_made_there(input)) {
+      const int root = program_->values[input].root;
       Place& place = slots_[root].place;
       place.host = whole.place.host;
       place.offset = whole.place.offset + lay_within(whole.tensor, stretch, slots_[root].tensor);

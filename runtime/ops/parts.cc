@@ -67,7 +67,8 @@ Status run_concat(Call& call) {
 }
 
 bool concat_bands(const Call& call, Bands& bands) {
-  return joined_axis(call) == 3 && call.output().owner == nullptr && gathering_bands(call, bands);
+  const bool is_made_in_place = call.input(0).room == call.output().shape.back();
+  return joined_axis(call) == 3 && call.output().owner == nullptr && !is_made_in_place && gathering_bands(call, bands);
 }
 
 void run_concat_band(const Call& call, const Band& band) {

@@ -105,6 +105,16 @@ def test_a_layer_reads_the_parts_of_a_concat_where_they_are(size, widths, isa):
     assert session.activation_bytes < g.feed[x].nbytes * (2 * sum(widths))
 
 
+def test_a_concat_that_is_made_in_place_starts_no_chain(tmp_path):
+    g = Graph()
+    x = g.input((1, 3, 300, 301))
+    y = g.Concat(*(g.Conv(x, g.noise(width, 3, 1, 1)) for width in (8, 20)), axis=1)
+    name = g.nodes[-1].name
+    y = g.Conv(y, g.noise(28, 1, 3, 3), group=28, strides=[2, 2])
+    g.check(y)
+    assert turns_of(g.model(y), tmp_path)[name] == 1
+
+
 def shuffled(g, x):
     batch, sides = g.Shape(x, end=1), g.Shape(x, start=2)
     groups = g.Transpose(g.Reshape(x, g.Concat(batch, [3, 4], sides, axis=0)), perm=[0, 2, 1, 3, 4])

@@ -42,6 +42,30 @@ def test_layers_write_into_a_concat_of_channels(size, zeros, activation):
     assert arena_bytes(g, y) < 1.5 * 2 * 37 * 45 * sum(widths) * 4
 
 
+def depthwise(g, x, channels, size, stride=1):
+    weights = g.noise(channels, 1, size, size) / f32(size)
+    return g.Conv(x, weights, g.noise(channels), group=channels, pads=[size // 2] * 4, strides=[stride] * 2)
+
+
+@pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
+@pytest.mark.parametrize(("channels", "size"), [(12, 3), (72, 3), (40, 5), (36, 7), (33, 9)])
+def test_a_ghost_module_is_made_in_place(channels, size, isa):
+    """A depthwise layer reads one half of a Concat, and writes the other."""
+    g = Graph()
+    half = g.Relu(conv(g, g.input((2, 3, 37, 45)), 3, channels))
+    y = g.GlobalMaxPool(g.Concat(half, g.Tanh(depthwise(g, half, channels, size)), axis=1))
+    assert arena_bytes(g, y, isa_limit=isa, threads=2) < 1.3 * 2 * 37 * 45 * 2 * channels * 4
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_depthwise_layers_read_a_split_where_it_lies(stride):
+    g = Graph()
+    x = g.input((2, 37, 45, 60))
+    parts = g.Split(g.Transpose(x, perm=[0, 3, 1, 2]), [20] * 3, axis=1, outputs=3)
+    ends = [g.GlobalMaxPool(depthwise(g, part, 20, size, stride)) for part, size in zip(parts, (3, 5, 7), strict=True)]
+    assert arena_bytes(g, *ends) < 0.5 * g.feed[x].nbytes
+
+
 def test_rows_of_an_input_are_not_copied():
     g = Graph()
     x = g.input((1, 900, 100))
