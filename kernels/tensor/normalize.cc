@@ -44,19 +44,40 @@ HWY_INLINE Moments moments_around(float centre, int64_t count, const float* inpu
 
 // The corrected two-pass algorithm: the second pass also finds what the first one's mean is off by. Without that, a
 // flat row's tiny deviation would magnify the last bit of its mean.
+//
+// Several rows take each pass before the next, since a short one would spend its time waiting for its own sums.
 void normalize_rows(Normalization how, int64_t rows, const float* input, float* output) {
+  constexpr int64_t kMostRows = 16;
+  constexpr int64_t kBlockFloats = 2048;  // They stay in the L1 cache from pass to pass.
   const int64_t columns = how.columns;
-  for (; rows > 0; --rows, input += columns, output += columns) {
-    const float mean = how.centered ? static_cast<float>(moments_around(0, columns, input).mean) : 0.0F;
-    const Moments around = moments_around(mean, columns, input);
-    const double correction = how.centered ? around.mean : 0;
-    const auto variance = static_cast<float>(std::max(around.mean_square - correction * correction, 0.0));
-    const Vec factor = splat(1 / std::sqrt(variance + how.epsilon));
-    for (int64_t i = 0; i < columns; i += kLanes) {
-      Vec y = (load(input + i) - splat(mean) - splat(static_cast<float>(correction))) * factor;
-      if (how.scale != nullptr) y *= load(how.scale + i);
-      if (how.bias != nullptr) y += load(how.bias + i);
-      store_up_to(y, output + i, columns - i);
+  const int64_t block = std::clamp<int64_t>(kBlockFloats / (columns + 1), 1, kMostRows);
+  float means[kMostRows] = {};
+  float corrections[kMostRows];
+  float factors[kMostRows];
+  for (; rows > 0; rows -= block) {
+    const int64_t count = std::min(block, rows);
+    HWY_UNROLL(1)
+    for (int64_t r = 0; how.centered && r < count; ++r)
+      means[r] = static_cast<float>(moments_around(0, columns, input + r * columns).mean);
+    HWY_UNROLL(1)
+    for (int64_t r = 0; r < count; ++r) {
+      const Moments around = moments_around(means[r], columns, input + r * columns);
+      const double correction = how.centered ? around.mean : 0;
+      const auto variance = static_cast<float>(std::max(around.mean_square - correction * correction, 0.0));
+      corrections[r] = static_cast<float>(correction);
+      factors[r] = 1 / std::sqrt(variance + how.epsilon);
+    }
+    HWY_UNROLL(1)
+    for (int64_t r = 0; r < count; ++r, input += columns, output += columns) {
+      const Vec mean = splat(means[r]);
+      const Vec correction = splat(corrections[r]);
+      const Vec factor = splat(factors[r]);
+      for (int64_t i = 0; i < columns; i += kLanes) {
+        Vec y = (load(input + i) - mean - correction) * factor;
+        if (how.scale != nullptr) y *= load(how.scale + i);
+        if (how.bias != nullptr) y += load(how.bias + i);
+        store_up_to(y, output + i, columns - i);
+      }
     }
   }
 }
