@@ -49,10 +49,10 @@ void run(const LayerRun& layer_run) {
   const Panels panels = group_panels(job.machine.cpu, job.shape);
   if (panels.depth == 0) return write_bias(job, panels);
   const bool is_one_row = job.window.output_pixels() == 1 && job.window.is_pointwise() && job.shape.groups == 1;
-  if (is_one_row && job.parts.empty() && outgrow_cache(job.machine.cpu, panels.bytes()))
+  const bool is_far = outgrow_cache(job.machine.cpu, panels.bytes());
+  if (is_one_row && job.parts.empty() && (is_far || streams_near_panels(panels.outputs, panels.kernels.columns())))
     return stream_float_panels(job, panels.kernels.columns());
-  run_gemm_layer(job, panels,
-                 {layer_run.packed, panels.offset(sizeof(float)), outgrow_cache(job.machine.cpu, panels.bytes())});
+  run_gemm_layer(job, panels, {layer_run.packed, panels.offset(sizeof(float)), is_far});
 }
 
 bool reads_parts(const Cpu& /*cpu*/, const Layer& layer, InputParts parts) {

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "kernels/dense/gemm.h"
+#include "kernels/narrow/streams.h"
 #include "kernels/tensor/transpose.h"
 
 namespace pith::kernels {
@@ -19,6 +20,8 @@ int64_t Panels::slice_outputs(int64_t most_bytes) const {
 
 void Panels::multiply(const Cpu& cpu, int64_t rows, const float* input, int64_t input_stride, const float* packed,
                       float* output, int64_t output_stride, bool are_far) const {
+  if (rows == 1 && streams_near_panels(outputs, kernels.columns()))
+    return stream_float_row(cpu, *this, packed, input, output);
   GemmRows plain(input, input_stride, depth);
   multiply_blocked(cpu, *this, outputs, {reinterpret_cast<const std::byte*>(packed), offset(sizeof(float)), are_far},
                    plain, rows, {output, 0, output_stride});

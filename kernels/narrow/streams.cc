@@ -13,39 +13,43 @@ namespace pith::kernels::HWY_NAMESPACE {
 namespace {
 
 // It sums in the order of XNNPACK's microkernels, so that a row's results do not depend on how many rows there are.
+// Each step reads all streams, and leaves the fetching to the hardware: prefetches cost Zen 3 a tenth from memory, and
+// more from the L3 cache.
 void multiply_plain_row(const PanelStreams& streams, int64_t width, int64_t depth, const float* input) {
-  constexpr int64_t kTurnFloats = 128;  // What a stream reads before the next has its turn, and fetches meanwhile.
-  const int64_t turn = kTurnFloats / width;
-  float sums[kStreams][Microkernels::kMaxColumns];
-  const auto panel = [&](int64_t i) {
-    return reinterpret_cast<const float*>(streams.panel + i * streams.panel_stride);
-  };
-  for (int64_t i = 0; i < streams.count; ++i)
-    std::memcpy(sums[i], panel(i), static_cast<size_t>(width) * sizeof(float));
-  for (int64_t first = 0; first < depth; first += turn) {
-    const int64_t end = std::min(depth, first + turn);
-    for (int64_t i = 0; i < streams.count; ++i) {
-      const float* weights = panel(i) + width;
-      const auto ahead = reinterpret_cast<uintptr_t>(weights + end * width);
-      for (uintptr_t line = 0; line < kTurnFloats * sizeof(float); line += 64) fetch_to_second_level(ahead + line);
-      HWY_UNROLL(1)
-      for (int64_t column = 0; column < width; column += 2 * kLanes) {
-        const int64_t second = std::min(column + kLanes, width - kLanes);  // A lone vector is summed twice.
-        Vec sum = load(sums[i] + column);
-        Vec other = load(sums[i] + second);
-        HWY_UNROLL(1)
-        for (int64_t step = first; step < end; ++step) {
-          sum = hn::MulAdd(splat(input[step]), load(weights + step * width + column), sum);
-          other = hn::MulAdd(splat(input[step]), load(weights + step * width + second), other);
-        }
-        store(sum, sums[i] + column);
-        store(other, sums[i] + second);
+  constexpr int kVectors = kRegisters / 8;  // Of each panel: all of the widest usual one.
+  HWY_UNROLL(1)
+  for (int64_t column = 0; column < width; column += kVectors * kLanes) {
+    // The last panel and the last vector stand in for those that are missing.
+    const float* weights[kStreams];
+    int64_t columns[kVectors];
+    for (int64_t i = 0; i < kStreams; ++i)
+      weights[i] =
+          reinterpret_cast<const float*>(streams.panel + std::min(i, streams.count - 1) * streams.panel_stride);
+    for (int v = 0; v < kVectors; ++v) columns[v] = std::min(column + v * kLanes, width - kLanes);
+    Vec sums[kStreams][kVectors];
+    for (int i = 0; i < kStreams; ++i) {
+      for (int v = 0; v < kVectors; ++v) sums[i][v] = load(weights[i] + columns[v]);
+    }
+    HWY_UNROLL(1)
+    for (int64_t step = 0; step < depth; ++step) {
+      const Vec x = splat(input[step]);
+      for (int i = 0; i < kStreams; ++i) {
+        weights[i] += width;
+        for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(x, load(weights[i] + columns[v]), sums[i][v]);
       }
     }
+    float results[kStreams][kVectors * kLanes];
+    for (int i = 0; i < kStreams; ++i) {
+      for (int v = 0; v < kVectors; ++v) store(sums[i][v], results[i] + v * kLanes);
+    }
+    HWY_UNROLL(1)
+    for (int64_t i = 0, first = column; i < streams.count; ++i, first += streams.output_stride) {
+      const int64_t count = std::min({kVectors * kLanes, width - column, streams.outputs - first});
+      HWY_UNROLL(1)
+      for (int64_t at = 0; at < count; at += kLanes)
+        store_up_to(load(results[i] + at), streams.output + first + at, count - at);
+    }
   }
-  for (int64_t i = 0, first = 0; i < streams.count; ++i, first += streams.output_stride)
-    std::memcpy(streams.output + first, sums[i],
-                static_cast<size_t>(std::min(width, streams.outputs - first)) * sizeof(float));
 }
 
 }  // namespace
@@ -54,6 +58,18 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace pith::kernels {
+
+void stream_float_row(const Cpu& cpu, const Panels& panels, const float* packed, const float* input, float* output) {
+  const int64_t width = panels.kernels.columns();
+  const int64_t run = stream_run(panels.outputs, width);
+  for (int64_t first = 0; first < run; first += width) {
+    const int64_t left = panels.outputs - first;
+    PITH_SIMD(cpu, multiply_plain_row)(
+        {reinterpret_cast<const std::byte*>(packed + panels.offset(first)), panels.offset(run) * int64_t{sizeof(float)},
+         divide_up(left, run), output + first, run, left},
+        width, panels.depth, input);
+  }
+}
 
 void stream_float_panels(const Convolution& job, int64_t width) {
   const int64_t depth = job.shape.depth();

@@ -2,9 +2,11 @@
 //
 // A core fetches ahead only so far along one run of addresses, so one run cannot keep the memory busy: Zen 3 reads
 // 12 GB/s from one and 22 from four. The panels are therefore cut into four runs, and a kernel takes a panel from each
-// at once, going round them every few hundred bytes.
+// at once. Where the weights are in the cache, that still gives a single row enough sums that its multiply-adds do not
+// wait for each other.
 #pragma once
 
+#include "kernels/dense/panels.h"
 #include "kernels/layer/method.h"
 
 namespace pith::kernels {
@@ -21,6 +23,9 @@ struct PanelStreams {
   int64_t outputs;        // From `output` on. Any beyond the panels do not count.
 };
 
+// The outputs in each stream's run of panels.
+inline int64_t stream_run(int64_t outputs, int64_t width) { return round_up(divide_up(outputs, kStreams), width); }
+
 // Calls multiply(row, streams) until every output of every row is done, and applies the epilogue. A panel has `width`
 // outputs, and `output_bytes` for each.
 template <typename Multiply>
@@ -34,7 +39,7 @@ void stream_panels(const Convolution& job, int64_t width, int64_t output_bytes, 
   job.machine.for_tasks(divide_up(outputs, share), [&](int, int64_t task) {
     const int64_t begin = task * share;
     const int64_t end = std::min(begin + share, outputs);
-    const int64_t run = round_up(divide_up(end - begin, kStreams), width);
+    const int64_t run = stream_run(end - begin, width);
     for (int64_t first = begin; first < begin + run; first += width) {
       PanelStreams streams = {reinterpret_cast<const std::byte*>(job.packed) + first * output_bytes,
                               run * output_bytes,
@@ -51,7 +56,13 @@ void stream_panels(const Convolution& job, int64_t width, int64_t output_bytes, 
   });
 }
 
+// Whether one row is quicker so than in the microkernel, even if its weights are in the cache.
+inline bool streams_near_panels(int64_t outputs, int64_t width) { return PITH_X86 && outputs > 2 * width; }
+
 // Runs a pointwise layer of one group so, on XNNPACK's float32 panels of `width` outputs.
 void stream_float_panels(const Convolution& job, int64_t width);
+
+// The same for one row, on this thread and without an epilogue.
+void stream_float_row(const Cpu& cpu, const Panels& panels, const float* packed, const float* input, float* output);
 
 }  // namespace pith::kernels

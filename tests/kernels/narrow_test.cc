@@ -3,6 +3,7 @@
 #include <array>
 
 #include "kernels/narrow/methods.h"
+#include "kernels/narrow/streams.h"
 #include "tests/support/layers.h"
 #include "tests/support/machines.h"
 
@@ -175,6 +176,28 @@ TEST_CASE("one row streams float weights that outgrow the cache") {
     const RandomLayer layer(random, {random.between(17, 300), random.between(130, 300)}, window_of_rows(1));
     check_on_every_machine(layer.by_plain_loop(),
                            [&](const kernels::Machine& machine) { return layer.run(machine, kernels::kGemmMethod); });
+  }
+}
+
+TEST_CASE("on x86, one row takes several near panels at once, and gets what it would among other rows") {
+  for (int seed = 0; seed < rounds(40); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const RandomLayer layer(random, {random.between(1, 400), random.between(1, 40)}, window_of_rows(1));
+    check_on_every_machine(layer.by_plain_loop(),
+                           [&](const kernels::Machine& machine) { return layer.run(machine, kernels::kGemmMethod); });
+    const int64_t outputs = layer.shape.outputs;
+    for (const kernels::Cpu& cpu : cpus_to_test()) {
+      const kernels::Panels panels(cpu, outputs, layer.shape.depth());
+      if (outputs > 128) CHECK(kernels::streams_near_panels(outputs, panels.kernels.columns()) == PITH_X86);
+      const Floats packed(panels.floats());
+      const Floats alone(outputs);
+      const Floats twice(2 * outputs);
+      panels.pack(cpu, {layer.weights.data(), panels.depth, 1}, layer.bias.data(), packed.data());
+      panels.multiply(cpu, 1, layer.input.data(), 0, packed.data(), alone.data(), outputs);
+      panels.multiply(cpu, 2, layer.input.data(), 0, packed.data(), twice.data(), outputs);
+      CHECK(std::equal(alone.begin(), alone.end(), twice.begin()));
+    }
   }
 }
 
