@@ -1,6 +1,6 @@
 # cpuinfo, which tells the cores' kinds, instruction sets and caches.
 pith_source(cpuinfo)
-set(unwanted "mock[a-z]*|tlb")
+set(unwanted "mock[a-z]*|tlb|x86/name")
 if(pith_family STREQUAL "x86" AND WIN32)
   set(folders x86 x86/cache x86/windows)
 elseif(pith_family STREQUAL "x86")
@@ -26,5 +26,4 @@ target_compile_definitions(pith_cpuinfo PRIVATE CPUINFO_LOG_LEVEL=0 _GNU_SOURCE)
 target_compile_options(pith_cpuinfo PRIVATE ${pith_silence} $<$<NOT:$<BOOL:${MSVC}>>:$<IF:$<C_COMPILER_ID:Clang>,-Oz,-Os>>)
 if(MINGW)
   target_compile_options(pith_cpuinfo PRIVATE "-Dmax(a,b)=((a)>(b)?(a):(b))") # MinGW's headers withhold it.
-  target_compile_definitions(pith_cpuinfo PRIVATE __USE_MINGW_ANSI_STDIO=0) # Its one snprintf would link 20 kB.
 endif()

@@ -71,7 +71,10 @@ if(WIN32)
   pith_link_hardened(pith PDB bin)
   if(MINGW)
     target_link_options(pith PRIVATE -static $<$<C_COMPILER_ID:Clang>:LINKER:--icf=safe>)
-    if(pith_architecture STREQUAL "x86") # For 64-bit division, which CMake's own list would take from libgcc's DLL.
+    if(pith_architecture STREQUAL "x64")
+      target_sources(pith PRIVATE platform/windows_no_pseudo_relocations.c)
+      target_link_options(pith PRIVATE LINKER:--disable-runtime-pseudo-reloc)
+    elseif(pith_architecture STREQUAL "x86") # For 64-bit division, which CMake's own list would take from libgcc's DLL.
       target_link_libraries(pith PRIVATE gcc)
     endif()
   endif()

@@ -6,7 +6,18 @@
 
 #if CPUINFO_ARCH_X86 || CPUINFO_ARCH_X86_64
 
+#include <x86/api.h>
 #include <x86/cpuid.h>
+
+// These take the place of cpuinfo's 4 kB that tidy the processor's name, which nothing reads.
+uint32_t cpuinfo_x86_normalize_brand_string(const char raw_name[48], char normalized_name[48]) {
+  return normalized_name[0] = 0;
+}
+
+uint32_t cpuinfo_x86_format_package_name(enum cpuinfo_vendor vendor, const char normalized_brand_string[48],
+                                         char package_name[CPUINFO_PACKAGE_NAME_MAX]) {
+  return package_name[0] = 0;
+}
 
 void pith_ask_processor(struct pith_processor* processor) {
   const uint32_t extended = UINT32_C(0x80000000);
