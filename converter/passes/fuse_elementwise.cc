@@ -37,8 +37,12 @@ void fuse_squares(Builder& b, Node& node) {
   bool is_exact = node.is_exact || square->is_exact;
   if (const Node* difference = made_by(inputs[0], BinaryKind::Sub)) {
     const Node* centre = made_by(difference->inputs[1], format::Op::Reduce);
-    if (centre != nullptr && centre->inputs[0] == difference->inputs[0] && centre->op.AsReduce()->keep_dims &&
-        !neighbouring_axes(node).empty() && neighbouring_axes(node) == neighbouring_axes(*centre)) {
+    const bool is_own_mean = centre != nullptr && centre->inputs[0] == difference->inputs[0] &&
+                             centre->op.AsReduce()->keep_dims && neighbouring_axes(node) == neighbouring_axes(*centre);
+    const bool is_one_for_each_sum = how->keep_dims && node.output()->shape &&
+                                     difference->inputs[1]->shape == node.output()->shape &&
+                                     difference->inputs[0]->shape == difference->output()->shape;
+    if (!neighbouring_axes(node).empty() && (is_own_mean || is_one_for_each_sum)) {
       inputs = {difference->inputs[0], node.input(1), difference->inputs[1]};
       is_exact |= difference->is_exact;
     }

@@ -90,11 +90,11 @@ struct WithNumber {
   }
 };
 
-// For Sub and Div, the number is the second operand.
+// For Sub, Div and PRelu, the number is the second operand.
 inline WithNumber with_number(const Value* result, BinaryKind kind) {
   const Node* node = made_by(result, kind);
   if (node == nullptr || result->type != Element::kFloat32) return {};
-  for (size_t i = kind == BinaryKind::Sub || kind == BinaryKind::Div ? 1 : 0; i < 2; ++i) {
+  for (size_t i = kind == BinaryKind::Sub || kind == BinaryKind::Div || kind == BinaryKind::PRelu ? 1 : 0; i < 2; ++i) {
     const std::optional<Array>& constant = node->inputs[i]->constant;
     Value* other = node->inputs[1 - i];
     if (constant && constant->count() == 1 && constant->shape().rank <= std::max(other->rank(), 0))

@@ -44,7 +44,7 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
                               {recognize_normalization},
                               {recognize_softmax, Reduce},
                               {sink_transposes, Transpose},
-                              {normalize_channels_last, Normalize},
+                              {normalize_channels_last, Transpose},
                               {fold_padding, Pad},
                               {fold_into_densify, Densify},
                               {place_on_zeros, Scatter},

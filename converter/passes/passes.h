@@ -17,7 +17,7 @@ void merge_duplicates(Graph& graph);
 // pass that changes a graph's meaning.
 void correct_phase(Graph& graph);
 
-// Turns spelled-out clamps, SiLU, hard swish and GELU into one Unary.
+// Turns spelled-out clamps, SiLU, hard swish and GELU, and a PRelu with one slope, into one Unary.
 void recognize_activations(Graph& graph);
 
 // Turns spelled-out layer and RMS normalization into Normalize, and gives that its scale and bias.
@@ -30,7 +30,7 @@ void recognize_softmax(Graph& graph);
 // convolutional network channels-last from end to end.
 void sink_transposes(Graph& graph);
 
-// Spells out the normalization of a 1-D convolution's result over time, which then needs no transposes around it.
+// Spells out a normalization over time or in groups for a convolution's result, which then needs no transposes.
 void normalize_channels_last(Graph& graph);
 
 // Turns a 1-D transposed convolution with few outputs, as in an inverse STFT, into one ordinary convolution.

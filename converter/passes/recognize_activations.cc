@@ -98,6 +98,8 @@ void recognize_activations(Graph& graph) {
     if (node.output()->type != Element::kFloat32) return;
     Value* function = as_clamp(b, node.output());
     if (function == nullptr) function = as_gated(b, node.output());
+    if (const WithNumber slope = with_number(node.output(), BinaryKind::PRelu); slope.value != nullptr)
+      function = b.unary(UnaryKind::LeakyRelu, slope.value, slope.number);
     if (function != nullptr) b.replace(node.output(), function);
   });
 }

@@ -155,15 +155,13 @@ Value* sunk_shuffle(Builder& b, const Node& join) {
   return b.transpose(x, outward);
 }
 
-// Between a map and its tokens, a model goes to channels-first, views the pixels as other axes, and goes back. Gives
-// the same view of the channels-last tensor before all that, or null.
-Value* view_of_pixels(Builder& b, const Node& back) {
-  const Node* view = back.op.type == Op::Transpose ? made_by(back.inputs[0], Op::Reshape) : nullptr;
+// Between a map and its tokens, a model goes to channels-first, and views the pixels as other axes. Gives that view of
+// the channels-last tensor before, or null.
+Value* view_of_pixels(Builder& b, const Node* view) {
   if (view == nullptr || view->inputs[0]->rank() < 3 || view->output()->rank() < 3) return nullptr;
   const Value* planes = view->inputs[0];
   const Shape& viewed = *view->output()->shape;
-  const Permutation inward = to_channels_last(viewed.rank);
-  if (permutation_of(planes) != inverse(to_channels_last(planes->rank())) || permutation_of(back.output()) != inward ||
+  if (permutation_of(planes) != inverse(to_channels_last(planes->rank())) ||
       viewed.slice(0, 2) != planes->shape->slice(0, 2) || viewed[1] < 1)
     return nullptr;
   Value* x = planes->producer->inputs[0];
@@ -176,7 +174,15 @@ Value* view_of_pixels(Builder& b, const Node& back) {
 
 void sink_through(Builder& b, Node& node) {
   if (Value* shuffled = sunk_shuffle(b, node)) return b.replace(node.output(), shuffled);
-  if (Value* viewed = view_of_pixels(b, node)) return b.replace(node.output(), viewed);
+  // Tokens that become a map go on to be one. A flattened map may be meant to stay channels-first.
+  if (node.op.type == Op::Reshape && node.inputs[0]->rank() == 3 && node.output()->rank() == 4) {
+    if (Value* map = view_of_pixels(b, &node))
+      return b.replace(node.output(), b.transpose(map, inverse(to_channels_last(4))));
+  } else if (node.op.type == Op::Transpose && node.output()->rank() >= 3 &&
+             permutation_of(node.output()) == to_channels_last(node.output()->rank())) {
+    if (Value* viewed = view_of_pixels(b, made_by(node.inputs[0], Op::Reshape)))
+      return b.replace(node.output(), viewed);
+  }
   const auto source =
       std::ranges::find_if(node.inputs, [](const Value* input) { return !permutation_of(input).empty(); });
   if (source == node.inputs.end()) return;

@@ -196,6 +196,7 @@ REWRITES = {
         "Conv Conv Conv Concat Unary",
     ),
     "an expanded gate": (lambda g, x: g.Mul(x, g.Expand(g.ReduceMax(x, [2, 3]), g.Shape(x))), "Reduce Binary"),
+    "one slope": (lambda g, x: g.PRelu(g.Conv(x, g.noise(2, 12, 1, 1)), np.float32([0.3])), "Conv"),
     "heads": (heads, "Conv Conv Split Transpose Transpose"),
 }
 
@@ -211,6 +212,41 @@ def test_what_lies_between_layers_is_folded(name, tmp_path):
     graph = command("pack", tmp_path / "m.onnx", "--print-graph").stdout
     ops = [op for op in re.findall(r"float32\S* = (\w+)\(", graph) if op != "Reshape"]
     assert ops == ["Transpose", "Conv", *expected.split(), "Transpose"]
+
+
+def as_pytorch_spells_it(g, x, groups):
+    unit = g.InstanceNormalization(g.Reshape(x, [0, groups, -1]), g.noise(groups), g.noise(groups))
+    return g.Reshape(unit, g.Shape(x))
+
+
+GROUP_NORMALIZATIONS = {
+    "PyTorch's": (17, as_pytorch_spells_it),
+    "a scale for each group": (18, lambda g, x, n: g.GroupNormalization(x, g.noise(n), g.noise(n), num_groups=n)),
+    "and for each channel": (21, lambda g, x, n: g.GroupNormalization(x, g.noise(12), g.noise(12), num_groups=n)),
+}
+
+
+@pytest.mark.parametrize("name", GROUP_NORMALIZATIONS)
+@pytest.mark.parametrize("groups", [1, 3, 12])
+@pytest.mark.parametrize(("sizes", "declared"), [((9,), ["N", 3, "T"]), ((5, 7), ["N", 3, "H", "W"]), ((5, 7), None)])
+def test_a_group_normalization_stays_channels_last(name, groups, sizes, declared, tmp_path):
+    opset, normalize = GROUP_NORMALIZATIONS[name]
+    g, kernel = Graph(opset), [2] * len(sizes)
+    x = g.Conv(g.input((2, 3, *sizes), declared), g.noise(12, 3, *kernel), 5 * g.noise(12))
+    y = g.Conv(g.Tanh(normalize(g, x, groups)), g.noise(4, 12, *kernel))
+    g.check(y)
+    assert ops_of(g.model(y), tmp_path).count("Transpose") == 2
+
+
+def test_tokens_that_become_a_map_stay_channels_last(tmp_path):
+    """SegFormer's head."""
+    g = Graph()
+    planes = [g.Transpose(g.input((2, side * side, 6), ["N", side * side, 6]), perm=[0, 2, 1]) for side in (4, 2)]
+    large, small = (g.Reshape(x, [0, 6, side, side]) for x, side in zip(planes, (4, 2), strict=True))
+    larger = g.Resize(small, None, np.float32([1, 1, 2, 2]), mode="linear")
+    y = g.Conv(g.Concat(large, larger, axis=1), g.noise(3, 12, 1, 1))
+    g.check(y)
+    assert ops_of(g.model(y), tmp_path).count("Transpose") == 1
 
 
 def test_a_vision_transformer_keeps_its_tokens_channels_last(tmp_path):
