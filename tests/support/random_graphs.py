@@ -146,6 +146,29 @@ class RandomGraph:
         )
         return self.g.Add(self.rounded(y), self.rounded(x)), shape
 
+    def branches(self, x, shape):
+        """Layers side by side, or GhostNet's one after the other. They are joined, and then get their epilogue."""
+        g, width, size = self.g, self.pick(3, 8, 20), self.pick(1, 3, 5)
+        first = g.Conv(self.rounded(x), self.weights((width, shape[0], 1, 1)), self.bias(width))
+        source, inputs, groups = self.pick((x, shape[0], 1), (first, 1, width))
+        second = g.Conv(source, self.weights((width, inputs, size, size)), group=groups, pads=[size // 2] * 4)
+        result = g.Concat(first, second, axis=1), (2 * width, *shape[1:])
+        for _ in range(self.pick(0, 1, 2, 3)):
+            result = self.pick(self.activation, self.affine, self.binary, self.reshape)(*result)
+        return result
+
+    def gate(self, x, shape):
+        gate = self.g.Expand(self.partner(shape), self.g.Shape(x))
+        return self.pick(self.g.Mul, self.g.Sub)(*self.pick((x, gate), (gate, x))), shape
+
+    def tokens(self, x, shape):
+        """From a map to its pixels as rows, through a layer, and back."""
+        g, width = self.g, self.pick(shape[0], 8)
+        batch = g.Shape(x, end=1)
+        rows = g.Reshape(x, g.Concat(batch, [shape[0], shape[1] * shape[2]], axis=0), allowzero=1)
+        y = g.Transpose(g.MatMul(g.Transpose(rows, perm=[0, 2, 1]), self.weights((shape[0], width), 1)), perm=[0, 2, 1])
+        return g.Reshape(y, g.Concat(batch, [width, *shape[1:]], axis=0), allowzero=1), (width, *shape[1:])
+
     def perceptron(self, x, shape):
         name, width = self.pick(*FUSED), self.pick(9, 32)
         rows = self.g.Reshape(x, [-1, shape[2]])
@@ -223,7 +246,7 @@ class RandomGraph:
 
     def normalize(self, x, shape):
         g, axis = self.g, self.pick(1, 2, 3, -1)
-        form = self.pick("softmax", "spelled_softmax", "layer", "spelled_layer", "instance")
+        form = self.pick("softmax", "spelled_softmax", "layer", "spelled_layer", "instance", "group", "viewed_group")
         if form == "softmax":
             return g.Softmax(x, axis=axis), shape
         if form == "spelled_softmax":
@@ -233,6 +256,13 @@ class RandomGraph:
             return g.LayerNormalization(x, g.noise(shape[2]), epsilon=0.1), shape
         if form == "instance":
             return g.InstanceNormalization(x, *g.noise(2, shape[0]), epsilon=0.1), shape
+        groups = self.pick(*(count for count in (1, 2, 3, 4) if shape[0] % count == 0))
+        if form == "group":
+            return g.GroupNormalization(x, *g.noise(2, shape[0]), num_groups=groups, epsilon=0.1), shape
+        if form == "viewed_group":
+            rows = g.Reshape(x, [0, groups, int(np.prod(shape)) // groups])
+            unit = g.InstanceNormalization(rows, *g.noise(2, groups), epsilon=0.1)
+            return g.Reshape(unit, g.Shape(x), allowzero=1), shape
         centred = g.Sub(x, g.ReduceMean(x, [axis]))
         deviation = g.Sqrt(g.Add(g.ReduceMean(g.Pow(centred, f32(2)), [axis]), f32(0.1)))
         return g.Add(g.Mul(g.Div(centred, deviation), g.noise(shape[2])), g.noise(shape[2])), shape
@@ -266,7 +296,7 @@ class RandomGraph:
         steps = [self.conv] * 5 + [self.activation, self.binary] * 3 + [self.block, self.affine, self.pad] * 2
         steps += [self.where, self.transpose, self.concat, self.slice, self.split, self.reduce, self.normalize]
         steps += [self.matmul, self.attention, self.reshape, self.pool, self.resize, self.conv_transpose]
-        steps += [self.perceptron, self.box_filter]
+        steps += [self.perceptron, self.box_filter, self.branches, self.gate, self.tokens, self.normalize]
         count = self.rng.integers(3, 13)
         while len(self.values) <= count:
             nodes = len(self.g.nodes)
