@@ -69,7 +69,11 @@ def sensitivity(model, feed, expected, trials):
     inputs = [*model.graph.input, *(port_for(f"{name} noise", value) for name, value in tensors.items())]
     noisy = rebuilt(model, nodes, inputs, output_names(model))
     session, rng = reference(noisy), np.random.default_rng(0)
-    sizes = {name: ROUNDING * np.abs(value).max(initial=0) * (value != 0) for name, value in tensors.items()}
+    is_rounded = {name: value != 0 for name, value in tensors.items()}
+    for node in model.graph.node:
+        if node.op_type == "Gelu" and node.output[0] in tensors:  # Its tail cancels to zero in ONNX Runtime.
+            is_rounded[node.output[0]] = (feed | tensors)[node.input[0]] != 0
+    sizes = {name: ROUNDING * np.abs(value).max(initial=0) * is_rounded[name] for name, value in tensors.items()}
     moves = [np.zeros(value.shape) for value in expected]
     for _ in range(trials):
         noise = {f"{name} noise": np.float32(size * rng.uniform(-1, 1, size.shape)) for name, size in sizes.items()}
@@ -96,7 +100,7 @@ def difference(model, feed, run):
             continue
         moves = moves or sensitivity(model, feed, expected, 40)
         wrong = ~np.isclose(got, wanted, 0, allowed + 3 * moves[i], equal_nan=True)
-        if 0 < wrong.sum() <= wrong.size / 300:  # A few elements move only when several ties fall the same way.
+        if 0 < wrong.sum() <= max(1, wrong.size / 300):  # A few move only when several ties fall the same way.
             moves = sensitivity(model, feed, expected, 3000)
             wrong = ~np.isclose(got, wanted, 0, allowed + 3 * moves[i], equal_nan=True)
         if wrong.any():
