@@ -70,6 +70,7 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
                               {lower_overlap_add, ConvTranspose},
                               {lower_narrow_upsampling, ConvTranspose},
                               {merge_heads},
+                              {lower_tall_convolutions, Conv},
                               {share_weights},
                               {keep_quantized, Quantize},
                               {merge_duplicates, Quantize},

@@ -36,6 +36,9 @@ void normalize_channels_last(Graph& graph);
 // Turns a 1-D transposed convolution with few outputs, as in an inverse STFT, into one ordinary convolution.
 void lower_overlap_add(Graph& graph);
 
+// Makes a 1-D convolution of a 2-D one whose kernel is as wide as its input, since the kernels work along lines.
+void lower_tall_convolutions(Graph& graph);
+
 // Turns a narrow transposed layer whose windows do not overlap into one wider product, and a shuffle of its results.
 void lower_narrow_upsampling(Graph& graph);
 

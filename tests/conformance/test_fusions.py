@@ -367,6 +367,33 @@ def test_a_long_sound_takes_winograd_and_no_more_memory(options, kernel, tmp_pat
         packed.check({x: g.noise(1, 64, length)})
 
 
+@pytest.mark.parametrize(
+    ("width", "window", "kernel"),
+    [
+        (1, {}, "winograd 1-D"),
+        (4, {"pads": [3, 0, 1, 0]}, "winograd 1-D"),
+        (1, {"auto_pad": "SAME_LOWER", "strides": [2, 3]}, "gemm"),
+        (1, {"group": 32, "dilations": [2, 3], "pads": [4, 0, 4, 0]}, "depthwise"),
+    ],
+)
+def test_a_kernel_as_wide_as_its_input_runs_along_the_height(width, window, kernel, tmp_path):
+    g = Graph()
+    x = g.input((2, 32, 300, width), ["N", 32, 300, width])
+    y, z = (g.Conv(x, g.noise(32, 32 // window.get("group", 1), 5, width) / 12, g.noise(32), **window) for _ in "yz")
+    model = g.model(g.Relu(g.Add(y, z)))
+    packed = PackedModel(model, tmp_path)
+    assert packed.kernels == [kernel] * 2
+    packed.check(g.feed)
+    graph = command("pack", g.save(tmp_path / "m.onnx", y), "--print-graph").stdout
+    assert re.search(r"float32\[\?,\d+,32\] = Conv", graph)
+
+
+@pytest.mark.parametrize("window", [{"pads": [0, 1, 0, 0]}, {"auto_pad": "SAME_UPPER"}, {"group": 2}])
+def test_a_padded_or_grouped_wide_kernel_stays_as_it_is(window):
+    g = Graph()
+    g.check(g.Conv(g.input((1, 4, 9, 3)), g.noise(6, 4 // window.get("group", 1), 2, 3), **window))
+
+
 def test_a_one_hot_product_is_a_gather(tmp_path):
     g = Graph(opset=10)
     numbers = g.input(np.int64([[0, 3, -1, 4, 2]]))
