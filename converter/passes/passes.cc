@@ -78,6 +78,7 @@ void optimize(Graph& graph, const std::function<void(double share)>& report_prog
                               {simplify, Quantize},
                               {transpose_at_quantizers, Transpose},
                               {repeat_channels, Conv},
+                              {lower_tiny_groups, Conv},
                               {search_first, Neighbours},
                               {upsample_last, ConvTranspose}};
   for (size_t i = 0; i < std::size(kPasses); ++i) {

@@ -130,6 +130,9 @@ void transpose_at_quantizers(Graph& graph);
 // Makes a convolution with a few outputs for each input channel a depthwise one, on copies of those channels.
 void repeat_channels(Graph& graph);
 
+// Turns a convolution whose groups have a few inputs and fewer outputs into depthwise ones, and sums of their results.
+void lower_tiny_groups(Graph& graph);
+
 // Removes the channels between two layers that the first leaves constant or the second ignores. Like the sparse kernel,
 // it forgets that zero times infinity is NaN.
 void remove_channels(Graph& graph);

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from models import Graph, assert_close, command, reference
+from packed import PackedModel
 
 import pith
 
@@ -143,6 +144,19 @@ def test_col2im(seed):
         sums[(..., *(tap * attributes["dilations"] + place * attributes["strides"]))] += columns[(..., *tap, *place)]
     inside = [slice(start, start + size) for start, size in zip(attributes["pads"][:rank], image, strict=True)]
     assert_close(pith.InferenceSession(g.model(y)).run(None, g.feed), [sums[(..., *inside)]])
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(2, 1), (2, 2), (3, 3), (8, 2)])
+@pytest.mark.parametrize(("batch", "sizes"), [(2, (9,)), (1, (9, 8)), (0, (9, 8)), (1, (3, 4, 5))])
+def test_tiny_groups_run_as_depthwise_and_keep_a_nan_to_themselves(inputs, outputs, batch, sizes, tmp_path):
+    g, rank = Graph(), len(sizes)
+    x = g.input((batch, 9 * inputs, *sizes), ["N", "C", *sizes])
+    g.feed[x].flat[:1] = np.nan
+    weights, window = g.noise(9 * outputs, inputs, *[3] * rank) / 5, {"pads": [1] * 2 * rank, "group": 9}
+    y = g.Conv(x, weights, g.noise(9 * outputs), **window)
+    y = g.LeakyRelu(g.Add(y, g.Conv(x, weights[::-1].copy(), **window)))
+    g.check(y)
+    assert PackedModel(g.model(y), tmp_path).kernels == ["depthwise"] * 2 * outputs
 
 
 @pytest.mark.parametrize("shape", [(2, 5, 9), (1, 5, 9, 8), (0, 5, 9, 8)])

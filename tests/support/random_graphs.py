@@ -112,6 +112,7 @@ class RandomGraph:
 
     def conv(self, x, shape):
         size, stride, groups = self.pick(1, 1, 3, 3, 5), self.pick(1, 1, 1, 2), self.pick(1, 1, 1, shape[0])
+        groups = groups // 2 if groups % 2 == 0 and self.chance(0.3) else groups
         outputs, dilation = (
             self.pick(shape[0], groups * self.pick(1, 2, 16, 24 if groups == 1 else 3)),
             self.pick(1, 1, 1, 2),
