@@ -50,6 +50,7 @@ PRUNED = [
     "minilm_90_4x1",
     "minilm_90_1x1",
 ]
+# The U-Net's skip connections line up only at heights of 8k + 4, because of its output padding.
 LARGE_PICTURES = {"upscaler_1080p": (1, 3, 540, 960), "unet": (1, 3, 1084, 1920)}
 BUILD = PAGE.parents[1] / "build"
 
